@@ -1,0 +1,113 @@
+//! Records that have been counted but not decoded.
+
+use std::marker::PhantomData;
+
+use super::field::{self, cut_off, stride};
+use super::{Batch, Codec, Record};
+use crate::Result;
+
+/// Some records of `T`, still encoded. A relay passes them on as they are.
+pub struct Encoded<'a, T> {
+    bytes: &'a [u8],
+    count: usize,
+    /// Whether the bytes are one record with no length before it.
+    bare: bool,
+    record: PhantomData<fn() -> T>,
+}
+
+impl<T> Clone for Encoded<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Encoded<'_, T> {}
+
+impl<'a, T: Record> Encoded<'a, T> {
+    /// Records end to end, as [`field::append`] writes them.
+    ///
+    /// # Errors
+    /// If the last is cut off.
+    #[inline]
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+        Self::at_most(usize::MAX, bytes)
+    }
+
+    /// One record, as [`encode`](super::encode) writes it.
+    #[inline]
+    pub fn one(bytes: &'a [u8]) -> Self {
+        Self { bytes, count: 1, bare: true, record: PhantomData }
+    }
+
+    /// The first `limit` records of `bytes`, or all if there are fewer.
+    #[inline]
+    pub(crate) fn at_most(limit: usize, bytes: &'a [u8]) -> Result<Self> {
+        let (count, size) = match stride::<T>() {
+            Some(stride) if !bytes.len().is_multiple_of(stride) => return Err(cut_off()),
+            Some(stride) => {
+                let count = limit.min(bytes.len() / stride);
+                (count, count * stride)
+            }
+            None => {
+                let (mut count, mut rest) = (0, bytes);
+                while count < limit && !rest.is_empty() {
+                    field::take::<T>(&mut rest)?;
+                    count += 1;
+                }
+                (count, bytes.len() - rest.len())
+            }
+        };
+        Ok(Self { bytes: &bytes[..size], count, bare: false, record: PhantomData })
+    }
+
+    /// How many records there are.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// The bytes that [`new`](Self::new) reads, unless this is [`one`](Self::one) record.
+    pub fn joined(&self) -> Option<&'a [u8]> {
+        (!self.bare).then_some(self.bytes)
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// The encoding of each record.
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &'a [u8]> + use<'a, T> {
+        let (mut rest, bare) = (self.bytes, self.bare);
+        (0..self.count).map(
+            move |_| {
+                if bare { rest } else { field::take::<T>(&mut rest).expect("they were counted") }
+            },
+        )
+    }
+
+    /// Decodes them, in place where the codec can.
+    ///
+    /// # Errors
+    /// If one is not an encoding of `T`.
+    #[inline]
+    pub fn decode(self) -> Result<Batch<'a, T>> {
+        if T::Codec::IN_PLACE
+            && stride::<T>().is_some_and(|stride| self.bytes.len() == stride * self.count)
+            && let Some(batch) = Batch::in_place(self.bytes)
+        {
+            return Ok(batch);
+        }
+        // Damaged bytes can claim many records, so memory is taken as they decode.
+        let mut views = Vec::with_capacity(self.count.min(1 << 14));
+        for bytes in self.iter() {
+            views.push(T::Codec::view(bytes)?);
+        }
+        Ok(Batch::decoded(views))
+    }
+}

@@ -1,0 +1,148 @@
+//! Records end to end: the fields of a struct, the elements of a list, the records of a segment.
+//!
+//! A record of fixed size is only its bytes. Any other follows its length, written seven bits to a
+//! byte, lowest first. Derived codecs call these functions, and yours can.
+
+use super::{Codec, Item, Record, View};
+use crate::error::error;
+use crate::{Error, Result};
+
+/// The size of `T` as a field, if it needs no length. Empty records get one, to be countable.
+#[inline]
+pub(crate) const fn stride<T: Record>() -> Option<usize> {
+    match T::Codec::SIZE {
+        Some(0) => None,
+        size => size,
+    }
+}
+
+/// The size of fields with these record sizes, if it is fixed.
+pub const fn fixed_size(mut sizes: &[Option<usize>]) -> Option<usize> {
+    let mut total = 0;
+    while let [first, rest @ ..] = sizes {
+        match first {
+            Some(0) => total += 1,
+            Some(size) => total += *size,
+            None => return None,
+        }
+        sizes = rest;
+    }
+    Some(total)
+}
+
+/// The size as a field of a `T` whose encoding has `size` bytes.
+#[inline]
+pub(crate) fn framed_size<T: Record>(size: usize) -> usize {
+    match stride::<T>() {
+        Some(stride) => stride,
+        None if size < 0x80 => size + 1,
+        None => size + size.ilog2() as usize / 7 + 1,
+    }
+}
+
+/// The size of `item` as a field.
+///
+/// # Errors
+/// If the codec fails.
+#[inline]
+pub fn size<T: Record>(item: &Item<T>) -> Result<usize> {
+    Ok(framed_size::<T>(T::Codec::size(item)?))
+}
+
+/// Writes the length of a `T` if it has one, moves `out` past the field, and returns the place
+/// for its `size` bytes.
+#[inline]
+pub(crate) fn frame<'a, T: Record>(size: usize, out: &mut &'a mut [u8]) -> Result<&'a mut [u8]> {
+    let field = out.split_off_mut(..framed_size::<T>(size)).ok_or_else(changed_size)?;
+    if stride::<T>().is_some() {
+        return Ok(field);
+    }
+    let (length, body) = field.split_at_mut(field.len() - size);
+    let mut rest = size;
+    for byte in length {
+        *byte = rest as u8 & 0x7f | if rest >= 0x80 { 0x80 } else { 0 };
+        rest >>= 7;
+    }
+    Ok(body)
+}
+
+/// Writes `item` at the start of `out`, and moves `out` past it.
+///
+/// # Errors
+/// If the codec fails, or `out` is too short.
+#[inline]
+pub fn write<T: Record>(item: &Item<T>, out: &mut &mut [u8]) -> Result<()> {
+    T::Codec::encode(item, frame::<T>(T::Codec::size(item)?, out)?)
+}
+
+/// Adds `item` to the end of `out`.
+///
+/// # Errors
+/// If the codec fails. Then `out` is as it was.
+#[inline]
+pub fn append<T: Record>(item: &Item<T>, out: &mut Vec<u8>) -> Result<()> {
+    let (start, size) = (out.len(), T::Codec::size(item)?);
+    out.resize(start + framed_size::<T>(size), 0);
+    let written = frame::<T>(size, &mut &mut out[start..]).and_then(|body| T::Codec::encode(item, body));
+    written.inspect_err(|_| out.truncate(start))
+}
+
+/// Takes the encoding of the first field from `bytes`, without decoding it.
+///
+/// # Errors
+/// If the field is cut off.
+#[inline]
+pub fn take<'a, T: Record>(bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
+    let size = match (stride::<T>(), *bytes) {
+        (Some(stride), _) => stride,
+        (None, [short @ ..0x80, rest @ ..]) => {
+            *bytes = rest;
+            usize::from(*short)
+        }
+        (None, _) => long_length(bytes)?,
+    };
+    bytes.split_off(..size).ok_or_else(cut_off)
+}
+
+/// Decodes the first field of `bytes`, and moves `bytes` past it.
+///
+/// # Errors
+/// If the field is cut off or is not a `T`.
+#[inline]
+pub fn read<'a, T: Record>(bytes: &mut &'a [u8]) -> Result<View<'a, T>> {
+    T::Codec::view(take::<T>(bytes)?)
+}
+
+/// Checks that nothing follows the last field.
+///
+/// # Errors
+/// If something does.
+#[inline]
+pub fn end(rest: &[u8]) -> Result<()> {
+    match rest.len() {
+        0 => Ok(()),
+        extra => Err(error!(Codec, "{extra} bytes follow the end of a record")),
+    }
+}
+
+fn long_length(bytes: &mut &[u8]) -> Result<usize> {
+    let mut length = 0_u64;
+    for shift in (0..63).step_by(7) {
+        let byte = bytes.split_off_first().ok_or_else(cut_off)?;
+        length |= u64::from(byte & 0x7f) << shift;
+        if byte & 0x80 == 0 {
+            return usize::try_from(length).map_err(|_| cut_off());
+        }
+    }
+    Err(error!(Codec, "a record's length has no end"))
+}
+
+#[cold]
+pub(super) fn cut_off() -> Error {
+    error!(Codec, "a record is cut off")
+}
+
+#[cold]
+fn changed_size() -> Error {
+    error!(Codec, "a record is longer than its codec said")
+}

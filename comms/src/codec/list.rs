@@ -1,0 +1,53 @@
+//! Vectors of records.
+
+use super::{Batch, Codec, Encoded, Record, field, item};
+use crate::Result;
+
+/// The codec of `Vec<T>`: its elements end to end.
+pub enum List {}
+
+impl<T: Record> Record for Vec<T> {
+    type Codec = List;
+}
+
+impl<T: Record> Codec<Vec<T>> for List {
+    type Item = [T];
+    type View<'a> = Batch<'a, T>;
+
+    #[inline]
+    fn item(value: &Vec<T>) -> &[T] {
+        value
+    }
+
+    #[inline]
+    fn size(elements: &[T]) -> Result<usize> {
+        match field::stride::<T>() {
+            Some(stride) => Ok(stride * elements.len()),
+            None => elements.iter().map(|element| field::size::<T>(item(element))).sum(),
+        }
+    }
+
+    #[inline]
+    fn encode(elements: &[T], mut out: &mut [u8]) -> Result<()> {
+        if let Some(bytes) = T::Codec::slice_bytes(elements) {
+            out.copy_from_slice(bytes);
+            return Ok(());
+        }
+        elements.iter().try_for_each(|element| field::write::<T>(item(element), &mut out))
+    }
+
+    #[inline]
+    fn view(bytes: &[u8]) -> Result<Batch<'_, T>> {
+        Encoded::new(bytes)?.decode()
+    }
+
+    #[inline]
+    fn own(view: Batch<'_, T>) -> Vec<T> {
+        view.into_vec()
+    }
+
+    #[inline]
+    fn bytes(elements: &[T]) -> Option<&[u8]> {
+        T::Codec::slice_bytes(elements)
+    }
+}

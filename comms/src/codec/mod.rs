@@ -1,0 +1,136 @@
+//! How records become bytes, and back.
+//!
+//! A [`Record`] type names its [`Codec`]. The codec gives it two borrowed forms: the [`Item`] that
+//! `send` takes, and the [`View`] that a receiver's [`Batch`] holds.
+//!
+//! | record | item | view |
+//! |---|---|---|
+//! | numbers, arrays, `#[record(plain)]` structs | the value | the value, in place |
+//! | `String` | `str` | `&str` |
+//! | `Bytes` | `[u8]` | `&[u8]` |
+//! | `Vec<T>` | `[T]` | a `Batch<T>`, which is a slice of views |
+//! | tuples, `Option<T>` | the value | the same shape, of views |
+//! | other derived structs, `serde` and `prost` types | the value | the value |
+
+mod batch;
+mod encoded;
+pub mod field;
+mod foreign;
+mod list;
+mod message;
+mod plain;
+mod text;
+mod tuple;
+
+pub use batch::{Batch, BatchIter};
+pub use encoded::Encoded;
+pub use foreign::{Prost, Serde, Via};
+pub use list::List;
+pub(crate) use message::to_vec;
+pub use message::{Keyed, Message, Raw, key_hash, split_key};
+pub use plain::{Checked, Plain};
+pub use rankflow_derive::Record;
+pub use text::{Blob, Text};
+pub use tuple::{Optional, Tuple};
+
+use crate::Result;
+
+/// A type that can be sent. `#[derive(Record)]` implements it for yours.
+#[diagnostic::on_unimplemented(note = "add `#[derive(Record)]`, or wrap it in `Via<Serde, _>`")]
+pub trait Record: Sized + 'static {
+    /// How it is encoded.
+    type Codec: Codec<Self>;
+}
+
+/// One way to encode values of `T`.
+pub trait Codec<T> {
+    /// The borrowed form that is sent.
+    type Item: ?Sized;
+    /// The form that is received, which may borrow from the buffer.
+    type View<'a>;
+
+    /// The size of every encoding, if all have the same. Such records carry no length.
+    const SIZE: Option<usize> = None;
+    /// Whether a value in memory is its own encoding, so that [`in_place`](Self::in_place) and
+    /// [`slice_bytes`](Self::slice_bytes) can succeed.
+    const IN_PLACE: bool = false;
+
+    /// Borrows a value for sending.
+    fn item(value: &T) -> &Self::Item;
+
+    /// The size of the item's encoding.
+    ///
+    /// # Errors
+    /// If the item cannot be encoded.
+    fn size(item: &Self::Item) -> Result<usize>;
+
+    /// Fills `out`, which is as long as [`size`](Self::size) said.
+    ///
+    /// # Errors
+    /// If the item cannot be encoded.
+    fn encode(item: &Self::Item, out: &mut [u8]) -> Result<()>;
+
+    /// Decodes the whole of `bytes`, which may be damaged.
+    ///
+    /// # Errors
+    /// If they are not an encoding.
+    fn view(bytes: &[u8]) -> Result<Self::View<'_>>;
+
+    /// Makes a view into a value.
+    fn own(view: Self::View<'_>) -> T;
+
+    /// The item's encoding, if it already lies in memory. That saves a copy of large records.
+    fn bytes(_item: &Self::Item) -> Option<&[u8]> {
+        None
+    }
+
+    /// The encodings of `values` end to end, if they already lie in memory.
+    fn slice_bytes(_values: &[T]) -> Option<&[u8]> {
+        None
+    }
+
+    /// Encodings end to end as views, if that takes no decoding.
+    fn in_place<'a>(_bytes: &'a [u8]) -> Option<&'a [Self::View<'a>]> {
+        None
+    }
+}
+
+/// The borrowed form in which a `T` is sent: `str` for `String`, `[u8]` for `Vec<u8>`.
+pub type Item<T> = <<T as Record>::Codec as Codec<T>>::Item;
+
+/// The form in which a `T` is received: `&str` for `String`, itself for a number.
+pub type View<'a, T> = <<T as Record>::Codec as Codec<T>>::View<'a>;
+
+/// Borrows a record for sending.
+#[inline]
+pub fn item<T: Record>(value: &T) -> &Item<T> {
+    T::Codec::item(value)
+}
+
+/// Makes a view into a record.
+#[inline]
+pub fn own<T: Record>(view: View<'_, T>) -> T {
+    T::Codec::own(view)
+}
+
+/// The size of every encoding of `T`, if all have the same.
+pub const fn size_of_record<T: Record>() -> Option<usize> {
+    T::Codec::SIZE
+}
+
+/// The encoding of one record.
+///
+/// # Errors
+/// If the codec fails.
+pub fn encode<T: Record>(item: &Item<T>) -> Result<Vec<u8>> {
+    to_vec::<T>(&item)
+}
+
+/// The record that [`encode`] made these bytes of.
+///
+/// # Errors
+/// If they are not an encoding of `T`.
+#[inline]
+pub fn decode<T: Record>(bytes: &[u8]) -> Result<T> {
+    T::Codec::view(bytes).map(own)
+}

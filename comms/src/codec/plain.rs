@@ -1,0 +1,117 @@
+//! Records that are their own bytes.
+
+use bytemuck::Pod;
+
+use super::{Codec, Record};
+use crate::Result;
+use crate::error::error;
+
+/// The codec of plain old data: its bytes in memory. It adds none, and is received in place.
+pub enum Plain {}
+
+impl<T: Pod> Codec<T> for Plain {
+    type Item = T;
+    type View<'a> = T;
+    const SIZE: Option<usize> = Some(size_of::<T>());
+    const IN_PLACE: bool = size_of::<T>() > 0;
+
+    #[inline]
+    fn item(value: &T) -> &T {
+        value
+    }
+
+    #[inline]
+    fn size(_: &T) -> Result<usize> {
+        Ok(size_of::<T>())
+    }
+
+    #[inline]
+    fn encode(item: &T, out: &mut [u8]) -> Result<()> {
+        out.copy_from_slice(bytemuck::bytes_of(item));
+        Ok(())
+    }
+
+    #[inline]
+    fn view(bytes: &[u8]) -> Result<T> {
+        bytemuck::try_pod_read_unaligned(bytes)
+            .map_err(|_| error!(Codec, "a record of {} bytes has {}", size_of::<T>(), bytes.len()))
+    }
+
+    #[inline]
+    fn own(view: Self::View<'_>) -> T {
+        view
+    }
+
+    #[inline]
+    fn bytes(item: &T) -> Option<&[u8]> {
+        Some(bytemuck::bytes_of(item))
+    }
+
+    #[inline]
+    fn slice_bytes(values: &[T]) -> Option<&[u8]> {
+        (size_of::<T>() > 0).then(|| bytemuck::cast_slice(values))
+    }
+
+    #[inline]
+    fn in_place<'a>(bytes: &'a [u8]) -> Option<&'a [Self::View<'a>]> {
+        bytemuck::try_cast_slice(bytes).ok()
+    }
+}
+
+macro_rules! plain_records {
+    ($($type:ty),*) => {$(
+        impl Record for $type {
+            type Codec = Plain;
+        }
+    )*};
+}
+
+plain_records!((), u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64);
+
+impl<T: Pod, const N: usize> Record for [T; N] {
+    type Codec = Plain;
+}
+
+/// The codec of `bool` and `char`: their bytes in memory, checked when they arrive.
+pub enum Checked {}
+
+impl<T: bytemuck::NoUninit + bytemuck::CheckedBitPattern> Codec<T> for Checked {
+    type Item = T;
+    type View<'a> = T;
+    const SIZE: Option<usize> = Some(size_of::<T>());
+
+    #[inline]
+    fn item(value: &T) -> &T {
+        value
+    }
+
+    #[inline]
+    fn size(_: &T) -> Result<usize> {
+        Ok(size_of::<T>())
+    }
+
+    #[inline]
+    fn encode(item: &T, out: &mut [u8]) -> Result<()> {
+        out.copy_from_slice(bytemuck::bytes_of(item));
+        Ok(())
+    }
+
+    #[inline]
+    fn view(bytes: &[u8]) -> Result<T> {
+        bytemuck::checked::try_pod_read_unaligned(bytes)
+            .map_err(|_| error!(Codec, "a record is not a {}", std::any::type_name::<T>()))
+    }
+
+    #[inline]
+    fn own(view: Self::View<'_>) -> T {
+        view
+    }
+}
+
+impl Record for bool {
+    type Codec = Checked;
+}
+
+impl Record for char {
+    type Codec = Checked;
+}

@@ -1,0 +1,104 @@
+//! Tuples and options of records.
+
+use super::{Codec, Record, View, field, item, own};
+use crate::Result;
+use crate::error::error;
+
+/// The codec of tuples: each element but the last as a [`field`], then the last.
+///
+/// So the key of a `(key, value)` can be read without its value.
+pub enum Tuple {}
+
+macro_rules! tuple_record {
+    ($($first:ident $at:tt),+; $last:ident $end:tt) => {
+        impl<$($first: Record,)+ $last: Record> Record for ($($first,)+ $last) {
+            type Codec = Tuple;
+        }
+
+        impl<$($first: Record,)+ $last: Record> Codec<($($first,)+ $last)> for Tuple {
+            type Item = ($($first,)+ $last);
+            type View<'a> = ($(View<'a, $first>,)+ View<'a, $last>);
+            const SIZE: Option<usize> =
+                match (field::fixed_size(&[$($first::Codec::SIZE),+]), $last::Codec::SIZE) {
+                    (Some(fields), Some(last)) => Some(fields + last),
+                    _ => None,
+                };
+
+            #[inline]
+            fn item(value: &($($first,)+ $last)) -> &Self::Item {
+                value
+            }
+
+            #[inline]
+            fn size(tuple: &Self::Item) -> Result<usize> {
+                Ok($(field::size::<$first>(item(&tuple.$at))? +)+ $last::Codec::size(item(&tuple.$end))?)
+            }
+
+            #[inline]
+            fn encode(tuple: &Self::Item, mut out: &mut [u8]) -> Result<()> {
+                $(field::write::<$first>(item(&tuple.$at), &mut out)?;)+
+                $last::Codec::encode(item(&tuple.$end), out)
+            }
+
+            #[inline]
+            fn view(mut bytes: &[u8]) -> Result<Self::View<'_>> {
+                Ok(($(field::read::<$first>(&mut bytes)?,)+ $last::Codec::view(bytes)?))
+            }
+
+            #[inline]
+            fn own(view: Self::View<'_>) -> ($($first,)+ $last) {
+                ($(own::<$first>(view.$at),)+ own::<$last>(view.$end))
+            }
+        }
+    };
+}
+
+tuple_record!(A 0; B 1);
+tuple_record!(A 0, B 1; C 2);
+tuple_record!(A 0, B 1, C 2; D 3);
+tuple_record!(A 0, B 1, C 2, D 3; E 4);
+tuple_record!(A 0, B 1, C 2, D 3, E 4; F 5);
+
+/// The codec of `Option<T>`: nothing for `None`; the value and then a byte for `Some`, which
+/// leaves the value aligned.
+pub enum Optional {}
+
+impl<T: Record> Record for Option<T> {
+    type Codec = Optional;
+}
+
+impl<T: Record> Codec<Option<T>> for Optional {
+    type Item = Option<T>;
+    type View<'a> = Option<View<'a, T>>;
+
+    #[inline]
+    fn item(value: &Option<T>) -> &Option<T> {
+        value
+    }
+
+    #[inline]
+    fn size(option: &Option<T>) -> Result<usize> {
+        option.as_ref().map_or(Ok(0), |value| Ok(T::Codec::size(item(value))? + 1))
+    }
+
+    #[inline]
+    fn encode(option: &Option<T>, out: &mut [u8]) -> Result<()> {
+        let (Some(value), [body @ .., present]) = (option, out) else { return Ok(()) };
+        *present = 1;
+        T::Codec::encode(item(value), body)
+    }
+
+    #[inline]
+    fn view(bytes: &[u8]) -> Result<Self::View<'_>> {
+        match bytes {
+            [] => Ok(None),
+            [body @ .., 1] => T::Codec::view(body).map(Some),
+            _ => Err(error!(Codec, "a record is not an option")),
+        }
+    }
+
+    #[inline]
+    fn own(view: Self::View<'_>) -> Option<T> {
+        view.map(own::<T>)
+    }
+}

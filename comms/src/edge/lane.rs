@@ -1,0 +1,277 @@
+//! The serializer for one target: its open buffer, its credit, and what waits for more.
+//!
+//! A lane writes into a pooled buffer when it can have one, and that buffer is sent as it is.
+//! Otherwise it writes into a small chunk of its own, which is copied into a buffer that all
+//! lanes to a rank share. Large records go into shared buffers too, in parts.
+
+use std::collections::VecDeque;
+
+use super::Edge;
+use crate::engine::Links;
+use crate::memory::{Account, Cursor};
+use crate::protocol::segment::{self, HEADER, Header, Kind, Segment};
+use crate::{Budget, MpiBuffer, Rank, Reservation, Result, TaskId};
+
+/// A chunk of this size is part of the edge's minimum, so a lane can always have one.
+pub(super) const SMALLEST_CHUNK: usize = 256;
+
+/// What a lane works with.
+pub(super) struct Tools<'a> {
+    pub(super) edge: &'a Edge,
+    pub(super) cursor: &'a Cursor,
+    pub(super) links: &'a mut Links,
+    pub(super) budget: &'a Budget,
+    /// The size of a chunk when the budget is not short.
+    pub(super) chunk_size: usize,
+}
+
+/// Whose records are written, in which round.
+#[derive(Clone, Copy)]
+pub(super) struct Writer {
+    /// The local task that sends.
+    pub(super) sender: TaskId,
+    /// The task that the receiver is told of. A relay names the one that it forwards for.
+    pub(super) source: TaskId,
+    pub(super) round: u32,
+}
+
+/// Whether a record can be written at the lane's cursor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Room {
+    Ready,
+    /// Not until credit or buffers come back.
+    Full,
+    /// It must go in parts.
+    TooLarge,
+}
+
+pub(super) struct Lane {
+    target: TaskId,
+    rank: Rank,
+    /// Bytes sent for which no credit has come back.
+    unpaid: usize,
+    /// The buffer being filled, while the cursor does not have it.
+    parked: Option<MpiBuffer>,
+    /// The open segment's header and where it goes, while the cursor has the buffer.
+    segment: Option<(Header, usize)>,
+    /// The credit that the closed segments of the buffer being filled will take.
+    cost: usize,
+    /// Set while the buffer being filled is a chunk.
+    chunk: Option<Reservation>,
+    backlog: VecDeque<Waiting>,
+    /// Set while a blocked `send` is passing on the parts of a record, which nothing may cut into.
+    pub(super) streaming: bool,
+}
+
+enum Waiting {
+    Chunk { bytes: MpiBuffer, cost: usize, memory: Reservation },
+    Record { writer: Writer, bytes: Vec<u8>, sent: usize, _memory: Option<Reservation> },
+}
+
+impl Lane {
+    pub(super) fn new(target: TaskId, rank: Rank) -> Self {
+        let backlog = VecDeque::new();
+        Self {
+            target,
+            rank,
+            unpaid: 0,
+            parked: None,
+            segment: None,
+            cost: 0,
+            chunk: None,
+            backlog,
+            streaming: false,
+        }
+    }
+
+    pub(super) fn repay(&mut self, bytes: usize) {
+        self.unpaid = self.unpaid.saturating_sub(bytes);
+    }
+
+    /// Whether it holds data that should have left.
+    pub(super) fn is_backed_up(&self) -> bool {
+        self.streaming || !self.backlog.is_empty()
+    }
+
+    pub(super) fn has_room(&self, edge: &Edge) -> bool {
+        self.unpaid < edge.window && !self.is_backed_up()
+    }
+
+    /// Whether it holds a large record of `sender` that the budget had no room for.
+    pub(super) fn stages_for(&self, sender: TaskId) -> bool {
+        self.backlog.iter().any(|waiting| {
+            matches!(waiting, Waiting::Record { writer, _memory: None, .. } if writer.sender == sender)
+        })
+    }
+
+    fn header(&self, tools: &Tools<'_>, writer: Writer, kind: Kind) -> Header {
+        Header {
+            edge: tools.edge.id(),
+            check: tools.edge.check,
+            from: tools.links.here(),
+            to: self.rank,
+            source: writer.source,
+            target: self.target,
+            round: writer.round,
+            kind,
+        }
+    }
+
+    /// Opens a segment with room for `size` bytes. With `overdraw` it is never [`Room::Full`].
+    #[inline]
+    pub(super) fn open(
+        &mut self,
+        tools: &mut Tools<'_>,
+        writer: Writer,
+        size: usize,
+        overdraw: bool,
+    ) -> Result<Room> {
+        let (need, fill) = (HEADER.saturating_add(size), tools.edge.fill);
+        if need > fill {
+            return Ok(Room::TooLarge);
+        }
+        self.close_segment(tools.cursor);
+        if self.parked.as_ref().is_some_and(|buffer| !fits(buffer, need, fill)) {
+            self.seal(tools)?;
+        }
+        let mut buffer = match self.parked.take() {
+            Some(buffer) => buffer,
+            None if !overdraw && !self.has_room(tools.edge) => return Ok(Room::Full),
+            None => match self.new_buffer(tools, need, overdraw) {
+                Some(buffer) => buffer,
+                None => return Ok(Room::TooLarge),
+            },
+        };
+        segment::extend(&mut buffer, HEADER);
+        self.segment = Some((self.header(tools, writer, Kind::Records), buffer.size() - HEADER));
+        let end = buffer.capacity().min(fill);
+        tools.cursor.attach(buffer, end, writer.source);
+        Ok(Room::Ready)
+    }
+
+    #[inline]
+    fn new_buffer(&mut self, tools: &mut Tools<'_>, need: usize, overdraw: bool) -> Option<MpiBuffer> {
+        if self.has_room(tools.edge)
+            && let Some(buffer) = tools.links.lend(self.rank)
+        {
+            return Some(buffer);
+        }
+        let mut memory = tools.budget.open(Account::Queues);
+        let size = match tools.chunk_size.max(need) {
+            size if memory.try_grow(size) => size,
+            _ if need <= SMALLEST_CHUNK => SMALLEST_CHUNK,
+            _ if overdraw => need,
+            _ => return None,
+        };
+        self.chunk = Some(memory);
+        Some(MpiBuffer::with_capacity(size))
+    }
+
+    /// Goes on filling a chunk that was flushed but has not left, so that many small flushed
+    /// records to a busy rank do not make their sender wait.
+    pub(super) fn reclaim(&mut self, edge: &Edge, size: usize) {
+        if self.backlog.len() == 1
+            && self.unpaid < edge.window
+            && (self.parked.is_none() && self.segment.is_none())
+            && matches!(&self.backlog[0], Waiting::Chunk { bytes, .. } if fits(bytes, HEADER.saturating_add(size), edge.fill))
+            && let Some(Waiting::Chunk { bytes, cost, memory }) = self.backlog.pop_front()
+        {
+            (self.parked, self.cost, self.chunk) = (Some(bytes), cost, Some(memory));
+        }
+    }
+
+    /// Takes the buffer from the cursor, and gives its open segment a header.
+    #[inline]
+    pub(super) fn close_segment(&mut self, cursor: &Cursor) {
+        let Some((header, start)) = self.segment.take() else { return };
+        let Some((mut buffer, _records)) = cursor.detach() else { return };
+        match buffer.size() - start - HEADER {
+            0 => buffer.set_size(start),
+            length => {
+                buffer.space()[start..start + HEADER].copy_from_slice(&header.to_bytes(length));
+                self.cost += HEADER + length;
+            }
+        }
+        self.parked = Some(buffer);
+    }
+
+    /// Sends the buffer being filled, or queues it if it is a chunk that cannot leave yet.
+    #[inline]
+    pub(super) fn seal(&mut self, tools: &mut Tools<'_>) -> Result<()> {
+        self.close_segment(tools.cursor);
+        let Some(bytes) = self.parked.take() else { return Ok(()) };
+        let cost = std::mem::take(&mut self.cost);
+        let Some(memory) = self.chunk.take() else {
+            self.unpaid += cost;
+            return tools.links.ship(self.rank, bytes);
+        };
+        if cost > 0 {
+            self.backlog.push_back(Waiting::Chunk { bytes, cost, memory });
+        }
+        self.drain(tools)
+    }
+
+    /// Queues a large record, of which `sent` bytes have left. The lane must have been sealed.
+    pub(super) fn stage(&mut self, writer: Writer, bytes: Vec<u8>, sent: usize, memory: Option<Reservation>) {
+        self.backlog.push_back(Waiting::Record { writer, bytes, sent, _memory: memory });
+    }
+
+    /// Sends as much of the backlog as credit and buffers allow.
+    pub(super) fn drain(&mut self, tools: &mut Tools<'_>) -> Result<()> {
+        while !self.streaming
+            && self.unpaid < tools.edge.window
+            && let Some(mut waiting) = self.backlog.pop_front()
+        {
+            let has_left = match &mut waiting {
+                Waiting::Chunk { bytes, cost, .. } => {
+                    let packed = tools.links.pack_bytes(self.rank, bytes.bytes())?;
+                    self.unpaid += if packed { *cost } else { 0 };
+                    packed
+                }
+                Waiting::Record { writer, bytes, sent, .. } => {
+                    self.send_parts(tools, *writer, bytes, sent)?
+                }
+            };
+            if !has_left {
+                self.backlog.push_front(waiting);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends parts of a large record from offset `sent` on. True once the last has left.
+    pub(super) fn send_parts(
+        &mut self,
+        tools: &mut Tools<'_>,
+        writer: Writer,
+        record: &[u8],
+        sent: &mut usize,
+    ) -> Result<bool> {
+        let largest = tools.edge.fill - HEADER;
+        while self.unpaid < tools.edge.window {
+            let rest = &record[*sent..];
+            let mut header = self.header(tools, writer, Kind::Part);
+            let Some(buffer) = tools.links.shared_buffer(self.rank, HEADER + rest.len().min(largest / 4))?
+            else {
+                break;
+            };
+            let payload = &rest[..rest.len().min(largest).min(segment::room(buffer) - HEADER)];
+            if payload.len() == rest.len() {
+                header.kind = Kind::LastPart;
+            }
+            Segment { header, payload }.append_to(buffer);
+            self.unpaid += HEADER + payload.len();
+            *sent += payload.len();
+            if header.kind == Kind::LastPart {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+#[inline]
+fn fits(buffer: &MpiBuffer, need: usize, fill: usize) -> bool {
+    segment::aligned(buffer.size()).saturating_add(need) <= buffer.capacity().min(fill)
+}

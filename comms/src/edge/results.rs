@@ -1,0 +1,131 @@
+//! The handle to what an edge's local targets produce.
+
+use std::cell::{Cell, RefMut};
+use std::rc::Rc;
+
+use super::receiver::Port;
+use super::{EdgeSender, Inbox, Outbox, Receiver};
+use crate::codec::Record;
+use crate::engine::{Engine, Wait};
+use crate::error::error;
+use crate::{Result, TaskId};
+
+/// The receivers on this rank's targets, and in the end their outputs.
+///
+/// Dropping it before it is known to be complete fails the job, since other ranks may wait for it.
+#[must_use = "an operation must be finished"]
+pub struct Results<T: Record, R: Receiver<T>> {
+    ports: Vec<(TaskId, Rc<Port<T, R>>)>,
+    ends: Ends,
+}
+
+/// The part of [`Results`] that is the same for all types.
+struct Ends {
+    engine: Rc<Engine>,
+    /// The edge of the receivers first, then the operation's other edges.
+    edges: Vec<(Rc<Outbox>, Rc<Inbox>)>,
+    next_round: u64,
+    may_drop: Cell<bool>,
+}
+
+impl<T: Record, R: Receiver<T>> Results<T, R> {
+    pub(super) fn new(
+        engine: &Rc<Engine>,
+        outbox: Rc<Outbox>,
+        inbox: Rc<Inbox>,
+        ports: Vec<(TaskId, Rc<Port<T, R>>)>,
+    ) -> Self {
+        let edges = vec![(outbox, inbox)];
+        Self {
+            ports,
+            ends: Ends { engine: engine.clone(), edges, next_round: 0, may_drop: Cell::new(false) },
+        }
+    }
+
+    /// Makes an edge upstream part of this operation: it is complete only once that edge is too.
+    pub fn attach<U: Record, Q: Receiver<U>>(&mut self, upstream: Results<U, Q>) {
+        self.ends.edges.extend(upstream.ends.edges.iter().cloned());
+        upstream.detach();
+    }
+
+    /// Lets the edge finish in the background. The rank waits for it when its program returns.
+    pub fn detach(self) {
+        self.ends.allow_round(u64::MAX);
+        self.ends.may_drop.set(true);
+    }
+
+    /// The receiver of each local target that has not ended.
+    pub fn states(&mut self) -> impl Iterator<Item = (TaskId, RefMut<'_, R>)> {
+        self.ports.iter().filter_map(|(task, port)| Some((*task, port.receiver()?)))
+    }
+
+    /// Ends the round of every local source of `sender`, and waits until the local targets have
+    /// seen all of it. They take nothing more until this rank sends or finishes again, so their
+    /// [`states`](Self::states) hold exactly the rounds so far. Every rank calls it.
+    ///
+    /// # Errors
+    /// If the job fails, or the call comes from inside a receiver.
+    #[track_caller]
+    pub fn finish_round<S: Record>(&mut self, sender: &EdgeSender<S>) -> Result<()> {
+        let (ends, outbox) = (&mut self.ends, &sender.shared.outbox);
+        ends.engine.check_idle()?;
+        let round = ends.next_round.max(outbox.rounds());
+        ends.next_round = round + 1;
+        outbox.resumes.set(None);
+        ends.allow_round(round);
+        sender.shared.end_round(None, true)?;
+        let has_passed =
+            |(outbox, inbox): &(Rc<Outbox>, Rc<Inbox>)| inbox.has_ended_round(round) && outbox.is_settled();
+        ends.wait(&format_args!("round {round}"), || ends.edges.iter().all(has_passed))?;
+        outbox.resumes.set(Some(ends.edges[0].1.clone()));
+        Ok(())
+    }
+
+    /// Whether this rank's part is over: its records have left, and its targets have ended.
+    /// It never waits or pumps.
+    pub fn is_complete(&self) -> bool {
+        self.ends.is_complete()
+    }
+
+    /// Waits until it [is complete](Self::is_complete), and returns each local target's output.
+    /// The sender must have been ended or dropped.
+    ///
+    /// # Errors
+    /// If the job fails, or the call comes from inside a receiver.
+    #[track_caller]
+    pub fn finish(self) -> Result<Vec<(TaskId, R::Output)>> {
+        self.ends.wait(&"the end", || self.ends.is_complete())?;
+        let lost = || error!(Usage, "the scope of {} ended before it did", self.ends.edges[0].1.edge);
+        self.ports.iter().map(|(task, port)| Ok((*task, port.output.take().ok_or_else(lost)?))).collect()
+    }
+}
+
+impl Ends {
+    fn allow_round(&self, round: u64) {
+        self.edges[0].1.allow_round(&self.engine, round);
+    }
+
+    fn is_complete(&self) -> bool {
+        // Whoever asks is done with rounds.
+        self.allow_round(u64::MAX);
+        let is_over = |(outbox, _): &(Rc<Outbox>, _)| outbox.edge.open_ends.get() == 0;
+        let complete = self.edges.iter().all(is_over) && self.engine.may_finish(&self.edges[0].0.edge);
+        self.may_drop.update(|may_drop| may_drop || complete);
+        complete
+    }
+
+    #[track_caller]
+    fn wait(&self, point: &dyn std::fmt::Display, done: impl Fn() -> bool) -> Result<()> {
+        let what = || format!("{point} of {}", self.edges[0].1.edge);
+        self.engine.block(Wait::Network(&what), || Ok(done()))?;
+        self.engine.finish_sends()
+    }
+}
+
+impl Drop for Ends {
+    fn drop(&mut self) {
+        if !self.may_drop.get() {
+            self.engine.abandon(&self.edges[0].1.edge);
+        }
+    }
+}

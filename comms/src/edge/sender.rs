@@ -1,0 +1,422 @@
+//! Sending on an edge: the fast path, and what to do when it fails.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use super::lane::{Room, Writer};
+use super::{Outbox, Round};
+use crate::codec::{self, Codec, Encoded, Message, Raw, Record, field};
+use crate::engine::{Engine, Wait};
+use crate::error::error;
+use crate::memory::{Account, Cursor};
+use crate::protocol::segment::HEADER;
+use crate::settings::show_size;
+use crate::{Result, TaskId};
+
+/// Sends records of `T` from this rank's sources.
+///
+/// A *lane* is the way to one target: an index into [`targets`](Self::targets). The rank's part
+/// of the stream ends when the last clone is dropped, or at [`end`](Self::end).
+pub struct EdgeSender<T> {
+    cursors: Rc<[Cursor]>,
+    max_message: usize,
+    pub(super) shared: Rc<Shared>,
+    record: PhantomData<fn(T)>,
+}
+
+/// The slow path, which is the same for every record type.
+pub(super) struct Shared {
+    engine: Rc<Engine>,
+    pub(super) outbox: Rc<Outbox>,
+}
+
+/// What to do when a lane is full.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum WhenFull {
+    /// Pump until it has room. Inside a receiver, which cannot pump, overdraw instead.
+    Wait,
+    Refuse,
+}
+
+impl<T> Clone for EdgeSender<T> {
+    fn clone(&self) -> Self {
+        Self { cursors: self.cursors.clone(), shared: self.shared.clone(), ..*self }
+    }
+}
+
+impl<T: Record> EdgeSender<T> {
+    /// Whether every record fits the smallest chunk, so that the path for large ones compiles away.
+    const IS_SMALL: bool =
+        matches!(T::Codec::SIZE, Some(size) if HEADER + size < super::lane::SMALLEST_CHUNK);
+
+    pub(super) fn new(engine: &Rc<Engine>, outbox: Rc<Outbox>) -> Self {
+        Self {
+            cursors: outbox.cursors.clone(),
+            max_message: engine.settings.max_message,
+            shared: Rc::new(Shared { engine: engine.clone(), outbox }),
+            record: PhantomData,
+        }
+    }
+
+    /// The target of each lane: all of the edge's targets by position or, if the edge is
+    /// [`linked`](super::EdgeSpec::linked), those that this rank links to. A rank with no source
+    /// has no lanes.
+    pub fn targets(&self) -> &[TaskId] {
+        &self.shared.outbox.targets
+    }
+
+    /// How many lanes there are.
+    #[inline]
+    pub fn lanes(&self) -> usize {
+        self.cursors.len()
+    }
+
+    /// The lane to `target`.
+    ///
+    /// # Errors
+    /// If this rank has none.
+    pub fn lane_to(&self, target: TaskId) -> Result<usize> {
+        let Shared { engine, outbox } = &*self.shared;
+        let missing =
+            || error!(Usage, "rank {} cannot send to task {target} on {}", engine.here, outbox.edge);
+        outbox.lane_of(target).ok_or_else(missing)
+    }
+
+    /// Sends a record, and pumps while the lane has no room.
+    ///
+    /// Inside a receiver it overdraws the lane instead, and that receiver gets no more input until
+    /// the overdraft has left.
+    ///
+    /// # Errors
+    /// If `source` is not a local source, there is no such lane, the record is too large or cannot
+    /// be encoded, or the job has failed.
+    #[inline(always)]
+    #[track_caller]
+    pub fn send(&self, source: TaskId, lane: usize, message: impl Message<T>) -> Result<()> {
+        self.put(source, source, lane, &message, WhenFull::Wait).map(drop)
+    }
+
+    /// Sends a record if the lane has room. It never waits or pumps.
+    ///
+    /// # Errors
+    /// As [`send`](Self::send).
+    #[inline(always)]
+    pub fn try_send(&self, source: TaskId, lane: usize, message: impl Message<T>) -> Result<bool> {
+        self.put(source, source, lane, &message, WhenFull::Refuse)
+    }
+
+    /// Sends a record down the first lane with room, from `first` on and round again, and returns
+    /// that lane. It waits as [`send`](Self::send) does if none has.
+    ///
+    /// # Errors
+    /// As [`send`](Self::send).
+    #[inline(always)]
+    #[track_caller]
+    pub fn send_any(&self, source: TaskId, first: usize, message: impl Message<T>) -> Result<usize> {
+        let size = self.measure(&message)?;
+        let mut lane = first;
+        while !self.write(source, lane, size, &message)? {
+            lane = self.shared.free_lane(source, lane, field::framed_size::<T>(size))?;
+            if self.put(source, source, lane, &message, WhenFull::Wait)? {
+                break;
+            }
+        }
+        Ok(lane)
+    }
+
+    /// Sends `records` down one lane, with one copy for each buffer if they are plain.
+    ///
+    /// # Errors
+    /// As [`send`](Self::send).
+    #[track_caller]
+    pub fn send_slice(&self, source: TaskId, lane: usize, records: &[T]) -> Result<()> {
+        if let Some(bytes) = T::Codec::slice_bytes(records) {
+            return self.forward(source, source, lane, Encoded::new(bytes)?);
+        }
+        for record in records {
+            self.send(source, lane, codec::item(record))?;
+        }
+        Ok(())
+    }
+
+    /// Sends records without decoding them, from the local source `sender`. Their receiver is told
+    /// that they come from `origin`, which is how a relay stays out of sight.
+    ///
+    /// # Errors
+    /// As [`send`](Self::send).
+    #[track_caller]
+    pub fn forward(
+        &self,
+        sender: TaskId,
+        origin: TaskId,
+        lane: usize,
+        records: Encoded<'_, T>,
+    ) -> Result<()> {
+        let stride = field::stride::<T>().filter(|&stride| Self::IS_SMALL && stride <= self.max_message);
+        // An open segment of `origin` may be another sender's, in another round.
+        self.shared.close_segment(lane, sender != origin)?;
+        if let (Some(stride), Some(mut bytes)) = (stride, records.joined()) {
+            while !bytes.is_empty() {
+                if !self.cursors.get(lane).is_some_and(|cursor| cursor.copy(origin, stride, &mut bytes)) {
+                    self.shared.make_room(sender, origin, lane, stride, WhenFull::Wait)?;
+                }
+            }
+        } else {
+            for record in records.iter() {
+                self.put(sender, origin, lane, &Raw(record), WhenFull::Wait)?;
+            }
+        }
+        self.shared.close_segment(lane, sender != origin)
+    }
+
+    #[inline(always)]
+    fn measure(&self, message: &impl Message<T>) -> Result<usize> {
+        let size = message.size()?;
+        if !Self::IS_SMALL && size > self.max_message {
+            return Err(too_large(size, self.max_message));
+        }
+        Ok(size)
+    }
+
+    /// The fast path.
+    #[inline(always)]
+    fn write(&self, source: TaskId, lane: usize, size: usize, message: &impl Message<T>) -> Result<bool> {
+        let Some(cursor) = self.cursors.get(lane) else { return Ok(false) };
+        cursor.write(source, field::framed_size::<T>(size), |mut out| {
+            message.encode(field::frame::<T>(size, &mut out)?)
+        })
+    }
+
+    // The slow path never sees a small record, so the record can stay in registers.
+    #[inline(always)]
+    #[track_caller]
+    fn put(
+        &self,
+        sender: TaskId,
+        source: TaskId,
+        lane: usize,
+        message: &impl Message<T>,
+        when_full: WhenFull,
+    ) -> Result<bool> {
+        let size = self.measure(message)?;
+        while !self.write(source, lane, size, message)? {
+            match self.shared.make_room(sender, source, lane, field::framed_size::<T>(size), when_full)? {
+                Room::Full => return Ok(false),
+                Room::TooLarge if !Self::IS_SMALL => {
+                    let encode = || {
+                        message
+                            .bytes()
+                            .map_or_else(|| codec::to_vec(message).map(Cow::Owned), |bytes| Ok(bytes.into()))
+                    };
+                    return self.shared.send_large(sender, source, lane, size, &encode, when_full);
+                }
+                _ => {}
+            }
+        }
+        Ok(true)
+    }
+
+    /// Sends part-filled buffers now. It never waits.
+    ///
+    /// # Errors
+    /// If the job has failed.
+    #[inline]
+    pub fn flush(&self) -> Result<()> {
+        let Shared { engine, outbox } = &*self.shared;
+        engine.check_running()?;
+        outbox.advance(engine, true).map(drop)
+    }
+
+    /// Ends the round of one source. It never waits.
+    ///
+    /// # Errors
+    /// If `source` is not a local source, or the job has failed.
+    pub fn end_round(&self, source: TaskId) -> Result<()> {
+        self.shared.end_round(Some(source), false)
+    }
+
+    /// Ends the round of a relay's source, from its [`end_round`](super::Receiver::end_round)
+    /// hook, in the way that the round upstream was ended.
+    ///
+    /// # Errors
+    /// As [`end_round`](Self::end_round).
+    pub fn pass_round(&self, source: TaskId, round: Round) -> Result<()> {
+        self.shared.end_round(Some(source), round.paced)
+    }
+
+    /// Ends the stream of this rank's sources, for every clone. It never waits.
+    pub fn end(&self) {
+        self.shared.outbox.end(&self.shared.engine);
+    }
+}
+
+#[cold]
+fn too_large(size: usize, limit: usize) -> crate::Error {
+    error!(
+        Memory,
+        "a record of {size} bytes is over the limit of {}; raise RANKFLOW_MAX_MESSAGE",
+        show_size(limit)
+    )
+}
+
+impl Shared {
+    #[inline]
+    fn writer(&self, sender: TaskId, source: TaskId, lane: usize) -> Result<Writer> {
+        self.engine.check_running()?;
+        let writer = self.outbox.writer(&self.engine, sender, source)?;
+        match self.outbox.targets.len() {
+            lanes if lane < lanes => Ok(writer),
+            lanes => {
+                Err(error!(Usage, "there is no target {lane} among the {lanes} of {}", self.outbox.edge))
+            }
+        }
+    }
+
+    fn close_segment(&self, lane: usize, needed: bool) -> Result<()> {
+        if !needed || lane >= self.outbox.targets.len() || self.outbox.has_ended() {
+            return Ok(());
+        }
+        self.outbox.write(&self.engine, lane, |lane, tools| {
+            lane.close_segment(tools.cursor);
+            Ok(())
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn make_room(
+        &self,
+        sender: TaskId,
+        source: TaskId,
+        lane: usize,
+        size: usize,
+        when_full: WhenFull,
+    ) -> Result<Room> {
+        let Self { engine, outbox } = self;
+        let may_wait = when_full == WhenFull::Wait && !engine.is_pumping();
+        let overdraw = when_full == WhenFull::Wait && !may_wait;
+        let open = || outbox.open(engine, lane, self.writer(sender, source, lane)?, size, overdraw);
+        let mut room = open()?;
+        if may_wait && room == Room::Full {
+            self.wait_for_room(Some(lane), || {
+                open().map(|opened| {
+                    room = opened;
+                    room != Room::Full
+                })
+            })?;
+        } else if may_wait && room == Room::Ready {
+            engine.pump_if_due()?;
+        }
+        Ok(room)
+    }
+
+    /// The first lane from `first` on that can take a record of `size` bytes.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn free_lane(&self, source: TaskId, first: usize, size: usize) -> Result<usize> {
+        let Self { engine, outbox } = self;
+        let mut free = first;
+        let mut search = || {
+            let writer = self.writer(source, source, first)?;
+            for lane in (first..outbox.targets.len()).chain(0..first) {
+                let has_room = outbox.cursors[lane].fits(source, size)
+                    || match outbox.open(engine, lane, writer, size, false)? {
+                        Room::TooLarge => self.seal(lane)?,
+                        room => room == Room::Ready,
+                    };
+                if has_room {
+                    free = lane;
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        };
+        if engine.is_pumping() {
+            search()?;
+        } else {
+            engine.pump_if_due()?;
+            self.wait_for_room(None, search)?;
+        }
+        Ok(free)
+    }
+
+    /// Seals a lane, so that a large record can follow, and says whether it has room for one.
+    fn seal(&self, lane: usize) -> Result<bool> {
+        self.outbox
+            .write(&self.engine, lane, |lane, tools| lane.seal(tools).map(|()| lane.has_room(tools.edge)))
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn send_large<'a>(
+        &self,
+        sender: TaskId,
+        source: TaskId,
+        lane: usize,
+        size: usize,
+        encode: &dyn Fn() -> Result<Cow<'a, [u8]>>,
+        when_full: WhenFull,
+    ) -> Result<bool> {
+        let Self { engine, outbox } = self;
+        if when_full == WhenFull::Wait && !engine.is_pumping() {
+            self.wait_for_room(Some(lane), || {
+                self.writer(sender, source, lane).and_then(|_| self.seal(lane))
+            })?;
+            return self.stream(self.writer(sender, source, lane)?, lane, &encode()?).map(|()| true);
+        }
+        let (writer, has_room) = (self.writer(sender, source, lane)?, self.seal(lane)?);
+        let memory = engine.budget.take(Account::Queues, size);
+        if when_full == WhenFull::Refuse && (!has_room || memory.is_none() && outbox.stages_for(sender)) {
+            return Ok(false);
+        }
+        let record = encode()?;
+        outbox.write(engine, lane, |lane, tools| {
+            let mut sent = 0;
+            if !(has_room && lane.send_parts(tools, writer, &record, &mut sent)?) {
+                match record {
+                    Cow::Borrowed(bytes) => lane.stage(writer, bytes[sent..].to_vec(), 0, memory),
+                    Cow::Owned(bytes) => lane.stage(writer, bytes, sent, memory),
+                }
+            }
+            Ok(true)
+        })
+    }
+
+    /// Sends a large record part by part, straight from the caller's memory.
+    #[track_caller]
+    fn stream(&self, writer: Writer, lane: usize, record: &[u8]) -> Result<()> {
+        let mut sent = 0;
+        self.wait_for_room(Some(lane), || {
+            self.outbox.write(&self.engine, lane, |lane, tools| {
+                lane.streaming = !lane.send_parts(tools, writer, record, &mut sent)?;
+                Ok(!lane.streaming)
+            })
+        })?;
+        self.engine.pump_if_due()
+    }
+
+    #[track_caller]
+    fn wait_for_room(&self, lane: Option<usize>, done: impl FnMut() -> Result<bool>) -> Result<()> {
+        let Outbox { edge, targets, .. } = &*self.outbox;
+        let what = || match lane {
+            Some(lane) => format!("room to send to task {} on {edge}", targets[lane]),
+            None => format!("room to send to any target on {edge}"),
+        };
+        self.engine.block(Wait::Room(&what), done)
+    }
+
+    pub(super) fn end_round(&self, source: Option<TaskId>, paced: bool) -> Result<()> {
+        self.engine.check_running()?;
+        self.outbox.end_round(&self.engine, source, paced)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.outbox.end(&self.engine);
+    }
+}

@@ -1,0 +1,243 @@
+//! Describing an edge, and opening it.
+
+use std::any::type_name;
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::Location;
+use std::rc::Rc;
+use std::time::Duration;
+
+use rankflow_proto::EdgeDescriptor;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::lane::SMALLEST_CHUNK;
+use super::marks::{self, Marks};
+use super::receiver::{Port, Sink};
+use super::{Edge, EdgeSender, Inbox, Outbox, Receiver, Results};
+use crate::codec::{Record, size_of_record};
+use crate::engine::Engine;
+use crate::error::error;
+use crate::memory::Account;
+use crate::settings::show_size;
+use crate::{Rank, Reservation, Result, Scope, TaskId, Tasks};
+
+/// An edge's minimum: this much, plus as much again for each local target and for each target
+/// that the rank sends to. That covers its bookkeeping and one smallest chunk.
+const MINIMUM_UNIT: usize = 2 * SMALLEST_CHUNK;
+/// A window of this many buffers keeps a sender busy while its credit comes back.
+const WINDOW_BUFFERS: usize = 8;
+
+/// The tasks of an edge and its options. Every rank opens the same edges in the same order.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EdgeSpec {
+    kind: String,
+    name: Option<String>,
+    location: &'static Location<'static>,
+    sources: Tasks,
+    targets: Tasks,
+    links: Option<Rc<[(TaskId, TaskId)]>>,
+    flush_interval: Option<Duration>,
+}
+
+impl EdgeSpec {
+    /// An edge on which every source can send to every target. `kind` names the operation in
+    /// reports, as `partition` does.
+    #[track_caller]
+    pub fn new(kind: impl Into<String>, sources: &Tasks, targets: &Tasks) -> Self {
+        Self {
+            kind: kind.into(),
+            name: None,
+            location: Location::caller(),
+            sources: sources.clone(),
+            targets: targets.clone(),
+            links: None,
+            flush_interval: None,
+        }
+    }
+
+    /// Another edge of the same operation, between other tasks.
+    pub fn stage(&self, sources: &Tasks, targets: &Tasks) -> Self {
+        Self { sources: sources.clone(), targets: targets.clone(), links: None, ..self.clone() }
+    }
+
+    /// Gives it a name, for reports.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// How long a part-filled buffer may wait, in place of the job's setting.
+    pub fn flush_interval(self, interval: Duration) -> Self {
+        Self { flush_interval: Some(interval), ..self }
+    }
+
+    /// Says that records go only along these `(source, target)` pairs, so that other ranks
+    /// exchange nothing and need not wait for each other.
+    pub fn linked(self, links: impl IntoIterator<Item = (TaskId, TaskId)>) -> Self {
+        Self { links: Some(links.into_iter().collect()), ..self }
+    }
+
+    /// Its sources.
+    pub fn sources(&self) -> &Tasks {
+        &self.sources
+    }
+
+    /// Its targets.
+    pub fn targets(&self) -> &Tasks {
+        &self.targets
+    }
+
+    /// Opens the edge, with a receiver from `make` on each local target. It never waits.
+    ///
+    /// `scope` is a `&Network`, or a [`Scope`] if the receivers borrow.
+    ///
+    /// # Errors
+    /// If `make` fails, the budget cannot hold the edge's minimum, another rank opened something
+    /// else, or the call comes from inside a receiver.
+    pub fn open<'r, T: Record, R: Receiver<T> + 'r>(
+        &self,
+        scope: impl Into<Scope<'r>>,
+        mut make: impl FnMut(TaskId) -> Result<R>,
+    ) -> Result<(EdgeSender<T>, Results<T, R>)> {
+        let port = |task| Ok((task, Rc::new(Port::new(make(task)?))));
+        let ports: Vec<_> = self.targets.local().map(port).collect::<Result<_>>()?;
+        let sinks = ports.iter().map(|(task, port)| (*task, port.clone() as Rc<dyn Sink + 'r>));
+        let scope = scope.into();
+        let (outbox, inbox) =
+            self.open_ends(&scope, type_name::<T>(), size_of_record::<T>(), sinks.collect())?;
+        Ok((
+            EdgeSender::new(scope.engine(), outbox.clone()),
+            Results::new(scope.engine(), outbox, inbox, ports),
+        ))
+    }
+
+    fn open_ends<'r>(
+        &self,
+        scope: &Scope<'r>,
+        record: &str,
+        record_size: Option<usize>,
+        sinks: Vec<(TaskId, Rc<dyn Sink + 'r>)>,
+    ) -> Result<(Rc<Outbox>, Rc<Inbox>)> {
+        let engine = scope.engine();
+        engine.check_idle()?;
+        let wiring = self.wiring(engine)?;
+        let descriptor = self.describe(engine.opened(), record, record_size);
+        let buffer = engine.settings.buffer_bytes();
+        let window =
+            (engine.settings.memory / 8 / wiring.flows).clamp(2 * SMALLEST_CHUNK, WINDOW_BUFFERS * buffer);
+        let edge = Rc::new(Edge {
+            number: descriptor.number,
+            check: descriptor.fingerprint as u32,
+            kind: self.kind.clone(),
+            name: self.name.clone(),
+            location: self.location,
+            window,
+            fill: buffer.min(window / 2),
+            flush_interval: self.flush_interval.unwrap_or(engine.settings.flush_interval),
+            open_ends: Cell::new(2),
+            _minimum: self.reserve_minimum(engine, wiring.lanes.len() + sinks.len())?,
+        });
+        log::debug!("rank {}: operation {} is {edge}", engine.here, edge.number);
+
+        let sources = self.sources.local().collect();
+        let outbox = Rc::new(Outbox::new(engine, edge.clone(), sources, &wiring.lanes, wiring.marks));
+        let inbox = scope.adopt(sinks, |sinks| Inbox::new(edge, wiring.feeds, sinks))?;
+        engine.register(descriptor, &outbox, &inbox)?;
+        Ok((outbox, inbox))
+    }
+
+    fn wiring(&self, engine: &Engine) -> Result<Wiring> {
+        if self.targets.is_empty() && !self.sources.is_empty() {
+            return Err(error!(Usage, "a {} needs at least one target task", self.kind));
+        }
+        match &self.links {
+            Some(links) => self.sparse_wiring(engine.here, links),
+            None => Ok(self.full_wiring(engine)),
+        }
+    }
+
+    fn full_wiring(&self, engine: &Engine) -> Wiring {
+        let senders = self.sources.ranks();
+        let placed = || self.targets.iter().map(|task| (task, self.targets.rank_of(task)));
+        let lanes: Vec<_> = placed().filter(|_| senders.binary_search(&engine.here).is_ok()).collect();
+        let mut targets_on = BTreeMap::<Rank, usize>::new();
+        placed().for_each(|(_, rank)| *targets_on.entry(rank).or_default() += 1);
+        let most_targets = targets_on.values().copied().max().unwrap_or(0);
+        let (marks, feeds) = if engine.routes.relays() {
+            marks::through_relays(engine.routes, engine.here, &senders, &lanes)
+        } else {
+            (Marks::direct(&lanes), senders.len())
+        };
+        Wiring { flows: (senders.len() * most_targets).max(self.targets.len()).max(1), lanes, marks, feeds }
+    }
+
+    fn sparse_wiring(&self, here: Rank, links: &[(TaskId, TaskId)]) -> Result<Wiring> {
+        let mut flows = BTreeSet::new();
+        for &(source, target) in links {
+            let (Some(_), Some(position)) = (self.sources.position(source), self.targets.position(target))
+            else {
+                return Err(error!(Usage, "the link from task {source} to task {target} is not in its edge"));
+            };
+            flows.insert((self.sources.rank_of(source), position, target, self.targets.rank_of(target)));
+        }
+        let mut load = BTreeMap::<(Rank, bool), usize>::new();
+        for &(from, _, _, to) in &flows {
+            *load.entry((from, false)).or_default() += 1;
+            *load.entry((to, true)).or_default() += 1;
+        }
+        let lanes: Vec<_> = flows.iter().filter(|flow| flow.0 == here).map(|flow| (flow.2, flow.3)).collect();
+        let feeds: BTreeSet<_> = flows.iter().filter(|flow| flow.3 == here).map(|flow| flow.0).collect();
+        let flows = load.into_values().max().unwrap_or(1);
+        Ok(Wiring { flows, marks: Marks::direct(&lanes), lanes, feeds: feeds.len() })
+    }
+
+    fn reserve_minimum(&self, engine: &Engine, targets: usize) -> Result<Reservation> {
+        let minimum = MINIMUM_UNIT * (1 + targets);
+        engine.budget.take(Account::Edges, minimum).ok_or_else(|| {
+            error!(
+                Memory,
+                "cannot open this {}: it needs {}, and open operations share an eighth of the \
+                 budget, of which {} is left; raise RANKFLOW_MEMORY from {}",
+                self.kind,
+                show_size(minimum),
+                show_size(engine.budget.open(Account::Edges).available()),
+                show_size(engine.settings.memory)
+            )
+        })
+    }
+
+    fn describe(&self, number: u64, record: &str, record_size: Option<usize>) -> EdgeDescriptor {
+        let mut shape = Vec::new();
+        for tasks in [&self.sources, &self.targets] {
+            shape.push(tasks.len() as u32);
+            shape.extend(tasks.iter().flat_map(|task| [task.0, tasks.rank_of(task).0]));
+        }
+        shape.extend(self.links.iter().flat_map(|links| links.iter()).flat_map(|link| [link.0.0, link.1.0]));
+        let types = format!("{} {record} {record_size:?} {}", self.kind, self.links.is_some());
+        EdgeDescriptor {
+            number,
+            signature: format!("{}<{}>", self.kind, without_paths(record)),
+            sources: self.sources.to_string(),
+            targets: self.targets.to_string(),
+            fingerprint: xxh3_64(&[types.as_bytes(), bytemuck::cast_slice(&shape)].concat()),
+            location: format!("{}:{}", self.location.file(), self.location.line()),
+        }
+    }
+}
+
+/// How an edge connects this rank to the others.
+struct Wiring {
+    /// The targets that this rank sends to, with their ranks.
+    lanes: Vec<(TaskId, Rank)>,
+    marks: Marks,
+    /// How many ranks send marks to this one.
+    feeds: usize,
+    /// The most pairs of a sending rank and a target that any one rank is part of.
+    flows: usize,
+}
+
+/// `Vec<String>` for `alloc::vec::Vec<alloc::string::String>`.
+fn without_paths(type_name: &str) -> String {
+    let is_delimiter = |letter: char| !(letter.is_alphanumeric() || "_:".contains(letter));
+    type_name.split_inclusive(is_delimiter).filter_map(|path| path.rsplit("::").next()).collect()
+}

@@ -1,0 +1,205 @@
+//! The control lane: it feeds the protocol's state machines, and posts what they answer.
+
+use std::time::Duration;
+
+use prost::Message as _;
+use rankflow_proto::control::Kind;
+use rankflow_proto::{self as proto, Blocked, Credit, EdgeDescriptor, Hello, WIRE_VERSION};
+
+use super::{Engine, Phase, Wait};
+use crate::edge::Edge;
+use crate::error::error;
+use crate::protocol::Mail;
+use crate::protocol::agreement::Agreement;
+use crate::protocol::ending::Ending;
+use crate::protocol::handshake::Handshake;
+use crate::protocol::tree::Tree;
+use crate::protocol::watchdog::Watchdog;
+use crate::transport::Layout;
+use crate::{Error, ErrorKind, Failure, Rank, Result, Settings, TaskId};
+
+/// How a [`Stopped`](ErrorKind::Stopped) error begins.
+const STOPPED: &str = "the job has stopped";
+
+pub(super) struct Control {
+    handshake: Handshake,
+    pub(super) agreement: Agreement,
+    watchdog: Watchdog,
+    pub(super) ending: Ending,
+    pub(super) mail: Mail,
+}
+
+impl Control {
+    pub(super) fn new(layout: &Layout, settings: &Settings, build: u64) -> Self {
+        let tree = Tree { here: layout.here, ranks: layout.ranks() };
+        Self {
+            handshake: Handshake::new(
+                tree,
+                Hello { wire_version: WIRE_VERSION, settings: settings.shared(), build },
+            ),
+            agreement: Agreement::new(tree),
+            watchdog: Watchdog::new(tree),
+            ending: Ending::new(tree),
+            mail: Mail::new(),
+        }
+    }
+}
+
+/// Whether a message could unblock a rank. The deadlock check's own cannot.
+fn counts(kind: &Kind) -> bool {
+    !matches!(kind, Kind::Probe(_) | Kind::Blocked(_))
+}
+
+impl Engine {
+    /// Waits until all ranks have compared their builds and settings.
+    pub(crate) fn shake_hands(&self) -> Result<()> {
+        self.guarded(|| {
+            self.with_control(|control| {
+                control.handshake.arrive(&mut control.mail);
+                Ok(())
+            })
+        })?;
+        self.block(Wait::Network(&|| "the others to start".to_owned()), || {
+            Ok(self.control.borrow().handshake.is_done())
+        })
+    }
+
+    /// How many edges this rank has opened.
+    pub(crate) fn opened(&self) -> u64 {
+        self.control.borrow().agreement.opened()
+    }
+
+    pub(crate) fn may_finish(&self, edge: &Edge) -> bool {
+        self.control.borrow().agreement.may_finish(edge.number)
+    }
+
+    pub(super) fn announce(&self, edge: EdgeDescriptor) -> Result<()> {
+        self.with_control(|control| control.agreement.open(edge, &mut control.mail))
+    }
+
+    /// Runs a step of the state machines, and posts their mail.
+    pub(super) fn with_control(&self, step: impl FnOnce(&mut Control) -> Result<()>) -> Result<()> {
+        let control = &mut *self.control.borrow_mut();
+        let result = step(control);
+        control.mail.drain(..).try_for_each(|(to, kind)| self.post(to, kind)).and(result)
+    }
+
+    fn post(&self, to: Rank, kind: Kind) -> Result<()> {
+        let links = &mut *self.links.borrow_mut();
+        links.sent += u64::from(counts(&kind));
+        links.traffic[to.index()].controls += 1;
+        links.transport.send_control(to, proto::Control { kind: Some(kind) }.encode_to_vec())
+    }
+
+    pub(crate) fn send_credit(&self, edge: &Edge, target: TaskId, to: Rank, bytes: usize) -> Result<()> {
+        self.route_credit(Credit { edge: edge.id(), target: target.0, to: to.0, bytes: bytes as u64 })
+    }
+
+    fn route_credit(&self, credit: Credit) -> Result<()> {
+        let to = Rank(credit.to);
+        if to.index() >= self.layout.ranks() {
+            return Err(error!(Codec, "a credit is for no rank"));
+        }
+        if to != self.here {
+            return self.post(self.routes.next_hop(self.here, to), Kind::Credit(credit));
+        }
+        // Credit for an edge that has ended is of no use.
+        if let Some(outbox) = self.outboxes.borrow().get(&credit.edge) {
+            outbox.repay(TaskId(credit.target), credit.bytes as usize);
+            self.note_work();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn read_control(&self) -> Result<()> {
+        loop {
+            let Some((from, bytes)) = self.links.borrow_mut().transport.receive_control()? else {
+                return Ok(());
+            };
+            let kind = proto::Control::decode(&bytes[..]).ok().and_then(|control| control.kind);
+            let kind = kind.ok_or_else(|| error!(Codec, "a control message from rank {from} is damaged"))?;
+            self.links.borrow_mut().received += u64::from(counts(&kind));
+            self.with_control(|control| {
+                self.handle(control, from, kind)?;
+                if control.ending.cause().is_some() {
+                    self.phase.set(Phase::Stopped);
+                }
+                control.ending.poll_left(&mut control.mail)
+            })?;
+        }
+    }
+
+    fn handle(&self, control: &mut Control, from: Rank, kind: Kind) -> Result<()> {
+        let mail = &mut control.mail;
+        match kind {
+            Kind::Failed(failure) => control.ending.handle_failed(failure, mail),
+            Kind::Stop(failure) => control.ending.handle_stop(from, failure),
+            Kind::Left(left) => control.ending.handle_left(from, left),
+            Kind::Verdict(verdict) => control.ending.handle_verdict(verdict, mail),
+            // After a failure, disagreements are only its echoes.
+            _ if self.phase.get() == Phase::Stopped => {}
+            Kind::Hello(hello) => control.handshake.handle_hello(from, &hello, mail)?,
+            Kind::Welcome(_) => control.handshake.handle_welcome(mail),
+            Kind::Opened(edge) => control.agreement.handle_opened(from, edge)?,
+            Kind::Credit(credit) => self.route_credit(credit)?,
+            Kind::Probe(_) => control.watchdog.handle_probe(mail),
+            Kind::Blocked(answer) => control.watchdog.handle_blocked(answer),
+        }
+        Ok(())
+    }
+
+    /// This rank has been blocked on the network since `since`, waiting for `what`.
+    pub(super) fn watch_for_deadlock(&self, since: Duration, what: &dyn Fn() -> String) -> Result<()> {
+        if !self.links.borrow().transport.sending().is_empty() {
+            return Ok(());
+        }
+        let answer = || {
+            let links = self.links.borrow();
+            let waits = vec![proto::Wait { what: what(), ranks: vec![self.here.0] }];
+            Blocked { sent: links.sent, received: links.received, activity: self.activity(), waits }
+        };
+        let now = self.last_pump();
+        self.guarded(|| {
+            self.with_control(|control| control.watchdog.poll_blocked(since, now, answer, &mut control.mail))
+        })
+    }
+
+    /// Stops this rank and, unless `error` only echoes another rank's failure, makes it the job's.
+    /// The others hear at once, or when the program returns if the links are in use.
+    #[cold]
+    pub(crate) fn fail_later(&self, error: Error) -> Error {
+        self.phase.set(Phase::Stopped);
+        let (message, control) = (error.to_string(), &mut *self.control.borrow_mut());
+        // A program may have unwrapped the error, or put its text in one of its own.
+        let is_echo = error.kind() == ErrorKind::Stopped || message.contains(STOPPED);
+        if !is_echo || control.ending.cause().is_none() {
+            let edge = self.receiving.take().or_else(|| self.abandoned.borrow().clone());
+            let operation = edge.map(|edge| edge.to_string());
+            let failure = Failure {
+                rank: self.here,
+                host: self.layout.host_name.clone(),
+                operation,
+                kind: error.kind(),
+                message,
+            };
+            control.ending.fail(failure.into(), self.last_pump(), &mut control.mail);
+        }
+        if self.links.try_borrow_mut().is_ok() {
+            // If this fails, so does the next use of the transport, which is reported.
+            let _ = control.mail.drain(..).try_for_each(|(to, kind)| self.post(to, kind));
+        }
+        error
+    }
+
+    /// The error of every call after a failure.
+    #[cold]
+    pub(super) fn stopped(&self) -> Error {
+        match self.control.borrow().ending.cause() {
+            Some(cause) => {
+                error!(Stopped, "{STOPPED}, because rank {} failed: {}", cause.rank, cause.message)
+            }
+            None => error!(Stopped, "{STOPPED}: it has ended, or a receiver has panicked"),
+        }
+    }
+}

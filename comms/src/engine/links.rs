@@ -1,0 +1,228 @@
+//! A rank's ways to the others: the transport, the way to itself, and the buffers that segments
+//! for one peer share.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use crate::memory::Shares;
+use crate::protocol::routes::Routes;
+use crate::protocol::segment::{self, Segment};
+use crate::transport::{Layout, Transport};
+use crate::{Budget, BufferPool, Claim, MpiBuffer, Rank, Result, Settings, SpillQueue};
+
+/// What one rank has handed its transport for another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// Buffers of data and marks.
+    pub buffers: u64,
+    /// The bytes in use in them.
+    pub bytes: u64,
+    /// Control messages.
+    pub controls: u64,
+}
+
+pub(crate) struct Links {
+    pub(crate) transport: Box<dyn Transport>,
+    here: Rank,
+    routes: Routes,
+    budget: Budget,
+    loopback_pool: BufferPool,
+    looped_back: VecDeque<MpiBuffer>,
+    /// The shared buffer that is being filled for each peer.
+    filling: BTreeMap<Rank, MpiBuffer>,
+    /// When the pump first found any there.
+    filling_since: Option<Duration>,
+    /// Relayed segments that wait for a buffer. Their senders' credit bounds them, and they spill,
+    /// so a relay never refuses one and cannot deadlock.
+    relayed: BTreeMap<Rank, SpillQueue>,
+    pub(crate) traffic: Vec<Traffic>,
+    /// Messages that could unblock a rank, for the deadlock check.
+    pub(super) sent: u64,
+    pub(super) received: u64,
+    packed: u64,
+}
+
+impl Links {
+    pub(super) fn new(
+        transport: Box<dyn Transport>,
+        layout: &Layout,
+        routes: Routes,
+        settings: &Settings,
+        budget: &Budget,
+    ) -> Self {
+        let (here, size) = (layout.here, settings.buffer_bytes());
+        Self {
+            transport,
+            here,
+            routes,
+            budget: budget.clone(),
+            loopback_pool: BufferPool::new(
+                here,
+                layout.ranks(),
+                size,
+                Shares::of(settings.memory).loopback / size,
+            ),
+            looped_back: VecDeque::new(),
+            filling: BTreeMap::new(),
+            filling_since: None,
+            relayed: BTreeMap::new(),
+            traffic: vec![Traffic::default(); layout.ranks()],
+            sent: 0,
+            received: 0,
+            packed: 0,
+        }
+    }
+
+    pub(crate) fn here(&self) -> Rank {
+        self.here
+    }
+
+    /// A number that grows whenever anything is packed, sent or received.
+    #[inline]
+    pub(super) fn moves(&self) -> u64 {
+        self.sent + self.received + self.packed
+    }
+
+    /// The most bytes of buffers that have been in use.
+    pub(crate) fn peak_bytes(&self) -> usize {
+        self.loopback_pool.peak_bytes() + self.transport.peak_bytes()
+    }
+
+    #[inline]
+    fn acquire(&mut self, peer: Rank, claim: Claim) -> Option<MpiBuffer> {
+        if peer == self.here {
+            self.loopback_pool.acquire(peer, claim)
+        } else {
+            self.transport.acquire(peer, claim)
+        }
+    }
+
+    /// A whole buffer for one lane to `rank`, if that is one hop away and the pool can spare it.
+    #[inline]
+    pub(crate) fn lend(&mut self, rank: Rank) -> Option<MpiBuffer> {
+        if self.routes.next_hop(self.here, rank) == rank { self.acquire(rank, Claim::Fill) } else { None }
+    }
+
+    /// Sends a lent buffer, after anything that was packed for `rank` before it.
+    #[inline]
+    pub(crate) fn ship(&mut self, rank: Rank, buffer: MpiBuffer) -> Result<()> {
+        if !self.filling.is_empty()
+            && let Some(earlier) = self.filling.remove(&rank)
+        {
+            self.send(rank, earlier)?;
+        }
+        self.send(rank, buffer)
+    }
+
+    #[inline]
+    fn send(&mut self, peer: Rank, buffer: MpiBuffer) -> Result<()> {
+        if buffer.size() == 0 {
+            return self.release(buffer);
+        }
+        self.sent += 1;
+        let traffic = &mut self.traffic[peer.index()];
+        traffic.buffers += 1;
+        traffic.bytes += buffer.size() as u64;
+        if peer == self.here {
+            self.looped_back.push_back(buffer);
+            return Ok(());
+        }
+        self.transport.send(peer, buffer)
+    }
+
+    /// The shared buffer on the way to `rank`, with room for `size` bytes, which the caller adds.
+    pub(crate) fn shared_buffer(&mut self, rank: Rank, size: usize) -> Result<Option<&mut MpiBuffer>> {
+        let hop = self.routes.next_hop(self.here, rank);
+        if self.filling.get(&hop).is_none_or(|buffer| segment::room(buffer) < size) {
+            if let Some(full) = self.filling.remove(&hop) {
+                self.send(hop, full)?;
+            }
+            let Some(buffer) = self.acquire(hop, Claim::Send) else {
+                // Only buffers that leave come back.
+                return self.flush().map(|()| None);
+            };
+            self.filling.insert(hop, buffer);
+        }
+        self.packed += 1;
+        Ok(self.filling.get_mut(&hop))
+    }
+
+    /// Copies a segment into a shared buffer. False if there is none.
+    pub(crate) fn pack(&mut self, segment: Segment<'_>) -> Result<bool> {
+        let buffer = self.shared_buffer(segment.header.to, segment.cost())?;
+        Ok(buffer.map(|buffer| segment.append_to(buffer)).is_some())
+    }
+
+    /// Copies whole segments for `rank` into a shared buffer. False if there is none.
+    pub(crate) fn pack_bytes(&mut self, rank: Rank, segments: &[u8]) -> Result<bool> {
+        let buffer = self.shared_buffer(rank, segments.len())?;
+        Ok(buffer.map(|buffer| segment::extend(buffer, segments.len()).copy_from_slice(segments)).is_some())
+    }
+
+    /// Passes on a segment for another rank, in order and undecoded.
+    pub(super) fn relay(&mut self, segment: Segment<'_>) -> Result<()> {
+        let rank = segment.header.to;
+        if self.relayed.contains_key(&rank) || !self.pack(segment)? {
+            let queue = self.relayed.entry(rank).or_insert_with(|| SpillQueue::new(&self.budget));
+            queue.push(&[&segment.header_bytes(), segment.payload])?;
+        }
+        Ok(())
+    }
+
+    /// Packs the relayed segments that waited, and flushes if told to or after `interval`.
+    #[inline]
+    pub(super) fn advance(&mut self, now: Duration, interval: Duration, flush: bool) -> Result<()> {
+        if !self.relayed.is_empty() {
+            for (rank, mut queue) in std::mem::take(&mut self.relayed) {
+                while let Some(segment) = queue.front()? {
+                    if !self.pack_bytes(rank, &segment)? {
+                        self.relayed.insert(rank, queue);
+                        break;
+                    }
+                    queue.discard()?;
+                }
+            }
+        }
+        if !self.filling.is_empty() && (flush || now - *self.filling_since.get_or_insert(now) >= interval) {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Sends the shared buffers, however full.
+    #[inline]
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        self.filling_since = None;
+        while !self.filling.is_empty()
+            && let Some((peer, buffer)) = self.filling.pop_first()
+        {
+            self.send(peer, buffer)?;
+        }
+        Ok(())
+    }
+
+    /// The next buffer from this rank itself, or else from the transport.
+    #[inline]
+    pub(super) fn receive(&mut self, from_self: bool) -> Result<Option<MpiBuffer>> {
+        let buffer = if from_self { self.looped_back.pop_front() } else { self.transport.receive()? };
+        self.received += u64::from(buffer.is_some());
+        Ok(buffer)
+    }
+
+    #[inline]
+    pub(super) fn release(&mut self, buffer: MpiBuffer) -> Result<()> {
+        if buffer.owner == Some(self.here) && buffer.peer == self.here {
+            self.loopback_pool.release(buffer);
+            return Ok(());
+        }
+        self.transport.release(buffer)
+    }
+
+    /// Drops every buffer that it holds, before the transport closes.
+    pub(super) fn clear(&mut self) {
+        self.filling.clear();
+        self.looped_back.clear();
+        self.relayed.clear();
+    }
+}

@@ -1,0 +1,128 @@
+//! Blocking calls: loops over the pump that know what they wait for.
+
+use std::panic::Location;
+use std::time::Duration;
+
+use super::Engine;
+use crate::Result;
+
+/// The longest that a rank sleeps if only a message can end its wait, and if anything may.
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+const LONGEST_POLL: Duration = Duration::from_millis(10);
+const SHORTEST_POLL: Duration = Duration::from_micros(50);
+const FIRST_STALL_WARNING: Duration = Duration::from_secs(60);
+
+/// What a blocking call waits for.
+#[derive(Clone, Copy)]
+pub(crate) enum Wait<'a> {
+    /// Something that only another rank can bring about.
+    Network(&'a dyn Fn() -> String),
+    /// The same, in a `send`. It flushes only if it has nothing else to do.
+    Room(&'a dyn Fn() -> String),
+    /// The same, after the program has returned, so at no place in it.
+    Returned(&'a dyn Fn() -> String),
+    /// Something that may come from outside the job.
+    Outside,
+    /// A time.
+    Until(Duration),
+}
+
+/// When a rank last got anything done, and how often that has been logged.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Stall {
+    since: Duration,
+    warnings: u32,
+}
+
+impl Engine {
+    /// Pumps until `done`.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn block(&self, wait: Wait<'_>, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
+        self.check_idle()?;
+        if done()? { Ok(()) } else { self.block_until(wait, Location::caller(), &mut done) }
+    }
+
+    fn block_until(
+        &self,
+        wait: Wait<'_>,
+        caller: &Location<'_>,
+        done: &mut dyn FnMut() -> Result<bool>,
+    ) -> Result<()> {
+        self.note_work();
+        if !matches!(wait, Wait::Room(_)) {
+            self.flush()?;
+        }
+        let mut idle_since = None;
+        loop {
+            let before = self.activity();
+            self.pump()?;
+            if done()? {
+                return Ok(());
+            }
+            if self.activity() == before {
+                self.flush()?;
+            }
+            if self.activity() != before {
+                idle_since = None;
+                continue;
+            }
+            self.idle(wait, caller, *idle_since.get_or_insert(self.last_pump()))?;
+            // The rest of the pump can wait until after the reply to whatever woke us has left.
+            let before = self.activity();
+            self.guarded(|| self.read_data())?;
+            if self.activity() != before {
+                idle_since = None;
+                if done()? {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    fn idle(&self, wait: Wait<'_>, caller: &Location<'_>, since: Duration) -> Result<()> {
+        let now = self.last_pump();
+        let poll = ((now - since) / 8).clamp(SHORTEST_POLL, LONGEST_POLL);
+        let limit = match wait {
+            Wait::Until(time) if self.waits_outside.get() => time.saturating_sub(now).min(poll),
+            Wait::Until(time) => time.saturating_sub(now),
+            Wait::Outside => poll,
+            // A rank that has only just stopped leaves the deadlock check for later, to stay quick.
+            _ if self.waits_outside.get() || now == since => poll,
+            Wait::Network(what) | Wait::Room(what) => {
+                let place = || format!("{}, at {}:{}", what(), caller.file(), caller.line());
+                self.watch_for_deadlock(since, &place).map(|()| LONGEST_SLEEP)?
+            }
+            Wait::Returned(what) => self.watch_for_deadlock(since, what).map(|()| LONGEST_SLEEP)?,
+        };
+        self.links.borrow_mut().transport.idle(now - since, limit);
+        Ok(())
+    }
+
+    /// Pumps until the transport is done with what has been sent, so that it arrives even if this
+    /// rank now computes for a long time.
+    #[track_caller]
+    pub(crate) fn finish_sends(&self) -> Result<()> {
+        let sending = || self.links.borrow().transport.sending();
+        let last = sending().end;
+        self.block(Wait::Outside, || Ok(sending().start >= last))
+    }
+
+    #[inline]
+    pub(super) fn watch_for_stall(&self, progressed: bool) {
+        let (Stall { since, warnings }, now) = (self.stall.get(), self.last_pump());
+        if progressed {
+            self.stall.set(Stall { since: now, warnings: 0 });
+        } else if now - since >= FIRST_STALL_WARNING * (1 << warnings.min(16)) {
+            self.stall.set(Stall { since, warnings: warnings + 1 });
+            let open: Vec<_> =
+                self.inboxes.borrow().values().take(4).map(|inbox| inbox.edge.to_string()).collect();
+            let open = if open.is_empty() { "no operation".to_owned() } else { open.join("; ") };
+            log::warn!(
+                "rank {} has had no traffic for {} s; it receives on {open}",
+                self.here,
+                (now - since).as_secs()
+            );
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Telling that an MPI launcher started this process, and that it suits this build.
+
+use std::time::Duration;
+
+use super::{JobError, Part};
+use crate::error::error;
+use crate::{Network, Result, Settings};
+
+pub(super) const NOT_MPI: &str = "RANKFLOW_TRANSPORT is not `mpi`, so each would run the whole \
+    job; unset it, or start the program without the launcher";
+
+/// For each launcher, the variables that hold the number of ranks and this process's rank. Slurm
+/// is last, since `mpirun` may run inside it. Only its job steps have a step size, not its scripts.
+const VARIABLES: [(&str, &str); 3] = [
+    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
+    ("PMI_SIZE", "PMI_RANK"),
+    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
+];
+
+#[derive(Clone, Copy)]
+pub(super) struct Launcher {
+    variable: &'static str,
+    pub(super) size: usize,
+    rank: usize,
+}
+
+impl Launcher {
+    pub(super) fn detect() -> Option<Self> {
+        let number = |name| std::env::var(name).ok()?.parse().ok();
+        VARIABLES.iter().find_map(|&(variable, rank)| {
+            Some(Self { variable, size: number(variable)?, rank: number(rank).unwrap_or(0) })
+        })
+    }
+
+    /// The ranks cannot agree on who reports this. The launcher ends them all when one exits, so
+    /// the others give the first a head start.
+    pub(super) fn refuse(self, part: Part, why: &str) -> JobError {
+        if part.owns_process && self.rank > 0 {
+            std::thread::sleep(Duration::from_secs(2));
+        }
+        error!(
+            Settings,
+            "a launcher started this program as one of {} ranks ({}), but {why}", self.size, self.variable
+        )
+        .into()
+    }
+}
+
+#[cfg(not(feature = "mpi"))]
+pub(super) fn run_mpi<T>(
+    launcher: Option<Launcher>,
+    part: Part,
+    _: Result<Settings>,
+    _: impl FnOnce(&Network) -> Result<T>,
+) -> Result<T, JobError> {
+    let why = "it was built without MPI; rebuild it with rankflow's `mpi` feature (`--features mpi`)";
+    Err(match launcher {
+        Some(launcher) => launcher.refuse(part, why),
+        None => error!(Settings, "RANKFLOW_TRANSPORT is `mpi`, but {why}").into(),
+    })
+}
+
+#[cfg(feature = "mpi")]
+pub(super) fn run_mpi<T>(
+    launcher: Option<Launcher>,
+    mut part: Part,
+    settings: Result<Settings>,
+    program: impl FnOnce(&Network) -> Result<T>,
+) -> Result<T, JobError> {
+    use crate::transport::mpi::{Library, MpiTransport};
+
+    let library = Library::start()?;
+    let size = library.world_size()?;
+    if let Some(launcher) = launcher.filter(|launcher| launcher.size != size) {
+        let why = format!(
+            "the MPI it was built with ({}) sees {size}; start it with that MPI's own launcher, \
+             or rebuild it with MPICC set to the `mpicc` that goes with this launcher",
+            library.name()
+        );
+        library.finish();
+        return Err(launcher.refuse(part, &why));
+    }
+    if part.owns_process {
+        // A file that cannot be read is not compared.
+        let file = std::env::current_exe().and_then(std::fs::File::open);
+        let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+        part.build =
+            file.and_then(|mut file| std::io::copy(&mut file, &mut hasher)).map_or(0, |_| hasher.digest());
+    }
+    let valid = settings.as_ref().cloned().unwrap_or_default();
+    let result = part.play(Box::new(MpiTransport::on(library.world(), &valid)?), settings, program);
+    library.finish();
+    result
+}

@@ -1,0 +1,200 @@
+//! How a rank's memory budget is divided, and who holds how much of it.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use super::spill_file::SpillFiles;
+use crate::Settings;
+
+/// The fixed shares of the budget, in bytes. Queues may also use what operations leave.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shares {
+    /// Buffers between this rank and others.
+    pub(crate) transport: usize,
+    /// Buffers from this rank to itself.
+    pub(crate) loopback: usize,
+    /// The minimums of open edges.
+    pub(crate) edges: usize,
+    pub(crate) queues: usize,
+    pub(crate) operations: usize,
+}
+
+impl Shares {
+    pub(crate) fn of(memory: usize) -> Self {
+        let sixteenth = memory / 16;
+        Self {
+            transport: 3 * sixteenth,
+            loopback: sixteenth,
+            edges: 2 * sixteenth,
+            queues: 2 * sixteenth,
+            operations: 8 * sixteenth,
+        }
+    }
+}
+
+/// What a reservation is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Account {
+    Edges,
+    Queues,
+    Operations,
+}
+
+/// A rank's memory budget. Operations reserve from it, and spill when it refuses.
+///
+/// Clones are handles to the same budget.
+#[derive(Clone)]
+pub struct Budget(Rc<Ledger>);
+
+struct Ledger {
+    shares: Shares,
+    used: [Cell<usize>; 3],
+    peak: Cell<usize>,
+    /// Live reservations of operations, which split their share evenly.
+    operations: Cell<usize>,
+    files: SpillFiles,
+}
+
+impl Budget {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self(Rc::new(Ledger {
+            shares: Shares::of(settings.memory),
+            used: Default::default(),
+            peak: Cell::new(0),
+            operations: Cell::new(0),
+            files: SpillFiles::new(settings.spill_dir.clone()),
+        }))
+    }
+
+    /// An empty reservation for an operation's own state, such as a table or a run to sort.
+    ///
+    /// Half of the budget is for these, and those that live at the same time split it evenly.
+    pub fn reserve(&self) -> Reservation {
+        self.open(Account::Operations)
+    }
+
+    /// The bytes that all reservations hold now.
+    pub fn used(&self) -> usize {
+        self.0.used.iter().map(Cell::get).sum()
+    }
+
+    /// The most that they have held.
+    pub fn peak(&self) -> usize {
+        self.0.peak.get()
+    }
+
+    /// The bytes written to spill files so far.
+    pub fn spilled(&self) -> u64 {
+        self.0.files.written()
+    }
+
+    pub(crate) fn open(&self, account: Account) -> Reservation {
+        if account == Account::Operations {
+            self.0.operations.update(|count| count + 1);
+        }
+        Reservation { budget: self.clone(), account, bytes: 0 }
+    }
+
+    /// A reservation of `bytes`, if the account has them.
+    pub(crate) fn take(&self, account: Account, bytes: usize) -> Option<Reservation> {
+        let mut reservation = self.open(account);
+        reservation.try_grow(bytes).then_some(reservation)
+    }
+
+    pub(super) fn files(&self) -> &SpillFiles {
+        &self.0.files
+    }
+
+    fn used_by(&self, account: Account) -> &Cell<usize> {
+        &self.0.used[account as usize]
+    }
+
+    fn available(&self, account: Account) -> usize {
+        let shares = &self.0.shares;
+        let used = |account| self.used_by(account).get();
+        match account {
+            Account::Edges => shares.edges.saturating_sub(used(Account::Edges)),
+            Account::Queues => (shares.queues + shares.operations)
+                .saturating_sub(used(Account::Queues) + used(Account::Operations)),
+            Account::Operations => (shares.operations.saturating_sub(used(Account::Operations)))
+                .min(self.available(Account::Queues)),
+        }
+    }
+}
+
+/// Bytes of the [`Budget`] that someone holds, until this is dropped.
+pub struct Reservation {
+    budget: Budget,
+    account: Account,
+    bytes: usize,
+}
+
+impl Reservation {
+    /// The bytes held.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// How many more bytes [`try_grow`](Self::try_grow) would grant now.
+    pub fn available(&self) -> usize {
+        let (ledger, free) = (&self.budget.0, self.budget.available(self.account));
+        if self.account != Account::Operations {
+            return free;
+        }
+        let even_share = ledger.shares.operations / ledger.operations.get();
+        free.min(even_share.saturating_sub(self.bytes))
+    }
+
+    /// Takes `bytes` more if the budget has them.
+    #[must_use]
+    pub fn try_grow(&mut self, bytes: usize) -> bool {
+        let granted = bytes <= self.available();
+        if granted {
+            self.grow(bytes);
+        }
+        granted
+    }
+
+    /// Takes `bytes` more even past the budget: for the least that an operation can work with.
+    pub fn grow(&mut self, bytes: usize) {
+        self.bytes += bytes;
+        self.budget.used_by(self.account).update(|used| used + bytes);
+        self.budget.0.peak.update(|peak| peak.max(self.budget.used()));
+    }
+
+    /// Gives back `bytes`, or all that it holds if that is less.
+    pub fn shrink(&mut self, bytes: usize) {
+        let bytes = bytes.min(self.bytes);
+        self.bytes -= bytes;
+        self.budget.used_by(self.account).update(|used| used - bytes);
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.shrink(self.bytes);
+        if self.account == Account::Operations {
+            self.budget.0.operations.update(|count| count - 1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn operations_split_their_half_and_give_it_back() {
+        let budget = Budget::new(&Settings::new().memory(1600));
+        let mut first = budget.reserve();
+        assert_eq!(first.available(), 800);
+        let second = budget.reserve();
+        assert!(first.try_grow(400) && !first.try_grow(1));
+        drop(second);
+        assert!(first.try_grow(400));
+        assert_eq!(budget.open(Account::Queues).available(), 200);
+        drop(first);
+        assert_eq!((budget.used(), budget.peak()), (0, 800));
+        assert_eq!(budget.open(Account::Queues).available(), 1000);
+    }
+}

@@ -1,0 +1,15 @@
+//! Where a rank's bytes live: pooled buffers, the budget, and spill files beyond it.
+
+mod budget;
+mod buffer;
+mod cursor;
+mod pool;
+mod spill_file;
+mod spill_queue;
+
+pub(crate) use budget::{Account, Shares};
+pub use budget::{Budget, Reservation};
+pub use buffer::MpiBuffer;
+pub(crate) use cursor::Cursor;
+pub use pool::{BufferPool, Claim};
+pub use spill_queue::SpillQueue;

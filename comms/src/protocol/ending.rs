@@ -1,0 +1,149 @@
+//! How a job ends, well or badly.
+//!
+//! When its program has returned, a rank says so up the tree, with its subtree's failures, and
+//! rank 0 sends the verdict down. A failure also goes straight to rank 0, which stops every rank
+//! directly, because a busy rank would hold up the tree. If rank 0 is the busy one, the failed
+//! rank stops the others itself.
+
+use std::time::Duration;
+
+use rankflow_proto::control::Kind;
+use rankflow_proto::{Failure, Left, Verdict};
+
+use super::Mail;
+use super::tree::Tree;
+use crate::error::error;
+use crate::{Rank, Result};
+
+/// How long a failed rank waits for rank 0 to stop the job.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+pub(crate) struct Ending {
+    tree: Tree,
+    own: Option<(Failure, Duration)>,
+    /// The failure that stopped the job, and the lowest rank that said so.
+    first: Option<(Failure, Rank)>,
+    /// Every failure that this rank has heard of.
+    heard: Vec<Failure>,
+    /// How many edges this rank had opened when its program returned.
+    opened: Option<u64>,
+    children: Vec<(Rank, Left)>,
+    verdict: Option<Vec<Failure>>,
+}
+
+impl Ending {
+    pub(crate) fn new(tree: Tree) -> Self {
+        Self {
+            tree,
+            own: None,
+            first: None,
+            heard: Vec::new(),
+            opened: None,
+            children: Vec::new(),
+            verdict: None,
+        }
+    }
+
+    /// The failure that stopped the job, as far as this rank knows.
+    pub(crate) fn cause(&self) -> Option<&Failure> {
+        self.first.as_ref().map(|(first, _)| first).or(self.own.as_ref().map(|(own, _)| own))
+    }
+
+    pub(crate) fn verdict(&self) -> Option<&[Failure]> {
+        self.verdict.as_deref()
+    }
+
+    /// The failures known here: the cause, then the others by rank.
+    pub(crate) fn failures(&self) -> Vec<Failure> {
+        let cause = self.cause();
+        let is_other = |failure: &&Failure| Some(failure.rank) != cause.map(|cause| cause.rank);
+        let mut others: Vec<&Failure> = self.heard.iter().filter(is_other).collect();
+        others.sort_by_key(|failure| failure.rank);
+        others.dedup_by_key(|failure| failure.rank);
+        cause.into_iter().chain(others).cloned().collect()
+    }
+
+    /// This rank has failed. Only its first failure counts.
+    pub(crate) fn fail(&mut self, failure: Failure, now: Duration, mail: &mut Mail) {
+        if self.own.is_some() {
+            return;
+        }
+        self.own = Some((failure.clone(), now));
+        if self.tree.here == Rank::ROOT {
+            self.handle_failed(failure, mail);
+        } else {
+            self.heard.push(failure.clone());
+            mail.push((Rank::ROOT, Kind::Failed(failure)));
+        }
+    }
+
+    pub(crate) fn handle_failed(&mut self, failure: Failure, mail: &mut Mail) {
+        self.heard.push(failure.clone());
+        match &self.first {
+            None => self.stop_all(failure, mail),
+            // The first rank to fail writes the report if a busy rank holds up the verdict.
+            Some((first, _)) if self.tree.here == Rank::ROOT && first.rank != 0 => {
+                mail.push((Rank(first.rank), Kind::Failed(failure)));
+            }
+            Some(_) => {}
+        }
+    }
+
+    pub(crate) fn handle_stop(&mut self, from: Rank, failure: Failure) {
+        self.heard.push(failure.clone());
+        if self.first.as_ref().is_none_or(|&(_, announcer)| from < announcer) {
+            self.first = Some((failure, from));
+        }
+    }
+
+    pub(crate) fn handle_time(&mut self, now: Duration, mail: &mut Mail) {
+        if let (Some((own, since)), None) = (&self.own, &self.first)
+            && now >= *since + PATIENCE
+        {
+            self.stop_all(own.clone(), mail);
+        }
+    }
+
+    fn stop_all(&mut self, failure: Failure, mail: &mut Mail) {
+        let others = (0..self.tree.ranks).map(Rank::new).filter(|&rank| rank != self.tree.here);
+        mail.extend(others.map(|rank| (rank, Kind::Stop(failure.clone()))));
+        self.first = Some((failure, self.tree.here));
+    }
+
+    /// The program has returned on this rank, and its edges have ended or the job has failed.
+    pub(crate) fn leave(&mut self, opened: u64) {
+        self.opened = Some(opened);
+    }
+
+    pub(crate) fn handle_left(&mut self, from: Rank, left: Left) {
+        self.heard.extend(left.failures.iter().cloned());
+        self.children.push((from, left));
+    }
+
+    /// Once this rank's whole subtree has left, says so.
+    ///
+    /// An error is a failure of this rank. Record it, and call again.
+    pub(crate) fn poll_left(&mut self, mail: &mut Mail) -> Result<()> {
+        let Some(opened) = self.opened.filter(|_| self.children.len() == self.tree.children().len()) else {
+            return Ok(());
+        };
+        if self.heard.is_empty()
+            && let Some((child, left)) = self.children.iter().find(|(_, left)| left.opened < opened)
+        {
+            let missed = left.opened;
+            return Err(error!(Unfinished, "rank {child} returned without opening operation {missed}"));
+        }
+        self.opened = None;
+        let failures = self.failures();
+        match self.tree.parent() {
+            Some(parent) => mail.push((parent, Kind::Left(Left { opened, failures }))),
+            None => self.handle_verdict(Verdict { failures }, mail),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn handle_verdict(&mut self, verdict: Verdict, mail: &mut Mail) {
+        mail.extend(self.tree.children().map(|child| (child, Kind::Verdict(verdict.clone()))));
+        self.verdict = Some(verdict.failures);
+    }
+}

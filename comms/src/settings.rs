@@ -1,0 +1,283 @@
+//! Settings: a builder, and the environment variables that override it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use rankflow_proto::Setting;
+
+use crate::Result;
+use crate::error::error;
+
+const MIN_BUFFER: usize = 256;
+const MAX_BUFFER: usize = 64 << 20;
+const DEFAULT_BUFFER: usize = 128 << 10;
+/// The budget must hold this many buffers, so that each pool gets enough to work with.
+const MIN_BUFFERS_IN_BUDGET: usize = 64;
+const MAX_LOCAL_RANKS: usize = 4096;
+
+/// What moves buffers between ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransportKind {
+    /// Ranks are threads of this process.
+    Threads,
+    /// Ranks are processes that an MPI launcher started.
+    Mpi,
+    /// One rank runs at a time, and a seed decides everything.
+    Sim,
+}
+
+/// The settings of a job. Each has an environment variable, which overrides the code.
+///
+/// ```
+/// let settings = rankflow_comms::Settings::new().ranks(4).memory(64 << 20);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Settings {
+    pub(crate) transport: Option<TransportKind>,
+    pub(crate) ranks: Option<usize>,
+    buffer_size: Option<usize>,
+    pub(crate) memory: usize,
+    pub(crate) max_message: usize,
+    pub(crate) flush_interval: Duration,
+    pub(crate) spill_dir: PathBuf,
+    pub(crate) shared_memory: bool,
+    pub(crate) relay_above: usize,
+    pub(crate) seed: Option<u64>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            transport: None,
+            ranks: None,
+            buffer_size: None,
+            memory: 256 << 20,
+            max_message: usize::try_from(4_u64 << 30).unwrap_or(usize::MAX),
+            flush_interval: Duration::from_millis(1),
+            spill_dir: std::env::temp_dir(),
+            shared_memory: true,
+            relay_above: 128,
+            seed: None,
+        }
+    }
+}
+
+impl Settings {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// `RANKFLOW_TRANSPORT`. The default is MPI under a launcher, and threads otherwise.
+    pub fn transport(self, transport: TransportKind) -> Self {
+        Self { transport: Some(transport), ..self }
+    }
+
+    /// `RANKFLOW_RANKS`: the ranks on threads and in the simulator. The default is one per core.
+    pub fn ranks(self, ranks: usize) -> Self {
+        Self { ranks: Some(ranks), ..self }
+    }
+
+    /// `RANKFLOW_BUFFER_SIZE`: the bytes of an [`MpiBuffer`](crate::MpiBuffer), from 256.
+    /// The default is 128 KiB, or 1/1024 of the budget if that is less.
+    pub fn buffer_size(self, bytes: usize) -> Self {
+        Self { buffer_size: Some(bytes), ..self }
+    }
+
+    /// `RANKFLOW_MEMORY`: the budget of each rank, in bytes. The default is 256 MiB.
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { memory: bytes, ..self }
+    }
+
+    /// `RANKFLOW_MAX_MESSAGE`: a larger record is refused when it is sent. The default is 4 GiB.
+    pub fn max_message(self, bytes: usize) -> Self {
+        Self { max_message: bytes, ..self }
+    }
+
+    /// `RANKFLOW_FLUSH_INTERVAL`: how long a part-filled buffer may wait. The default is 1 ms.
+    pub fn flush_interval(self, interval: Duration) -> Self {
+        Self { flush_interval: interval, ..self }
+    }
+
+    /// `RANKFLOW_SPILL_DIR`: where data goes at the budget. The default is the temporary folder.
+    pub fn spill_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { spill_dir: folder.into(), ..self }
+    }
+
+    /// `RANKFLOW_SHARED_MEMORY`: whether MPI ranks on one host share buffers. The default is on.
+    pub fn shared_memory(self, on: bool) -> Self {
+        Self { shared_memory: on, ..self }
+    }
+
+    /// `RANKFLOW_RELAY_ABOVE`: a job of more ranks than this routes in two hops. The default is 128.
+    pub fn relay_above(self, ranks: usize) -> Self {
+        Self { relay_above: ranks, ..self }
+    }
+
+    /// `RANKFLOW_SEED`: the simulator's seed. The default is random, and is printed on failure.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    pub(crate) fn buffer_bytes(&self) -> usize {
+        self.buffer_size.unwrap_or((self.memory / 1024).clamp(MIN_BUFFER, DEFAULT_BUFFER))
+    }
+
+    pub(crate) fn local_ranks(&self) -> usize {
+        self.ranks.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    /// These settings under the environment's, checked.
+    pub(crate) fn resolve(self) -> Result<Self> {
+        self.overridden(|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+    }
+
+    fn overridden(self, lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let env = Variables(lookup);
+        let spill_dir = env.read("RANKFLOW_SPILL_DIR", "a folder", |text| Some(text.into()))?;
+        let settings = Self {
+            transport: env.transport("RANKFLOW_TRANSPORT")?.or(self.transport),
+            ranks: env.number("RANKFLOW_RANKS")?.or(self.ranks),
+            buffer_size: env.size("RANKFLOW_BUFFER_SIZE")?.or(self.buffer_size),
+            memory: env.size("RANKFLOW_MEMORY")?.unwrap_or(self.memory),
+            max_message: env.size("RANKFLOW_MAX_MESSAGE")?.unwrap_or(self.max_message),
+            flush_interval: env.time("RANKFLOW_FLUSH_INTERVAL")?.unwrap_or(self.flush_interval),
+            spill_dir: spill_dir.unwrap_or(self.spill_dir),
+            shared_memory: env.switch("RANKFLOW_SHARED_MEMORY")?.unwrap_or(self.shared_memory),
+            relay_above: env.number("RANKFLOW_RELAY_ABOVE")?.unwrap_or(self.relay_above),
+            seed: env.number("RANKFLOW_SEED")?.or(self.seed),
+        };
+        settings.check()?;
+        Ok(settings)
+    }
+
+    fn check(&self) -> Result<()> {
+        let (buffer, memory) = (self.buffer_bytes(), self.memory);
+        if let Some(ranks) = self.ranks.filter(|ranks| !(1..=MAX_LOCAL_RANKS).contains(ranks)) {
+            return Err(error!(Settings, "RANKFLOW_RANKS is {ranks}; it takes 1 to {MAX_LOCAL_RANKS}"));
+        }
+        if !(MIN_BUFFER..=MAX_BUFFER).contains(&buffer) {
+            return Err(error!(
+                Settings,
+                "RANKFLOW_BUFFER_SIZE is {}; it takes {} to {}",
+                show_size(buffer),
+                show_size(MIN_BUFFER),
+                show_size(MAX_BUFFER)
+            ));
+        }
+        if memory < MIN_BUFFERS_IN_BUDGET * buffer {
+            return Err(error!(
+                Settings,
+                "RANKFLOW_MEMORY is {}, but it must hold {MIN_BUFFERS_IN_BUDGET} buffers of {}; \
+                 raise it to {} or more",
+                show_size(memory),
+                show_size(buffer),
+                show_size(MIN_BUFFERS_IN_BUDGET * buffer)
+            ));
+        }
+        Ok(())
+    }
+
+    /// The settings that must be the same on every rank.
+    pub(crate) fn shared(&self) -> Vec<Setting> {
+        let switch = if self.shared_memory { "on" } else { "off" };
+        [
+            ("RANKFLOW_MEMORY", self.memory.to_string()),
+            ("RANKFLOW_BUFFER_SIZE", self.buffer_bytes().to_string()),
+            ("RANKFLOW_MAX_MESSAGE", self.max_message.to_string()),
+            ("RANKFLOW_SHARED_MEMORY", switch.to_owned()),
+            ("RANKFLOW_RELAY_ABOVE", self.relay_above.to_string()),
+        ]
+        .map(|(variable, value)| Setting { variable: variable.to_owned(), value })
+        .into()
+    }
+}
+
+pub(crate) fn show_size(bytes: usize) -> ByteSize {
+    ByteSize(bytes as u64)
+}
+
+/// Reads typed values from a lookup of variables. An empty variable counts as unset.
+struct Variables<L>(L);
+
+impl<L: Fn(&str) -> Option<String>> Variables<L> {
+    fn read<T>(&self, name: &str, takes: &str, parse: fn(&str) -> Option<T>) -> Result<Option<T>> {
+        let text = self.0(name).unwrap_or_default();
+        match text.trim() {
+            "" => Ok(None),
+            text => {
+                parse(text).map(Some).ok_or_else(|| error!(Settings, "{name} is `{text}`; it takes {takes}"))
+            }
+        }
+    }
+
+    fn number<T: std::str::FromStr>(&self, name: &str) -> Result<Option<T>> {
+        self.read(name, "a whole number", |text| text.parse().ok())
+    }
+
+    fn size(&self, name: &str) -> Result<Option<usize>> {
+        self.read(name, "a size such as `4096`, `64KiB` or `1GiB`", |text| {
+            text.parse::<ByteSize>().ok()?.as_u64().try_into().ok()
+        })
+    }
+
+    fn time(&self, name: &str) -> Result<Option<Duration>> {
+        self.read(name, "a time such as `500us` or `2ms`", |text| humantime::parse_duration(text).ok())
+    }
+
+    fn switch(&self, name: &str) -> Result<Option<bool>> {
+        self.read(name, "`on` or `off`", |text| match &*text.to_lowercase() {
+            "on" => Some(true),
+            "off" => Some(false),
+            _ => None,
+        })
+    }
+
+    fn transport(&self, name: &str) -> Result<Option<TransportKind>> {
+        self.read(name, "`threads`, `mpi` or `sim`", |text| match &*text.to_lowercase() {
+            "threads" => Some(TransportKind::Threads),
+            "mpi" => Some(TransportKind::Mpi),
+            "sim" => Some(TransportKind::Sim),
+            _ => None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(variable: &str, value: &str) -> Result<Settings> {
+        Settings::new().ranks(3).overridden(|name| (name == variable).then(|| value.to_owned()))
+    }
+
+    #[test]
+    fn variables_override_the_code() {
+        assert_eq!(with("RANKFLOW_RANKS", "5").unwrap().ranks, Some(5));
+        assert_eq!(with("RANKFLOW_RANKS", "").unwrap().ranks, Some(3));
+        assert_eq!(with("RANKFLOW_BUFFER_SIZE", "64KiB").unwrap().buffer_bytes(), 65_536);
+        assert!(!with("RANKFLOW_SHARED_MEMORY", "OFF").unwrap().shared_memory);
+    }
+
+    #[test]
+    fn the_default_buffer_shrinks_with_the_budget() {
+        assert_eq!(with("RANKFLOW_MEMORY", "16MiB").unwrap().buffer_bytes(), 16_384);
+    }
+
+    #[test]
+    fn a_bad_value_names_its_variable_and_what_it_takes() {
+        for (variable, value, advice) in [
+            ("RANKFLOW_TRANSPORT", "tcp", "`threads`, `mpi` or `sim`"),
+            ("RANKFLOW_RANKS", "0", "1 to 4096"),
+            ("RANKFLOW_BUFFER_SIZE", "255", "256 B to 64.0 MiB"),
+            ("RANKFLOW_MEMORY", "lots", "a size such as"),
+            ("RANKFLOW_MEMORY", "1KiB", "raise it to 16.0 KiB"),
+            ("RANKFLOW_FLUSH_INTERVAL", "5", "a time such as"),
+        ] {
+            let message = with(variable, value).unwrap_err().to_string();
+            assert!(message.starts_with(variable) && message.contains(advice), "{message}");
+        }
+    }
+}

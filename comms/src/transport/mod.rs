@@ -1,0 +1,127 @@
+//! What moves buffers between ranks. Implement [`Transport`] to run on something else.
+
+#[cfg(feature = "mpi")]
+pub(crate) mod mpi;
+#[cfg(any(feature = "mpi", test))]
+mod ring;
+pub(crate) mod threads;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::memory::Shares;
+pub use crate::memory::{BufferPool, Claim};
+use crate::{MpiBuffer, Rank, Result, Settings};
+
+/// The ranks of a job, as one of them sees it.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    /// The transport's name.
+    pub transport: &'static str,
+    /// This rank.
+    pub here: Rank,
+    /// The host of every rank, numbered from 0.
+    pub hosts: Arc<[usize]>,
+    /// The name of this rank's host.
+    pub host_name: String,
+}
+
+impl Layout {
+    /// How many ranks there are.
+    #[inline]
+    pub fn ranks(&self) -> usize {
+        self.hosts.len()
+    }
+
+    /// A pool of all the buffers that `settings` allow this rank's transport.
+    pub fn pool(&self, settings: &Settings) -> BufferPool {
+        let size = settings.buffer_bytes();
+        BufferPool::new(self.here, self.ranks(), size, Shares::of(settings.memory).transport / size)
+    }
+}
+
+/// Moves whole buffers and control messages between ranks, never to the rank itself.
+///
+/// Each of the two lanes is in order between two ranks, and control never waits behind data. Only
+/// [`idle`](Self::idle) and [`close`](Self::close) may block. Any error fails the job.
+#[allow(clippy::missing_errors_doc, reason = "an error always means that the transport is broken")]
+pub trait Transport {
+    /// The ranks of the job.
+    fn layout(&self) -> Layout;
+
+    /// Lends an empty buffer to fill for `peer`, if one can be spared.
+    fn acquire(&mut self, peer: Rank, claim: Claim) -> Option<MpiBuffer>;
+
+    /// Sends a buffer that was acquired for `peer`.
+    fn send(&mut self, peer: Rank, buffer: MpiBuffer) -> Result<()>;
+
+    /// Lends a buffer that has arrived.
+    fn receive(&mut self) -> Result<Option<MpiBuffer>>;
+
+    /// Takes back a buffer that was received, or acquired and not sent.
+    fn release(&mut self, buffer: MpiBuffer) -> Result<()>;
+
+    /// Sends a control message.
+    fn send_control(&mut self, peer: Rank, message: Vec<u8>) -> Result<()>;
+
+    /// The next control message and its sender. Every pump calls this until there is none.
+    fn receive_control(&mut self) -> Result<Option<(Rank, Vec<u8>)>>;
+
+    /// The rank has had nothing to do for `waited`. Returns when something may have arrived, and
+    /// after `limit` at the latest.
+    fn idle(&mut self, waited: Duration, limit: Duration);
+
+    /// The time since some moment before the job.
+    fn now(&self) -> Duration;
+
+    /// The most bytes of buffers that it has had in use.
+    fn peak_bytes(&self) -> usize;
+
+    /// Counting its sends from 0: from the oldest that still needs this rank to pump, to the next.
+    fn sending(&self) -> Range<u64> {
+        0..0
+    }
+
+    /// Picks one of several valid outcomes of a race.
+    fn choose(&mut self, _options: usize) -> usize {
+        0
+    }
+
+    /// The job is over. Every rank calls this.
+    fn close(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Ends the whole job now, with a failure status.
+    fn abort(&mut self) -> ! {
+        std::process::exit(1)
+    }
+}
+
+pub(crate) fn host_name() -> String {
+    gethostname::gethostname().to_string_lossy().into_owned()
+}
+
+/// The idling of a real transport: spin, then yield, then `sleep`. It spins only briefly, since
+/// with more ranks than cores that starves the rank that it waits for.
+#[inline]
+pub(crate) fn back_off(
+    waited: Duration,
+    limit: Duration,
+    has_arrived: impl Fn() -> bool,
+    sleep: impl FnOnce(Duration),
+) {
+    const SPIN_FOR: Duration = Duration::from_micros(10);
+    const YIELD_FOR: Duration = Duration::from_millis(2);
+    const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+    const SPINS: usize = 512;
+
+    if waited < SPIN_FOR {
+        (0..SPINS).any(|_| has_arrived());
+    } else if waited < YIELD_FOR {
+        std::thread::yield_now();
+    } else {
+        sleep((waited / 32).min(LONGEST_SLEEP).min(limit));
+    }
+}

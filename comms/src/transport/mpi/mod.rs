@@ -1,0 +1,222 @@
+//! Ranks as MPI processes: shared memory inside a host, and MPI messages between hosts.
+
+mod ffi;
+mod lane;
+mod requests;
+mod shared;
+mod window;
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+pub(crate) use ffi::Library;
+
+use super::{Layout, Transport, back_off, host_name};
+use crate::error::error;
+use crate::memory::Shares;
+use crate::{BufferPool, Claim, MpiBuffer, Rank, Result, Settings};
+use ffi::Comm;
+use lane::Lane;
+use shared::Shared;
+
+const MOST_POSTED: usize = 4;
+/// A launcher may drop what it has not forwarded from stderr when MPI aborts.
+const TIME_TO_FORWARD: Duration = Duration::from_millis(200);
+
+pub(crate) struct MpiTransport {
+    layout: Layout,
+    start: Instant,
+    sends: u64,
+    /// `None` once it has closed.
+    control: Option<Lane>,
+    /// `None` if every peer shares memory with this rank.
+    messages: Option<Messages>,
+    shared: Option<Shared>,
+    /// Which of the two is read first, in turn.
+    shared_first: bool,
+}
+
+struct Messages {
+    lane: Lane,
+    pool: BufferPool,
+    posted_bytes: usize,
+}
+
+impl MpiTransport {
+    /// Collective over `communicator`, which it duplicates. The ranks' settings may differ, since
+    /// it is this transport that lets them find out.
+    pub(crate) fn on(communicator: mpi::ffi::MPI_Comm, settings: &Settings) -> Result<Self> {
+        let control = Lane::open(communicator, std::iter::empty())?;
+        let host = control.comm.on_this_host()?;
+        let layout = layout_of(&control.comm, &host)?;
+        let is_one_host = host.size()? == layout.ranks();
+        let mut allowance = Shares::of(settings.memory).transport;
+
+        let mut shared = None;
+        if host.size()? > 1 {
+            match Shared::open(&host, &layout, settings, if is_one_host { allowance } else { allowance / 2 })?
+            {
+                Ok(opened) => shared = Some(opened),
+                Err(why) if host.rank()? == 0 => {
+                    let level = if settings.shared_memory { log::Level::Warn } else { log::Level::Info };
+                    log::log!(
+                        level,
+                        "the ranks on {} use MPI messages, not shared memory: {why}",
+                        layout.host_name
+                    );
+                }
+                Err(_) => {}
+            }
+        }
+        host.free()?;
+        allowance -= shared.as_ref().map_or(0, Shared::bytes);
+
+        let size = settings.buffer_bytes();
+        let posted = (allowance / size / 4).clamp(1, MOST_POSTED);
+        let messages = if is_one_host && shared.is_some() {
+            None
+        } else {
+            Some(Messages {
+                lane: Lane::open(communicator, (0..posted).map(|_| MpiBuffer::with_capacity(size)))?,
+                pool: BufferPool::new(layout.here, layout.ranks(), size, allowance / size - posted),
+                posted_bytes: posted * size,
+            })
+        };
+        Ok(Self {
+            layout,
+            start: Instant::now(),
+            sends: 0,
+            control: Some(control),
+            messages,
+            shared,
+            shared_first: false,
+        })
+    }
+
+    #[inline]
+    fn shared_with(&mut self, peer: Rank) -> Option<(&mut Shared, usize)> {
+        let shared = self.shared.as_mut()?;
+        shared.place_of(peer).map(|place| (shared, place))
+    }
+
+    #[inline]
+    fn receive_message(&mut self) -> Result<Option<MpiBuffer>> {
+        let Some(messages) = &mut self.messages else { return Ok(None) };
+        let Some((peer, mut buffer)) = messages.lane.receive()? else { return Ok(None) };
+        buffer.peer = peer;
+        Ok(Some(buffer))
+    }
+}
+
+fn layout_of(all: &Comm, host: &Comm) -> Result<Layout> {
+    let here = all.rank()?;
+    let leaders = all.all_gather(host.all_gather(here as u64)?[0])?;
+    let mut distinct = leaders.clone();
+    distinct.sort_unstable();
+    distinct.dedup();
+    let hosts = leaders.iter().map(|leader| distinct.partition_point(|other| other < leader)).collect();
+    Ok(Layout { transport: "mpi", here: Rank::new(here), hosts, host_name: host_name() })
+}
+
+fn open<T>(part: &mut Option<T>) -> Result<&mut T> {
+    part.as_mut().ok_or_else(|| error!(Transport, "the MPI transport has closed"))
+}
+
+impl Transport for MpiTransport {
+    fn layout(&self) -> Layout {
+        self.layout.clone()
+    }
+
+    fn acquire(&mut self, peer: Rank, claim: Claim) -> Option<MpiBuffer> {
+        match self.shared_with(peer) {
+            Some((shared, _)) => shared.acquire(peer, claim),
+            None => self.messages.as_mut()?.pool.acquire(peer, claim),
+        }
+    }
+
+    fn send(&mut self, peer: Rank, buffer: MpiBuffer) -> Result<()> {
+        let number = self.sends;
+        self.sends += 1;
+        if let Some((shared, place)) = self.shared_with(peer) {
+            shared.send(place, number, buffer);
+            return Ok(());
+        }
+        let Messages { lane, pool, .. } = open(&mut self.messages)?;
+        lane.send(peer, number, buffer)?;
+        lane.sends.reap(|buffer| pool.release(buffer))
+    }
+
+    fn receive(&mut self) -> Result<Option<MpiBuffer>> {
+        self.shared_first = !self.shared_first;
+        if self.shared_first
+            && let Some(buffer) = self.shared.as_mut().and_then(Shared::receive)
+        {
+            return Ok(Some(buffer));
+        }
+        match self.receive_message()? {
+            None if !self.shared_first => Ok(self.shared.as_mut().and_then(Shared::receive)),
+            buffer => Ok(buffer),
+        }
+    }
+
+    fn release(&mut self, buffer: MpiBuffer) -> Result<()> {
+        match self.shared_with(buffer.peer) {
+            Some((shared, place)) => shared.release(place, buffer),
+            None if buffer.owner.is_some() => open(&mut self.messages)?.pool.release(buffer),
+            None => open(&mut self.messages)?.lane.post(buffer)?,
+        }
+        Ok(())
+    }
+
+    fn send_control(&mut self, peer: Rank, message: Vec<u8>) -> Result<()> {
+        let mut buffer = MpiBuffer::with_capacity(message.len());
+        buffer.space().copy_from_slice(&message);
+        buffer.set_size(message.len());
+        open(&mut self.control)?.send(peer, 0, buffer)
+    }
+
+    fn receive_control(&mut self) -> Result<Option<(Rank, Vec<u8>)>> {
+        if let Some(shared) = &mut self.shared {
+            shared.advance();
+        }
+        if let Some(Messages { lane, pool, .. }) = &mut self.messages {
+            lane.sends.reap(|buffer| pool.release(buffer))?;
+        }
+        let control = open(&mut self.control)?;
+        control.sends.reap(drop)?;
+        Ok(control.receive()?.map(|(peer, buffer)| (peer, buffer.bytes().to_vec())))
+    }
+
+    fn idle(&mut self, waited: Duration, limit: Duration) {
+        // Only a call into MPI can tell that a message has come, and the pump makes that call.
+        let shared = self.shared.as_ref().filter(|_| self.messages.is_none());
+        back_off(waited, limit, || shared.is_none_or(Shared::has_arrived), std::thread::sleep);
+    }
+
+    fn now(&self) -> Duration {
+        self.start.elapsed()
+    }
+
+    fn peak_bytes(&self) -> usize {
+        let messages =
+            self.messages.as_ref().map_or(0, |messages| messages.posted_bytes + messages.pool.peak_bytes());
+        messages + self.shared.as_ref().map_or(0, Shared::bytes)
+    }
+
+    fn sending(&self) -> Range<u64> {
+        let messages = self.messages.as_ref().and_then(|messages| messages.lane.sends.oldest());
+        let oldest = messages.into_iter().chain(self.shared.as_ref().and_then(Shared::oldest)).min();
+        oldest.unwrap_or(self.sends)..self.sends
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.control.take().map_or(Ok(()), Lane::close)?;
+        self.messages.take().map_or(Ok(()), |messages| messages.lane.close())?;
+        self.shared.take().map_or(Ok(()), Shared::close)
+    }
+
+    fn abort(&mut self) -> ! {
+        std::thread::sleep(TIME_TO_FORWARD);
+        ffi::abort()
+    }
+}
