@@ -1,0 +1,118 @@
+//! Load-balance: each record goes to whichever target has room.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use crate::codec::Item;
+use crate::edge::{EdgeSender, EdgeSpec, Results};
+use crate::operation::{Builder, Pattern, Route, Sender};
+use crate::{Receiver, Record, Result, Scope, TaskId, Tasks};
+
+/// Spreads records over the targets. Each source takes the targets in turn and passes over those
+/// that have no room, so a slow target gets less.
+pub struct LoadBalance<T> {
+    is_strict: bool,
+    record: PhantomData<fn(T)>,
+}
+
+impl<T: Record> LoadBalance<T> {
+    /// A load-balance from `sources` to `targets`. `net` is a `&Network` or a [`Scope`].
+    #[track_caller]
+    pub fn between<'r>(net: impl Into<Scope<'r>>, sources: &Tasks, targets: &Tasks) -> Builder<'r, Self> {
+        Builder::new(
+            net,
+            EdgeSpec::new("load_balance", sources, targets),
+            Self { is_strict: false, record: PhantomData },
+        )
+    }
+}
+
+impl<T> Builder<'_, LoadBalance<T>> {
+    /// Waits for each target in turn, so that record `n` of the source at position `s` goes to
+    /// the target at position `(s + n) % targets` on every run.
+    pub fn round_robin(self) -> Self {
+        self.with(|pattern| LoadBalance { is_strict: true, ..pattern })
+    }
+}
+
+impl<'r, T: Record> Pattern<'r> for LoadBalance<T> {
+    type In = T;
+    type Out = T;
+    type Route = Turns;
+
+    fn open<R: Receiver<T> + 'r>(
+        self,
+        scope: &Scope<'r>,
+        spec: &EdgeSpec,
+        make: impl FnMut(TaskId) -> Result<R>,
+    ) -> Result<(Sender<T, Turns>, Results<T, R>)> {
+        let (edge, results) = spec.open(scope, make)?;
+        let local = spec.sources().iter().enumerate().filter(|&(_, source)| spec.sources().is_local(source));
+        let others = local.map(|(position, source)| (source, position % spec.targets().len())).collect();
+        let turns = Turns { is_strict: self.is_strict, source: TaskId::new(usize::MAX), next: 0, others };
+        Ok((Sender::new(edge, turns), results))
+    }
+}
+
+/// Whose turn it is, for each source.
+#[derive(Clone)]
+pub struct Turns {
+    is_strict: bool,
+    /// The source that sent last, and its next lane.
+    source: TaskId,
+    next: usize,
+    others: BTreeMap<TaskId, usize>,
+}
+
+impl Turns {
+    #[inline(always)]
+    fn first_choice(&mut self, source: TaskId) -> usize {
+        if source != self.source {
+            self.switch_to(source);
+        }
+        self.next
+    }
+
+    #[cold]
+    fn switch_to(&mut self, source: TaskId) {
+        self.others.insert(self.source, self.next);
+        (self.source, self.next) = (source, self.others.get(&source).copied().unwrap_or(0));
+    }
+
+    #[inline(always)]
+    fn served(&mut self, lane: usize, lanes: usize) {
+        self.next = if lane + 1 < lanes { lane + 1 } else { 0 };
+    }
+}
+
+impl<T: Record> Route<T> for Turns {
+    fn lane(&mut self, _: &EdgeSender<T>, source: TaskId, _: &Item<T>) -> Result<usize> {
+        Ok(self.first_choice(source))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn send(&mut self, edge: &EdgeSender<T>, source: TaskId, record: &Item<T>) -> Result<()> {
+        let mut lane = self.first_choice(source);
+        if self.is_strict {
+            edge.send(source, lane, record)?;
+        } else {
+            lane = edge.send_any(source, lane, record)?;
+        }
+        self.served(lane, edge.lanes());
+        Ok(())
+    }
+
+    #[inline]
+    fn try_send(&mut self, edge: &EdgeSender<T>, source: TaskId, record: &Item<T>) -> Result<bool> {
+        let mut lane = self.first_choice(source);
+        for _ in 0..if self.is_strict { 1 } else { edge.lanes().max(1) } {
+            if edge.try_send(source, lane, record)? {
+                self.served(lane, edge.lanes());
+                return Ok(true);
+            }
+            lane = (lane + 1) % edge.lanes();
+        }
+        Ok(false)
+    }
+}
