@@ -1,0 +1,38 @@
+//! The harness of the integration tests: one test body, run on every transport.
+
+mod lab;
+mod launch;
+#[cfg(feature = "mpi")]
+mod world;
+
+pub use lab::{Lab, on_every_transport, on_up_to};
+pub use launch::{Launch, example, mpirun};
+use rankflow::{Network, Result, Settings, TaskPlan};
+
+/// The budget of [`smallest`].
+pub const SMALLEST_MEMORY: usize = 512 << 10;
+
+/// The smallest buffers, and about the smallest budget that holds a few open operations.
+pub fn smallest() -> Settings {
+    Settings::new().buffer_size(256).memory(SMALLEST_MEMORY)
+}
+
+/// A plan of `tasks` tasks in blocks, round-robin, or scattered by the seed `placement`.
+///
+/// # Errors
+/// As [`Network::plan`].
+pub fn placed(net: &Network, tasks: usize, placement: u64) -> Result<TaskPlan> {
+    let mut random = fastrand::Rng::with_seed(placement);
+    match placement % 3 {
+        0 => net.plan(tasks),
+        1 => net.plan_round_robin(tasks),
+        _ => net.plan_with(tasks, |_| rankflow::Rank::new(random.usize(..net.ranks()))),
+    }
+}
+
+/// A seeded property test's runner, which tries the same `cases` on every run and every rank.
+pub fn cases(cases: u32) -> proptest::test_runner::TestRunner {
+    use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+    let config = Config { cases, failure_persistence: None, ..Config::default() };
+    TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
+}

@@ -1,0 +1,3 @@
+//! The edge, the first operations, failure and the simulator.
+
+mod delivery;
