@@ -28,8 +28,12 @@
 #![forbid(unsafe_code)]
 
 pub mod channel;
+pub mod cluster;
+pub mod files;
+pub mod keyed;
 pub mod operation;
 mod operations;
+pub mod pipeline;
 mod record_queue;
 
 pub use bytes::Bytes;

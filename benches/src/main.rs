@@ -1,0 +1,96 @@
+//! rankflow's side of the benchmarks. Each workload is a program that a user could have written,
+//! and prints the same line and checksum as `baseline/baseline.c`.
+
+mod allreduce;
+mod jobs;
+mod keyed_reduce;
+mod wire;
+
+use std::process::ExitCode;
+
+use bytemuck::{Pod, Zeroable};
+use rankflow::{Record, TaskId, barrier, reduce};
+
+/// Runs one workload, and prints a line of JSON.
+#[derive(clap::Parser)]
+struct Args {
+    workload: Workload,
+    /// Records, messages or round trips, for each rank that sends
+    count: u64,
+    /// For `allreduce`: the length of the vector
+    #[arg(default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    length: u32,
+    /// For `shuffle`: the tasks on each rank
+    #[arg(long, default_value_t = 1)]
+    tasks_per_rank: usize,
+    /// For `pump`: how many idle operations are open
+    #[arg(long, default_value_t = 1)]
+    operations: usize,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Workload {
+    Shuffle,
+    Balance,
+    Bulk,
+    Latency,
+    Pump,
+    Allreduce,
+    KeyedReduce,
+    Jobs,
+}
+
+/// The record of every wire workload.
+#[derive(Clone, Copy, Pod, Zeroable, Record)]
+#[record(plain)]
+#[repr(C)]
+struct Row {
+    key: u64,
+    index: u64,
+    origin: u64,
+}
+
+impl Row {
+    #[inline]
+    fn new(origin: u64, count: u64, index: u64) -> Self {
+        let mut key = (origin * count + index).wrapping_add(0x9e37_79b9_7f4a_7c15);
+        key = (key ^ (key >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        key = (key ^ (key >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        Self { key: key ^ (key >> 31), index, origin }
+    }
+
+    #[inline]
+    fn sum(rows: &[Self]) -> u64 {
+        rows.iter().fold(0, |sum: u64, row| {
+            sum.wrapping_add(row.key).wrapping_add(row.index).wrapping_add(row.origin)
+        })
+    }
+}
+
+fn main() -> ExitCode {
+    rankflow_examples::run(|net, args: Args| {
+        let Args { workload, count, .. } = args;
+        barrier(net)?;
+        let start = net.now();
+        let own = match workload {
+            Workload::Shuffle => wire::shuffle(net, count, args.tasks_per_rank),
+            Workload::Balance => wire::balance(net, count),
+            Workload::Bulk => wire::bulk(net, count),
+            Workload::Latency => wire::latency(net, count),
+            Workload::Allreduce => allreduce::run(net, count, args.length),
+            Workload::KeyedReduce => keyed_reduce::run(net, count),
+            Workload::Jobs => jobs::run(net, count),
+            Workload::Pump => wire::pump(net, count, args.operations),
+        }?;
+        let (plan, task) = (net.plan(net.ranks())?, TaskId::new(net.rank().index()));
+        if let Some(checksum) = reduce(net, &plan, plan.first(), [(task, own)], u64::wrapping_add)? {
+            let (seconds, ranks) = ((net.now() - start).as_secs_f64(), net.ranks());
+            let workload = clap::ValueEnum::to_possible_value(&workload).expect("none is skipped");
+            println!(
+                r#"{{"workload":"{}","ranks":{ranks},"count":{count},"seconds":{seconds:.6},"checksum":"{checksum:016x}"}}"#,
+                workload.get_name()
+            );
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,1 @@
+//! One root with workers: commands, the job queue and quantiles.

@@ -1,0 +1,1 @@
+//! Batch and streaming jobs, written like an iterator chain.
