@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use rankflow::{Batch, Channel, Network, Partition, Rank, Result, TaskId, reduce};
+use rankflow::{Batch, Partition, TaskId, allreduce, combine};
 
 /// Searches a generated graph from vertex 0, and prints how many vertices are at each distance.
 #[derive(clap::Parser)]
@@ -58,7 +58,7 @@ fn main() -> ExitCode {
                     frontier.append(&mut search.frontier);
                     reached += std::mem::take(&mut search.reached);
                 }
-                match sum_everywhere(net, reached)? {
+                match allreduce(net, &plan, [(task, reached)], combine::sum)?.unwrap_or(0) {
                     0 => break,
                     reached if net.is_root() => println!("distance {distance}: {reached} vertices"),
                     _ => {}
@@ -67,13 +67,4 @@ fn main() -> ExitCode {
             visits.finish().map(drop)
         })
     })
-}
-
-fn sum_everywhere(net: &Network, value: u64) -> Result<u64> {
-    let (plan, totals) = (net.plan(net.ranks())?, Channel::open(net)?);
-    let own = [(TaskId::new(net.rank().index()), value)];
-    if let Some(total) = reduce(net, &plan, plan.first(), own, |a, b| a + b)? {
-        (0..net.ranks()).try_for_each(|rank| totals.send(Rank::new(rank), &total))?;
-    }
-    totals.recv(Rank::ROOT)
 }

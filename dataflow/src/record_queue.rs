@@ -64,19 +64,24 @@ impl<T: Record> RecordQueue<T> {
     /// If it has to spill and cannot.
     #[inline]
     pub fn push_encoded(&mut self, records: Encoded<'_, T>) -> Result<()> {
-        let is_one = records.joined().is_none();
-        let Some(bytes) = records.joined().or_else(|| records.iter().next()).filter(|_| !records.is_empty())
-        else {
-            return Ok(());
-        };
-        if self.is_empty() && bytes.len() <= KEPT {
-            self.front.clear();
-            self.front.extend_from_slice(bytes);
-            (self.taken, self.in_front, self.is_front_one) = (0, records.len(), is_one);
-        } else {
-            self.behind.push(&[bytes, &[if is_one { ONE } else { JOINED }]])?;
+        let (bytes, is_one) = block_of(records);
+        if !self.is_empty() || bytes.len() > KEPT {
+            return self.push_budgeted(records);
         }
-        self.len += records.len();
+        self.front.clear();
+        self.front.extend_from_slice(bytes);
+        (self.taken, self.in_front, self.len, self.is_front_one) = (0, records.len(), records.len(), is_one);
+        Ok(())
+    }
+
+    /// Adds records as a block that counts against the budget even if it is the first. That is
+    /// slower, and suits those who have a queue for each source.
+    pub(crate) fn push_budgeted(&mut self, records: Encoded<'_, T>) -> Result<()> {
+        if !records.is_empty() {
+            let (bytes, is_one) = block_of(records);
+            self.behind.push(&[bytes, &[if is_one { ONE } else { JOINED }]])?;
+            self.len += records.len();
+        }
         Ok(())
     }
 
@@ -148,5 +153,14 @@ impl<T: Record> RecordQueue<T> {
         if self.in_front == 0 && self.front.capacity() > KEPT {
             self.front = Vec::new();
         }
+    }
+}
+
+/// Their bytes, and whether those are one record with no length.
+#[inline]
+fn block_of<T: Record>(records: Encoded<'_, T>) -> (&[u8], bool) {
+    match records.joined() {
+        Some(bytes) => (bytes, false),
+        None => (records.iter().next().unwrap_or_default(), true),
     }
 }

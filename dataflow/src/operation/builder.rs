@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Fold, Operation, Sender};
+use super::{Fold, Operation, Route, Sender};
+use crate::codec::item;
 use crate::edge::{EdgeSpec, Results};
 use crate::{Batch, Receiver, Record, Result, Scope, TaskId};
 
@@ -12,7 +13,7 @@ pub trait Pattern<'r>: Sized {
     type In: Record;
     /// The records that the receivers get.
     type Out: Record;
-    /// The [`Route`](super::Route) of its sender.
+    /// The [`Route`] of its sender.
     type Route;
 
     /// Opens its edges, the last one first, with a receiver from `make` on each local target.
@@ -75,7 +76,7 @@ impl<'r, T: Record, P: Pattern<'r, Out = T>> Builder<'r, P> {
         make: impl FnMut(TaskId) -> Result<R>,
     ) -> Result<Opened<'r, P, R>> {
         let (sender, results) = self.pattern.open(&self.scope, &self.spec, make)?;
-        Ok(Operation { sender, results })
+        Ok(Operation::new(sender, results))
     }
 
     /// Opens it with a state from `start` on each local target, which `step` folds batches into.
@@ -114,5 +115,19 @@ impl<'r, T: Record, P: Pattern<'r, Out = T>> Builder<'r, P> {
     /// Opens it so that each local target keeps its records in a vector.
     pub fn collect(self) -> Result<Opened<'r, P, Fold<'r, T, Vec<T>>>> {
         self.fold(|_| Vec::new(), |records, batch| records.extend(batch.owned()))
+    }
+
+    /// The whole operation in one call, for a rank with at most one target: sends `values`, and
+    /// returns what that target gets.
+    #[track_caller]
+    pub(crate) fn exchange(self, values: impl IntoIterator<Item = (TaskId, P::In)>) -> Result<Option<Vec<T>>>
+    where
+        P::Route: Route<P::In>,
+    {
+        let mut operation = self.collect()?;
+        for (source, value) in values {
+            operation.send(source, item(&value))?;
+        }
+        Ok(operation.finish()?.pop().map(|(_, records)| records))
     }
 }

@@ -29,6 +29,11 @@ pub struct Operation<T, W, R: Receiver<U>, U: Record = T> {
 }
 
 impl<T: Record, W, R: Receiver<U>, U: Record> Operation<T, W, R, U> {
+    /// The operation of these two halves.
+    pub fn new(sender: Sender<T, W>, results: Results<U, R>) -> Self {
+        Self { sender, results }
+    }
+
     /// Ends the round of every local source, and waits until the local targets have seen all of
     /// it. They take nothing more until this rank sends or finishes again, so the
     /// [`states`](Self::states) hold exactly the rounds so far. Every rank calls it.

@@ -1,18 +1,37 @@
 //! The operations, a file each.
 
+mod allreduce;
+mod allreducer;
 mod barrier;
+mod broadcast;
+pub mod combine;
+mod direct;
+mod feedback;
+mod gather;
+mod keyed_partition;
 mod load_balance;
 mod partition;
 mod reduce;
 mod single_lane;
+mod to_all;
+mod tree;
 
+pub use allreduce::{AllReduce, allreduce};
+pub use allreducer::{AllReducer, Element};
 pub use barrier::barrier;
+pub use broadcast::{Broadcast, broadcast};
+pub use direct::Direct;
+pub use feedback::Feedback;
+pub use gather::{AllGather, Gather, allgather, gather};
+pub use keyed_partition::KeyedPartition;
 pub use load_balance::LoadBalance;
 pub use partition::Partition;
 pub use reduce::{Reduce, reduce};
+pub use to_all::ToAll;
 
 /// The routes of the built-in operations, for naming their senders' types.
 pub mod routes {
+    pub use super::keyed_partition::{KeyFunction, KeyHash, KeyRange, KeyRule, OnKey};
     pub use super::load_balance::Turns;
     pub use super::partition::{ByFunction, ByHash, ByKey, ByKeyRef};
     pub use super::single_lane::SingleLane;

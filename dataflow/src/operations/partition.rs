@@ -12,8 +12,14 @@ use crate::{Receiver, Record, Result, Scope, TaskId, Tasks};
 /// A key's target depends only on its encoding and the number of targets, so it is the same in
 /// every process and build.
 pub struct Partition<T, W = ByHash> {
-    route: W,
+    pub(super) route: W,
     record: PhantomData<fn(T)>,
+}
+
+impl<T, W> Partition<T, W> {
+    pub(super) fn along(route: W) -> Self {
+        Self { route, record: PhantomData }
+    }
 }
 
 impl<T: Record> Partition<T> {
@@ -21,11 +27,7 @@ impl<T: Record> Partition<T> {
     /// is told otherwise. `net` is a `&Network` or a [`Scope`].
     #[track_caller]
     pub fn between<'r>(net: impl Into<Scope<'r>>, sources: &Tasks, targets: &Tasks) -> Builder<'r, Self> {
-        Builder::new(
-            net,
-            EdgeSpec::new("partition", sources, targets),
-            Self { route: ByHash, record: PhantomData },
-        )
+        Builder::new(net, EdgeSpec::new("partition", sources, targets), Self::along(ByHash))
     }
 
     /// The position of the target that the key `key` goes to, among `targets` targets.
@@ -59,7 +61,7 @@ impl<'r, T: Record> Builder<'r, Partition<T>> {
 
     /// Partitions by a [`Route`] of your own.
     pub fn routed<W>(self, route: W) -> Builder<'r, Partition<T, W>> {
-        self.with(|_| Partition { route, record: PhantomData })
+        self.with(|_| Partition::along(route))
     }
 }
 

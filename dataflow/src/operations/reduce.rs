@@ -37,7 +37,17 @@ impl<T: Record, F: Fn(T, T) -> T> Reduce<T, F> {
         combine: F,
     ) -> Result<Builder<'r, Self>> {
         let spec = EdgeSpec::new("reduce", sources, &sources.select([target])?);
-        Ok(Builder::new(net, spec, Self { combine, is_stream: false, record: PhantomData }))
+        Ok(Builder::new(net, spec, Self::batch(combine)))
+    }
+}
+
+impl<T, F> Reduce<T, F> {
+    pub(super) fn batch(combine: F) -> Self {
+        Self { combine, is_stream: false, record: PhantomData }
+    }
+
+    pub(super) fn into_stream(self) -> Self {
+        Self { is_stream: true, ..self }
     }
 }
 
@@ -45,7 +55,7 @@ impl<T, F> Builder<'_, Reduce<T, F>> {
     /// Makes it a stream: the n-th result combines each source's n-th value. If some sources send
     /// fewer, the remaining results combine the others' values, when the round or the stream ends.
     pub fn streaming(self) -> Self {
-        self.with(|pattern| Reduce { is_stream: true, ..pattern })
+        self.with(Reduce::into_stream)
     }
 }
 
@@ -62,11 +72,8 @@ pub fn reduce<T: Record>(
     values: impl IntoIterator<Item = (TaskId, T)>,
     combine: impl Fn(T, T) -> T + 'static,
 ) -> Result<Option<T>> {
-    let mut operation = Reduce::between(net, sources, target, combine)?.collect()?;
-    for (source, value) in values {
-        operation.send(source, item(&value))?;
-    }
-    Ok(operation.finish()?.pop().and_then(|(_, mut results)| results.pop()))
+    let results = Reduce::between(net, sources, target, combine)?.exchange(values)?;
+    Ok(results.and_then(|mut results| results.pop()))
 }
 
 impl<'r, T: Record, F: Fn(T, T) -> T + 'r> Pattern<'r> for Reduce<T, F> {
