@@ -1,0 +1,116 @@
+//! Lines, as bytes and as text.
+
+use memchr::{memchr, memchr2};
+
+use crate::files::{Content, Format, OutputFormat, Parsed, Split};
+use crate::{Error, Result};
+
+/// Lines as `&[u8]`, exactly as they are: only `\n` ends one, and only that is left out.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lines;
+
+impl Format for Lines {
+    type Record<'a> = &'a [u8];
+    const CONTENT: Content = Content::Lines;
+
+    #[inline]
+    fn parse<'a>(&'a mut self, bytes: &'a [u8], is_last: bool) -> Result<Parsed<&'a [u8]>> {
+        Ok(match memchr(b'\n', bytes) {
+            Some(end) => Parsed::Record(&bytes[..end], end + 1),
+            None if is_last => Parsed::Record(bytes, bytes.len()),
+            None => Parsed::Incomplete,
+        })
+    }
+
+    fn split(&self) -> Split {
+        Split::Search
+    }
+
+    fn next_record(&self, _state: u8, bytes: &[u8]) -> Option<usize> {
+        memchr(b'\n', bytes).map(|end| end + 1)
+    }
+}
+
+impl OutputFormat for Lines {
+    type Item = [u8];
+    const EXTENSION: &'static str = "txt";
+
+    #[inline]
+    fn write(&mut self, line: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        out.extend_from_slice(line);
+        out.push(b'\n');
+        Ok(())
+    }
+}
+
+/// Lines as `&str`, from text as people save it: UTF-8 or UTF-16, with any line ends. Blank lines
+/// are skipped.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TextLines {
+    keeps_blank: bool,
+}
+
+impl TextLines {
+    /// Lines that are not blank.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Also gives the lines that are empty or only white space.
+    pub fn keep_blank(self) -> Self {
+        Self { keeps_blank: true }
+    }
+}
+
+impl Format for TextLines {
+    type Record<'a> = &'a str;
+    const CONTENT: Content = Content::Text;
+
+    #[inline]
+    fn parse<'a>(&'a mut self, bytes: &'a [u8], is_last: bool) -> Result<Parsed<&'a str>> {
+        Ok(match first_line(bytes, is_last) {
+            Some((line, size)) if !self.keeps_blank && line.trim_ascii_start().is_empty() => {
+                Parsed::Skip(size)
+            }
+            Some((line, size)) => Parsed::Record(text(line)?, size),
+            None => Parsed::Incomplete,
+        })
+    }
+
+    fn split(&self) -> Split {
+        Split::Search
+    }
+
+    fn next_record(&self, _state: u8, bytes: &[u8]) -> Option<usize> {
+        first_line(bytes, false).map(|(_, size)| size)
+    }
+}
+
+impl OutputFormat for TextLines {
+    type Item = str;
+    const EXTENSION: &'static str = Lines::EXTENSION;
+
+    #[inline]
+    fn write(&mut self, line: &str, out: &mut Vec<u8>) -> Result<()> {
+        Lines.write(line.as_bytes(), out)
+    }
+}
+
+/// The first line of text, and its size with its end, if all of that is there.
+#[inline]
+pub(super) fn first_line(bytes: &[u8], is_last: bool) -> Option<(&[u8], usize)> {
+    let Some(end) = memchr2(b'\n', b'\r', bytes) else { return is_last.then_some((bytes, bytes.len())) };
+    match bytes[end..] {
+        [b'\r', b'\n', ..] => Some((&bytes[..end], end + 2)),
+        [b'\r'] if !is_last => None,
+        _ => Some((&bytes[..end], end + 1)),
+    }
+}
+
+#[inline]
+pub(super) fn text(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).map_err(|cause| {
+        let byte = bytes[cause.valid_up_to()];
+        Error::msg(format_args!("the byte 0x{byte:02X} is not UTF-8 text; save the file as UTF-8"))
+    })
+}

@@ -1,0 +1,5 @@
+//! The built-in formats.
+
+mod lines;
+
+pub use lines::{Lines, TextLines};
