@@ -1,1 +1,21 @@
-//! Operations on keys that go on past the budget: reduce, gather, sort and join.
+//! Operations that bring equal or neighbouring keys together: [`KeyedReduce`], [`KeyedGather`],
+//! [`Sort`] and [`Join`].
+//!
+//! Each gives its results at the end of a round or of the stream, streams them to an ordinary
+//! receiver, and spills to disk at the budget. Two keys are equal if their encodings are.
+
+mod gather;
+mod join;
+pub(crate) mod local;
+mod order;
+mod reduce;
+mod routes;
+mod sort;
+mod stage;
+
+pub use gather::{KeyedGather, Values};
+pub use join::{Join, JoinKind, Joined, Side};
+pub use order::{Order, Ordered};
+pub use reduce::KeyedReduce;
+pub use routes::{ToKeyOwner, ToOwnRank};
+pub use sort::Sort;

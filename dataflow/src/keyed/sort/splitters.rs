@@ -1,0 +1,267 @@
+//! The stages that divide a sort's records between its targets.
+//!
+//! Each rank's [`Intake`] holds its records and counts them, the [`Tally`] adds the counts up, each
+//! [`Sampler`] sends a sample at the rate that the total calls for, the [`Chooser`] picks splitters
+//! from the samples, and each [`Dealer`] sends the records on.
+//!
+//! A record's [`Origin`] alone decides whether it is sampled, and breaks ties between equal ones.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::codec::{Encoded, Raw, decode, encode, field, split_key};
+use crate::keyed::local::{Compare, Entry, OfKeys, Share, Sorter, Tape, append_framed};
+use crate::keyed::stage::{Outlet, Stage, tag_of};
+use crate::{Budget, Bytes, Record, Result, Step, TaskId, Tasks};
+
+/// With this many, a target's part has a standard deviation of 3% of an even one.
+const SAMPLES_PER_TARGET: u64 = 1024;
+
+/// The position of a record's source, and its number among that source's records of the round.
+type Origin = (u32, u64);
+/// An encoded record and its origin.
+type Sample = (Bytes, Origin);
+
+/// Whether a record is in the sample of a sort of `total` records. If so, it is for fewer too.
+#[inline]
+fn is_sampled((source, number): Origin, total: u64, targets: usize) -> bool {
+    let lot = xxh3_64_with_seed(&number.to_le_bytes(), source.into());
+    (((u128::from(lot) * u128::from(total)) >> 64) as u64) < SAMPLES_PER_TARGET * targets as u64
+}
+
+fn read_sample(sample: &[u8]) -> Result<(&[u8], Origin)> {
+    let (record, origin) = split_key::<Bytes>(sample)?;
+    Ok((record, decode(origin)?))
+}
+
+/// What a rank's intake has left for its later stages, for each round that is not through yet.
+#[derive(Default)]
+pub(super) struct Waiting {
+    candidates: RefCell<VecDeque<Tape>>,
+    records: RefCell<VecDeque<Tape>>,
+}
+
+pub(super) struct Intake {
+    sources: Tasks,
+    targets: usize,
+    share: Share,
+    waiting: Rc<Waiting>,
+    records: Tape,
+    /// The records that are in the sample if no more follow them.
+    candidates: Tape,
+    /// By the position of the source.
+    counts: Vec<u64>,
+    total: u64,
+}
+
+impl Intake {
+    pub(super) fn new(budget: &Budget, sources: &Tasks, waiting: &Rc<Waiting>, targets: usize) -> Self {
+        let share = Share::new(budget);
+        Self {
+            sources: sources.clone(),
+            targets,
+            waiting: waiting.clone(),
+            records: Tape::new(&share),
+            candidates: Tape::new(&share),
+            share,
+            counts: vec![0; sources.len()],
+            total: 0,
+        }
+    }
+}
+
+impl<T: Record> Stage<T, u64> for Intake {
+    fn take(&mut self, source: TaskId, records: Encoded<'_, T>, _: &mut Outlet<u64>) -> Result<usize> {
+        let (tag, mut sample) = (tag_of(&self.sources, source), Vec::new());
+        let count = &mut self.counts[tag as usize];
+        for record in records.iter() {
+            self.records.push(Entry { tag, record })?;
+            self.total += 1;
+            if is_sampled((tag, *count), self.total, self.targets) {
+                sample.clear();
+                append_framed(record, &mut sample)?;
+                field::append::<Origin>(&(tag, *count), &mut sample)?;
+                self.candidates.push(Entry { tag, record: &sample })?;
+            }
+            *count += 1;
+        }
+        Ok(records.len())
+    }
+
+    fn give(&mut self, out: &mut Outlet<u64>) -> Result<Step> {
+        let take = |tape| std::mem::replace(tape, Tape::new(&self.share));
+        self.waiting.records.borrow_mut().push_back(take(&mut self.records));
+        self.waiting.candidates.borrow_mut().push_back(take(&mut self.candidates));
+        self.counts.fill(0);
+        out.send(&std::mem::take(&mut self.total)).map(|()| Step::Done)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Tally(u64);
+
+impl Stage<u64, u64> for Tally {
+    fn take(&mut self, _: TaskId, counts: Encoded<'_, u64>, _: &mut Outlet<u64>) -> Result<usize> {
+        self.0 += counts.decode()?.iter().sum::<u64>();
+        Ok(counts.len())
+    }
+
+    fn give(&mut self, out: &mut Outlet<u64>) -> Result<Step> {
+        out.send_to_all(&encode::<u64>(&std::mem::take(&mut self.0))?).map(|()| Step::Done)
+    }
+}
+
+pub(super) struct Sampler {
+    waiting: Rc<Waiting>,
+    targets: usize,
+    total: u64,
+}
+
+impl Sampler {
+    pub(super) fn new(waiting: &Rc<Waiting>, targets: usize) -> Self {
+        Self { waiting: waiting.clone(), targets, total: 0 }
+    }
+}
+
+impl Stage<u64, Sample> for Sampler {
+    fn take(&mut self, _: TaskId, totals: Encoded<'_, u64>, _: &mut Outlet<Sample>) -> Result<usize> {
+        self.total = totals.decode()?.iter().sum();
+        Ok(totals.len())
+    }
+
+    fn give(&mut self, out: &mut Outlet<Sample>) -> Result<Step> {
+        give_oldest(&self.waiting.candidates, out, |Entry { record, .. }, out| {
+            if is_sampled(read_sample(record)?.1, self.total, self.targets) {
+                out.send(Raw(record))
+            } else {
+                Ok(())
+            }
+        })
+    }
+}
+
+/// Reads on in the oldest round. There is none if this rank's sources ended in an earlier one.
+#[inline]
+fn give_oldest<U: Record>(
+    rounds: &RefCell<VecDeque<Tape>>,
+    out: &mut Outlet<U>,
+    mut each: impl FnMut(Entry<'_>, &mut Outlet<U>) -> Result<()>,
+) -> Result<Step> {
+    let rounds = &mut *rounds.borrow_mut();
+    let Some(tape) = rounds.front_mut() else { return Ok(Step::Done) };
+    while out.has_room() {
+        let Some(entry) = tape.pull()? else {
+            rounds.pop_front();
+            return Ok(Step::Done);
+        };
+        each(entry, out)?;
+    }
+    Ok(Step::Working)
+}
+
+pub(super) struct Chooser<'r> {
+    budget: Budget,
+    order: Rc<dyn Compare + 'r>,
+    targets: usize,
+    /// It has a share of the budget only while there are samples.
+    sorter: Option<Sorter<'r>>,
+    samples: usize,
+    passed: usize,
+    chosen: usize,
+}
+
+impl<'r> Chooser<'r> {
+    pub(super) fn new(budget: &Budget, order: &Rc<dyn Compare + 'r>, targets: usize) -> Self {
+        let order = Rc::new(OfKeys::<Bytes, _>::new(order.clone()));
+        Self { budget: budget.clone(), order, targets, sorter: None, samples: 0, passed: 0, chosen: 0 }
+    }
+}
+
+impl Stage<Sample, Sample> for Chooser<'_> {
+    fn take(&mut self, _: TaskId, samples: Encoded<'_, Sample>, _: &mut Outlet<Sample>) -> Result<usize> {
+        let sorter =
+            self.sorter.get_or_insert_with(|| Sorter::new(&Share::new(&self.budget), self.order.clone()));
+        for record in samples.iter() {
+            sorter.push(Entry { tag: read_sample(record)?.1.0, record })?;
+        }
+        self.samples += samples.len();
+        Ok(samples.len())
+    }
+
+    fn give(&mut self, out: &mut Outlet<Sample>) -> Result<Step> {
+        while let Some(sorter) = &mut self.sorter
+            && self.chosen + 1 < self.targets
+            && let Some(sample) = sorter.peek()?
+        {
+            if !out.has_room() {
+                return Ok(Step::Working);
+            }
+            if self.passed < ((self.chosen + 1) * self.samples).div_ceil(self.targets) {
+                sorter.advance();
+                self.passed += 1;
+            } else {
+                out.send_to_all(sample.record)?;
+                self.chosen += 1;
+            }
+        }
+        (self.sorter, self.samples, self.passed, self.chosen) = (None, 0, 0, 0);
+        Ok(Step::Done)
+    }
+}
+
+/// The least record of a target, with its first digit.
+struct Splitter {
+    digit: u64,
+    record: Vec<u8>,
+    origin: Origin,
+}
+
+pub(super) struct Dealer<'r> {
+    sources: Tasks,
+    order: Rc<dyn Compare + 'r>,
+    waiting: Rc<Waiting>,
+    splitters: Vec<Splitter>,
+    counts: Vec<u64>,
+}
+
+impl<'r> Dealer<'r> {
+    pub(super) fn new(sources: &Tasks, order: &Rc<dyn Compare + 'r>, waiting: &Rc<Waiting>) -> Self {
+        let (order, waiting, counts) = (order.clone(), waiting.clone(), vec![0; sources.len()]);
+        Self { sources: sources.clone(), order, waiting, splitters: Vec::new(), counts }
+    }
+}
+
+impl<T: Record> Stage<Sample, T> for Dealer<'_> {
+    fn take(&mut self, _: TaskId, splitters: Encoded<'_, Sample>, _: &mut Outlet<T>) -> Result<usize> {
+        for splitter in splitters.iter() {
+            let (record, origin) = read_sample(splitter)?;
+            self.splitters.push(Splitter {
+                digit: self.order.digit(record, 0),
+                record: record.to_vec(),
+                origin,
+            });
+        }
+        Ok(splitters.len())
+    }
+
+    fn give(&mut self, out: &mut Outlet<T>) -> Result<Step> {
+        let step = give_oldest(&self.waiting.records, out, |Entry { tag, record }, out| {
+            let (digit, count) = (self.order.digit(record, 0), &mut self.counts[tag as usize]);
+            let lane = self.splitters.partition_point(|splitter| {
+                let ordering =
+                    splitter.digit.cmp(&digit).then_with(|| self.order.compare(&splitter.record, record));
+                ordering.then(splitter.origin.cmp(&(tag, *count))).is_le()
+            });
+            *count += 1;
+            out.send_as(self.sources.as_slice()[tag as usize], lane, record)
+        })?;
+        if step == Step::Done {
+            self.splitters.clear();
+            self.counts.fill(0);
+        }
+        Ok(step)
+    }
+}
