@@ -8,11 +8,13 @@ use rankflow::sim::Simulation;
 use rankflow::{JobError, Network, Result, Settings};
 
 use crate::launch::{TIME_LIMIT, mpirun};
-use crate::smallest;
+use crate::{smallest, world};
 
 /// Set in the processes that `mpirun` starts, which run the same test again as MPI ranks.
 const INSIDE_MPIRUN: &str = "RANKFLOW_TEST_RANK";
 
+/// Set to leave out threads and the simulator, when the suite runs again on another MPI.
+const ONLY_MPI: &str = "RANKFLOW_TEST_ONLY_MPI";
 /// How many seeds each job runs under in the simulator.
 const SEEDS: u64 = 3;
 
@@ -25,11 +27,7 @@ pub struct Lab {
 enum Place {
     Threads,
     Sim,
-    #[cfg(feature = "mpi")]
-    Mpi {
-        world: crate::world::World,
-        shared_memory: bool,
-    },
+    Mpi { shared_memory: bool },
 }
 
 /// Runs `test` on threads, in the simulator, and under `mpirun` with shared memory on and off.
@@ -42,35 +40,32 @@ pub fn on_every_transport(test: impl Fn(&Lab)) {
 
 /// Like [`on_every_transport`], for jobs of up to `ranks` ranks.
 pub fn on_up_to(ranks: usize, test: impl Fn(&Lab)) {
-    if std::env::var_os(INSIDE_MPIRUN).is_some() {
-        return as_mpi_rank(&test);
-    }
-    let name = std::thread::current().name().expect("the test runner names its threads").to_owned();
-    // With the variable set, another test command has run these already.
-    if std::env::var_os("RANKFLOW_TEST_ONLY_MPI").is_none() {
-        let _alarm = alarm(name.clone());
+    if [INSIDE_MPIRUN, ONLY_MPI].iter().all(|variable| std::env::var_os(variable).is_none()) {
+        let _alarm = alarm(test_name());
         [Place::Threads, Place::Sim].into_iter().for_each(|place| test(&Lab::at(place)));
     }
-    let ranks = mpirun(ranks, std::env::current_exe().unwrap())
+    only_under_mpirun(ranks, || {
+        [true, false].into_iter().for_each(|shared_memory| test(&Lab::at(Place::Mpi { shared_memory })))
+    });
+}
+
+/// Runs `test` on each of `ranks` ranks under `mpirun`, with MPI initialized.
+pub fn only_under_mpirun(ranks: usize, test: impl FnOnce()) {
+    if std::env::var_os(INSIDE_MPIRUN).is_some() {
+        return world::host(test);
+    }
+    let name = test_name();
+    let ranks = mpirun(ranks, "env")
+        .arg(format!("{INSIDE_MPIRUN}=1"))
+        .arg(std::env::current_exe().unwrap())
         .args([&name, "--exact", "--include-ignored", "--nocapture"])
-        .env(INSIDE_MPIRUN, "1")
         .assert()
         .success();
     assert!(String::from_utf8_lossy(&ranks.get_output().stdout).contains("1 passed"), "no rank ran {name}");
 }
 
-#[cfg(feature = "mpi")]
-fn as_mpi_rank(test: &dyn Fn(&Lab)) {
-    crate::world::World::host(|world| {
-        for shared_memory in [true, false] {
-            test(&Lab::at(Place::Mpi { world: world.clone(), shared_memory }));
-        }
-    });
-}
-
-#[cfg(not(feature = "mpi"))]
-fn as_mpi_rank(_: &dyn Fn(&Lab)) {
-    panic!("the tests need MPI; run them with scripts/test, or with `--features mpi`");
+fn test_name() -> String {
+    std::thread::current().name().expect("the test runner names its threads").to_owned()
 }
 
 /// Ends the process if the value is not dropped in time, so that a hang is a failure.
@@ -111,7 +106,7 @@ impl Lab {
         ranks: usize,
         program: impl Fn(&Network) -> Result<()> + Sync,
     ) {
-        if let Some(Err(error)) = self.attempt(settings.clone(), ranks, program) {
+        if let Some(Err(error)) = self.attempt(settings.clone(), ranks, &program) {
             panic!("on {ranks} ranks with {settings:?}:\n{error}");
         }
     }
@@ -139,7 +134,7 @@ impl Lab {
         program: impl Fn(&Network) -> Result<()> + Sync,
         check: impl Fn(&JobError),
     ) {
-        if let Some(result) = self.attempt(settings, ranks, program) {
+        if let Some(result) = self.attempt(settings, ranks, &program) {
             let error = result.expect_err("the job should have failed");
             println!("{error}");
             check(&error);
@@ -151,28 +146,18 @@ impl Lab {
         &self,
         settings: Settings,
         ranks: usize,
-        program: impl Fn(&Network) -> Result<()> + Sync,
-    ) -> Option<Result<(), JobError>> {
-        self.attempt_erased(settings.ranks(ranks), ranks, &program)
-    }
-
-    #[cfg_attr(not(feature = "mpi"), allow(unused_variables))]
-    fn attempt_erased(
-        &self,
-        settings: Settings,
-        ranks: usize,
         program: &(dyn Fn(&Network) -> Result<()> + Sync),
     ) -> Option<Result<(), JobError>> {
+        let settings = settings.ranks(ranks);
         match &self.place {
             Place::Threads => Some(rankflow::try_run(settings, program).map(drop)),
             Place::Sim => {
                 let seed = self.next_seed.replace(self.next_seed.get() + SEEDS);
                 Some(Simulation::new(settings).ranks_per_host(2).check(seed..seed + SEEDS, program))
             }
-            #[cfg(feature = "mpi")]
-            Place::Mpi { world, shared_memory } => world.on_first(ranks, |ranks| {
-                rankflow::try_run_on(ranks, settings.shared_memory(*shared_memory), program)
-            }),
+            Place::Mpi { shared_memory } => {
+                world::run_on_first(ranks, settings.shared_memory(*shared_memory), program)
+            }
         }
     }
 }

@@ -7,8 +7,8 @@ use assert_cmd::Command;
 
 /// Seconds.
 pub(crate) const TIME_LIMIT: u64 = 240;
-/// `RANKFLOW_TEST_LAUNCHER` replaces it. It keeps to loopback, and allows more ranks than cores.
-const OPEN_MPI: &str = "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none \
+/// The launcher, unless `RANKFLOW_TEST_LAUNCHER` names another. It keeps to loopback.
+pub const OPEN_MPI: &str = "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none \
     --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader";
 
 /// How to start a program.

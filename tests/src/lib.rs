@@ -2,11 +2,12 @@
 
 mod lab;
 mod launch;
-#[cfg(feature = "mpi")]
+pub mod script;
+#[cfg_attr(not(feature = "mpi"), path = "no_world.rs")]
 mod world;
 
-pub use lab::{Lab, on_every_transport, on_up_to};
-pub use launch::{Launch, example, mpirun};
+pub use lab::{Lab, on_every_transport, on_up_to, only_under_mpirun};
+pub use launch::{Launch, OPEN_MPI, example, mpirun};
 use rankflow::{Network, Result, Settings, TaskPlan};
 
 /// The budget of [`smallest`].

@@ -48,6 +48,8 @@ pub(super) enum Room {
 pub(super) struct Lane {
     target: TaskId,
     rank: Rank,
+    /// The rank that its segments are handed to: `rank`, or a relay.
+    hop: Rank,
     /// Bytes sent for which no credit has come back.
     unpaid: usize,
     /// The buffer being filled, while the cursor does not have it.
@@ -69,11 +71,12 @@ enum Waiting {
 }
 
 impl Lane {
-    pub(super) fn new(target: TaskId, rank: Rank) -> Self {
+    pub(super) fn new(target: TaskId, rank: Rank, hop: Rank) -> Self {
         let backlog = VecDeque::new();
         Self {
             target,
             rank,
+            hop,
             unpaid: 0,
             parked: None,
             segment: None,
@@ -152,6 +155,7 @@ impl Lane {
     #[inline]
     fn new_buffer(&mut self, tools: &mut Tools<'_>, need: usize, overdraw: bool) -> Option<MpiBuffer> {
         if self.has_room(tools.edge)
+            && self.hop == self.rank
             && let Some(buffer) = tools.links.lend(self.rank)
         {
             return Some(buffer);
@@ -224,7 +228,7 @@ impl Lane {
         {
             let has_left = match &mut waiting {
                 Waiting::Chunk { bytes, cost, .. } => {
-                    let packed = tools.links.pack_bytes(self.rank, bytes.bytes())?;
+                    let packed = tools.links.pack_bytes(self.hop, bytes.bytes())?;
                     self.unpaid += if packed { *cost } else { 0 };
                     packed
                 }
@@ -252,7 +256,7 @@ impl Lane {
         while self.unpaid < tools.edge.window {
             let rest = &record[*sent..];
             let mut header = self.header(tools, writer, Kind::Part);
-            let Some(buffer) = tools.links.shared_buffer(self.rank, HEADER + rest.len().min(largest / 4))?
+            let Some(buffer) = tools.links.shared_buffer(self.hop, HEADER + rest.len().min(largest / 4))?
             else {
                 break;
             };

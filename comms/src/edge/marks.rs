@@ -65,7 +65,9 @@ impl Marks {
                     round: 0,
                     kind: if orders.is_some() { Kind::Merge } else { Kind::Mark },
                 };
-                if links.pack(Segment { header, payload: &payload })? {
+                if links
+                    .pack(edge.routes.next_hop(links.here(), *rank), Segment { header, payload: &payload })?
+                {
                     continue;
                 }
             }

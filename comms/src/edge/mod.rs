@@ -30,6 +30,7 @@ pub use sender::EdgeSender;
 pub use spec::EdgeSpec;
 
 use crate::Reservation;
+use crate::protocol::routes::Routes;
 
 /// What both ends of an edge on one rank know of it.
 pub(crate) struct Edge {
@@ -39,6 +40,7 @@ pub(crate) struct Edge {
     pub(crate) kind: String,
     pub(crate) name: Option<String>,
     pub(crate) location: &'static Location<'static>,
+    pub(crate) routes: Routes,
     /// The bytes that one rank may send one target before it needs credit.
     window: usize,
     /// How much of a buffer one target's records may fill.

@@ -83,6 +83,7 @@ impl Outbox {
     ) -> Self {
         let mut sources: Vec<_> = sources.into_iter().map(|task| (task, 0)).collect();
         sources.sort_unstable();
+        let routes = edge.routes;
         let chunk_size = engine.settings.memory / 8 / lanes.len().max(1);
         Self {
             chunk_size: chunk_size.min(LARGEST_CHUNK).clamp(SMALLEST_CHUNK, edge.fill),
@@ -94,7 +95,10 @@ impl Outbox {
             ended: Cell::new(false),
             resumes: Cell::new(None),
             state: RefCell::new(State {
-                lanes: lanes.iter().map(|&(task, rank)| Lane::new(task, rank)).collect(),
+                lanes: lanes
+                    .iter()
+                    .map(|&(task, rank)| Lane::new(task, rank, routes.next_hop(engine.here, rank)))
+                    .collect(),
                 written: LaneSet::new(lanes.len()),
                 written_at: Duration::ZERO,
                 backed_up: LaneSet::new(lanes.len()),

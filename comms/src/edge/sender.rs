@@ -228,6 +228,21 @@ impl<T: Record> EdgeSender<T> {
         outbox.advance(engine, true).map(drop)
     }
 
+    /// Flushes, and pumps until all has left, so that it arrives even if this rank now computes.
+    ///
+    /// # Errors
+    /// If the job has failed, or the call comes from inside a receiver.
+    #[inline]
+    #[track_caller]
+    pub fn settle(&self) -> Result<()> {
+        let Shared { engine, outbox } = &*self.shared;
+        self.flush()?;
+        engine.block(Wait::Network(&|| format!("room to send on {}", outbox.edge)), || {
+            Ok(outbox.is_settled())
+        })?;
+        engine.finish_sends()
+    }
+
     /// Ends the round of one source. It never waits.
     ///
     /// # Errors

@@ -18,6 +18,7 @@ use crate::codec::{Record, size_of_record};
 use crate::engine::Engine;
 use crate::error::error;
 use crate::memory::Account;
+use crate::protocol::routes::Routes;
 use crate::settings::show_size;
 use crate::{Rank, Reservation, Result, Scope, TaskId, Tasks};
 
@@ -37,6 +38,7 @@ pub struct EdgeSpec {
     sources: Tasks,
     targets: Tasks,
     links: Option<Rc<[(TaskId, TaskId)]>>,
+    is_relayed: bool,
     flush_interval: Option<Duration>,
 }
 
@@ -52,6 +54,7 @@ impl EdgeSpec {
             sources: sources.clone(),
             targets: targets.clone(),
             links: None,
+            is_relayed: true,
             flush_interval: None,
         }
     }
@@ -75,6 +78,12 @@ impl EdgeSpec {
     /// exchange nothing and need not wait for each other.
     pub fn linked(self, links: impl IntoIterator<Item = (TaskId, TaskId)>) -> Self {
         Self { links: Some(links.into_iter().collect()), ..self }
+    }
+
+    /// Sends straight to each target's rank even in a job that routes in two hops, so that no rank
+    /// which computes can hold records up. It suits a [`linked`](Self::linked) edge.
+    pub fn unrelayed(self) -> Self {
+        Self { is_relayed: false, ..self }
     }
 
     /// Its sources.
@@ -131,6 +140,7 @@ impl EdgeSpec {
             kind: self.kind.clone(),
             name: self.name.clone(),
             location: self.location,
+            routes: self.routes(engine),
             window,
             fill: buffer.min(window / 2),
             flush_interval: self.flush_interval.unwrap_or(engine.settings.flush_interval),
@@ -144,6 +154,10 @@ impl EdgeSpec {
         let inbox = scope.adopt(sinks, |sinks| Inbox::new(edge, wiring.feeds, sinks))?;
         engine.register(descriptor, &outbox, &inbox)?;
         Ok((outbox, inbox))
+    }
+
+    fn routes(&self, engine: &Engine) -> Routes {
+        if self.is_relayed { engine.routes } else { engine.routes.without_relays() }
     }
 
     fn wiring(&self, engine: &Engine) -> Result<Wiring> {
@@ -163,7 +177,7 @@ impl EdgeSpec {
         let mut targets_on = BTreeMap::<Rank, usize>::new();
         placed().for_each(|(_, rank)| *targets_on.entry(rank).or_default() += 1);
         let most_targets = targets_on.values().copied().max().unwrap_or(0);
-        let (marks, feeds) = if engine.routes.relays() {
+        let (marks, feeds) = if self.routes(engine).relays() {
             marks::through_relays(engine.routes, engine.here, &senders, &lanes)
         } else {
             (Marks::direct(&lanes), senders.len())
@@ -213,7 +227,8 @@ impl EdgeSpec {
             shape.extend(tasks.iter().flat_map(|task| [task.0, tasks.rank_of(task).0]));
         }
         shape.extend(self.links.iter().flat_map(|links| links.iter()).flat_map(|link| [link.0.0, link.1.0]));
-        let types = format!("{} {record} {record_size:?} {}", self.kind, self.links.is_some());
+        let types =
+            format!("{} {record} {record_size:?} {} {}", self.kind, self.links.is_some(), self.is_relayed);
         EdgeDescriptor {
             number,
             signature: format!("{}<{}>", self.kind, without_paths(record)),

@@ -15,8 +15,8 @@ use crate::protocol::mark::Mark;
 use crate::protocol::segment::{Kind, Segment};
 use crate::{Rank, Result, TaskId};
 
-/// How many held segments a target takes in one pump, so that the pump returns.
-const SEGMENTS_PER_TURN: usize = 64;
+/// How many rounds a target ends in one pump, and held segments it takes in each, so that the pump returns.
+const STEPS_PER_TURN: usize = 64;
 
 /// A sending rank and a source on it.
 type Origin = (Rank, TaskId);
@@ -106,7 +106,7 @@ impl Target {
 
     /// Delivers what it holds, and ends the rounds and the stream that are over.
     pub(super) fn advance(&mut self, at: &Surroundings<'_>) -> Result<Status> {
-        loop {
+        for _ in 0..STEPS_PER_TURN {
             if self.feeder.is_none() {
                 return Ok(Status::Ended);
             }
@@ -132,9 +132,10 @@ impl Target {
             match (feeder.end(at, round)?, round) {
                 (Step::Done, Some(_)) => self.round += 1,
                 (Step::Done, None) => self.feeder = None,
-                _ => return Ok(Status::Stalled),
+                _ => break,
             }
         }
+        Ok(Status::Stalled)
     }
 
     /// Gives each origin with held segments a turn.
@@ -144,7 +145,7 @@ impl Target {
         let (mut turns, mut declined, mut crowded) = (0, false, false);
         for origin in after.into_iter().chain(before) {
             loop {
-                if turns == SEGMENTS_PER_TURN || self.feeder.as_mut().is_some_and(Feeder::is_in_debt) {
+                if turns == STEPS_PER_TURN || self.feeder.as_mut().is_some_and(Feeder::is_in_debt) {
                     return Ok(Status::Stalled);
                 }
                 let Some(outcome) = self.deliver_one(at, origin)? else { break };

@@ -13,6 +13,7 @@ use crate::protocol::Mail;
 use crate::protocol::agreement::Agreement;
 use crate::protocol::ending::Ending;
 use crate::protocol::handshake::Handshake;
+use crate::protocol::routes::Routes;
 use crate::protocol::tree::Tree;
 use crate::protocol::watchdog::Watchdog;
 use crate::transport::Layout;
@@ -92,16 +93,19 @@ impl Engine {
     }
 
     pub(crate) fn send_credit(&self, edge: &Edge, target: TaskId, to: Rank, bytes: usize) -> Result<()> {
-        self.route_credit(Credit { edge: edge.id(), target: target.0, to: to.0, bytes: bytes as u64 })
+        self.route_credit(
+            Credit { edge: edge.id(), target: target.0, to: to.0, bytes: bytes as u64 },
+            edge.routes,
+        )
     }
 
-    fn route_credit(&self, credit: Credit) -> Result<()> {
+    fn route_credit(&self, credit: Credit, routes: Routes) -> Result<()> {
         let to = Rank(credit.to);
         if to.index() >= self.layout.ranks() {
             return Err(error!(Codec, "a credit is for no rank"));
         }
         if to != self.here {
-            return self.post(self.routes.next_hop(self.here, to), Kind::Credit(credit));
+            return self.post(routes.next_hop(self.here, to), Kind::Credit(credit));
         }
         // Credit for an edge that has ended is of no use.
         if let Some(outbox) = self.outboxes.borrow().get(&credit.edge) {
@@ -142,7 +146,7 @@ impl Engine {
             Kind::Hello(hello) => control.handshake.handle_hello(from, &hello, mail)?,
             Kind::Welcome(_) => control.handshake.handle_welcome(mail),
             Kind::Opened(edge) => control.agreement.handle_opened(from, edge)?,
-            Kind::Credit(credit) => self.route_credit(credit)?,
+            Kind::Credit(credit) => self.route_credit(credit, self.routes)?,
             Kind::Probe(_) => control.watchdog.handle_probe(mail),
             Kind::Blocked(answer) => control.watchdog.handle_blocked(answer),
         }
@@ -160,6 +164,8 @@ impl Engine {
             Blocked { sent: links.sent, received: links.received, activity: self.activity(), waits }
         };
         let now = self.last_pump();
+        // Waiting for a rank that computes is no stall, and a deadlock gets a report of its own.
+        self.watch_for_stall(true);
         self.guarded(|| {
             self.with_control(|control| control.watchdog.poll_blocked(since, now, answer, &mut control.mail))
         })

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use crate::memory::Shares;
-use crate::protocol::routes::Routes;
 use crate::protocol::segment::{self, Segment};
 use crate::transport::{Layout, Transport};
 use crate::{Budget, BufferPool, Claim, MpiBuffer, Rank, Result, Settings, SpillQueue};
@@ -25,7 +24,6 @@ pub struct Traffic {
 pub(crate) struct Links {
     pub(crate) transport: Box<dyn Transport>,
     here: Rank,
-    routes: Routes,
     budget: Budget,
     loopback_pool: BufferPool,
     looped_back: VecDeque<MpiBuffer>,
@@ -47,7 +45,6 @@ impl Links {
     pub(super) fn new(
         transport: Box<dyn Transport>,
         layout: &Layout,
-        routes: Routes,
         settings: &Settings,
         budget: &Budget,
     ) -> Self {
@@ -55,7 +52,6 @@ impl Links {
         Self {
             transport,
             here,
-            routes,
             budget: budget.clone(),
             loopback_pool: BufferPool::new(
                 here,
@@ -98,10 +94,10 @@ impl Links {
         }
     }
 
-    /// A whole buffer for one lane to `rank`, if that is one hop away and the pool can spare it.
+    /// A whole buffer for one lane to `rank`, if the pool can spare it.
     #[inline]
     pub(crate) fn lend(&mut self, rank: Rank) -> Option<MpiBuffer> {
-        if self.routes.next_hop(self.here, rank) == rank { self.acquire(rank, Claim::Fill) } else { None }
+        self.acquire(rank, Claim::Fill)
     }
 
     /// Sends a lent buffer, after anything that was packed for `rank` before it.
@@ -131,9 +127,8 @@ impl Links {
         self.transport.send(peer, buffer)
     }
 
-    /// The shared buffer on the way to `rank`, with room for `size` bytes, which the caller adds.
-    pub(crate) fn shared_buffer(&mut self, rank: Rank, size: usize) -> Result<Option<&mut MpiBuffer>> {
-        let hop = self.routes.next_hop(self.here, rank);
+    /// The shared buffer for the peer `hop`, with room for `size` bytes, which the caller adds.
+    pub(crate) fn shared_buffer(&mut self, hop: Rank, size: usize) -> Result<Option<&mut MpiBuffer>> {
         if self.filling.get(&hop).is_none_or(|buffer| segment::room(buffer) < size) {
             if let Some(full) = self.filling.remove(&hop) {
                 self.send(hop, full)?;
@@ -149,21 +144,21 @@ impl Links {
     }
 
     /// Copies a segment into a shared buffer. False if there is none.
-    pub(crate) fn pack(&mut self, segment: Segment<'_>) -> Result<bool> {
-        let buffer = self.shared_buffer(segment.header.to, segment.cost())?;
+    pub(crate) fn pack(&mut self, hop: Rank, segment: Segment<'_>) -> Result<bool> {
+        let buffer = self.shared_buffer(hop, segment.cost())?;
         Ok(buffer.map(|buffer| segment.append_to(buffer)).is_some())
     }
 
-    /// Copies whole segments for `rank` into a shared buffer. False if there is none.
-    pub(crate) fn pack_bytes(&mut self, rank: Rank, segments: &[u8]) -> Result<bool> {
-        let buffer = self.shared_buffer(rank, segments.len())?;
+    /// Copies whole segments into a shared buffer. False if there is none.
+    pub(crate) fn pack_bytes(&mut self, hop: Rank, segments: &[u8]) -> Result<bool> {
+        let buffer = self.shared_buffer(hop, segments.len())?;
         Ok(buffer.map(|buffer| segment::extend(buffer, segments.len()).copy_from_slice(segments)).is_some())
     }
 
-    /// Passes on a segment for another rank, in order and undecoded.
+    /// Passes on a segment for another rank, in order and undecoded. That is its last hop.
     pub(super) fn relay(&mut self, segment: Segment<'_>) -> Result<()> {
         let rank = segment.header.to;
-        if self.relayed.contains_key(&rank) || !self.pack(segment)? {
+        if self.relayed.contains_key(&rank) || !self.pack(rank, segment)? {
             let queue = self.relayed.entry(rank).or_insert_with(|| SpillQueue::new(&self.budget));
             queue.push(&[&segment.header_bytes(), segment.payload])?;
         }

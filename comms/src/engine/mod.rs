@@ -84,7 +84,7 @@ impl Engine {
         Self {
             here: layout.here,
             control: RefCell::new(Control::new(&layout, &settings, build)),
-            links: RefCell::new(Links::new(transport, &layout, routes, &settings, &budget)),
+            links: RefCell::new(Links::new(transport, &layout, &settings, &budget)),
             layout,
             settings,
             routes,

@@ -47,6 +47,7 @@ pub(crate) enum Account {
 pub struct Budget(Rc<Ledger>);
 
 struct Ledger {
+    total: usize,
     shares: Shares,
     used: [Cell<usize>; 3],
     peak: Cell<usize>,
@@ -58,6 +59,7 @@ struct Ledger {
 impl Budget {
     pub(crate) fn new(settings: &Settings) -> Self {
         Self(Rc::new(Ledger {
+            total: settings.memory,
             shares: Shares::of(settings.memory),
             used: Default::default(),
             peak: Cell::new(0),
@@ -71,6 +73,18 @@ impl Budget {
     /// Half of the budget is for these, and those that live at the same time split it evenly.
     pub fn reserve(&self) -> Reservation {
         self.open(Account::Operations)
+    }
+
+    /// Counts a small buffer of a fixed size, even past the budget. It takes no part in the split.
+    pub fn charge(&self, bytes: usize) -> Reservation {
+        let mut reservation = self.open(Account::Queues);
+        reservation.grow(bytes);
+        reservation
+    }
+
+    /// The whole budget, in bytes.
+    pub fn total(&self) -> usize {
+        self.0.total
     }
 
     /// The bytes that all reservations hold now.

@@ -16,6 +16,10 @@ impl Routes {
         Self { ranks: ranks as u32, width }
     }
 
+    pub(crate) fn without_relays(self) -> Self {
+        Self { width: None, ..self }
+    }
+
     pub(crate) fn relays(&self) -> bool {
         self.width.is_some()
     }

@@ -11,7 +11,7 @@ fn pattern(seed: usize, size: usize) -> Vec<u8> {
 
 /// Keeps what each source sent, in order.
 #[derive(Default)]
-pub(crate) struct BySource<T>(BTreeMap<TaskId, Vec<T>>);
+struct BySource<T>(BTreeMap<TaskId, Vec<T>>);
 
 impl<T: rankflow::Record> Receiver<T> for BySource<T> {
     type Output = BTreeMap<TaskId, Vec<T>>;
@@ -116,9 +116,8 @@ fn a_float_sum_has_the_same_bits_on_any_ranks() {
             (left, right) => tree(left) + tree(right),
         }
     }
-    let values: Vec<f64> =
-        (1..=13).map(|n| (-1.0_f64).powi(n) * 1e15 / f64::from(n / 2 + 1) + 0.1 * f64::from(n)).collect();
-    assert_ne!(tree(&values), values.iter().rev().sum::<f64>(), "the order must matter");
+    let values = [1e16, 1.0, -1e16, 1.0, 0.1, 0.2, 0.3, 1e-9, 7.0, -3e8, 3e8, 0.7, 1e-3];
+    assert_ne!(tree(&values), values.iter().sum::<f64>(), "the order must matter");
     on_up_to(7, |lab| {
         for ranks in 1..=7 {
             lab.run(ranks, |net| {
@@ -148,6 +147,72 @@ fn records_for_an_operation_that_a_slow_rank_has_not_opened_are_kept() {
                 );
             }
             barrier(net)
+        });
+    });
+}
+
+#[test]
+fn a_hundred_thousand_operations_in_turn_leak_nothing() {
+    on_every_transport(|lab| {
+        // The simulator's three seeds take it through 30,000.
+        let operations = if lab.is_simulated() { 10_000 } else { 100_000 };
+        lab.run_with(smallest(), 2, |net| {
+            let (sources, targets) = net.plan(2)?.split_at(1);
+            for operation in 0..operations {
+                let mut balance = LoadBalance::<u32>::between(net, &sources, &targets).collect()?;
+                sources.local().try_for_each(|source| balance.send(source, &operation))?;
+                assert!(balance.finish()?.iter().all(|(_, got)| *got == [operation]));
+            }
+            net.progress()?;
+            assert_eq!((net.budget().used(), net.budget().spilled()), (0, 0));
+            Ok(())
+        });
+    });
+}
+
+#[test]
+fn two_hundred_open_operations_stay_within_the_budget() {
+    const MEMORY: usize = 8 << 20;
+    on_every_transport(|lab| {
+        for settings in [Settings::new(), smallest()] {
+            lab.run_with(settings.memory(MEMORY), 3, |net| {
+                let (plan, own) = (net.plan(3)?, TaskId::new(net.rank().index()));
+                let open = |_| {
+                    Partition::<u64>::between(net, &plan, &plan)
+                        .fold(|_| 0, |sum, batch| *sum += batch.iter().sum::<u64>())
+                };
+                let mut operations = (0..200).map(open).collect::<Result<Vec<_>>>()?;
+                for value in 0..300 {
+                    operations.iter_mut().try_for_each(|operation| operation.send(own, &value))?;
+                }
+                let mut sums = Vec::new();
+                for operation in operations.into_iter().rev() {
+                    sums.extend(operation.finish()?);
+                }
+                let total = reduce(net, &plan, plan.first(), sums, |a, b| a + b)?;
+                assert_eq!(total, net.is_root().then_some(200 * 3 * (299 * 300 / 2)));
+                assert!(net.peak_memory() <= MEMORY, "{} bytes", net.peak_memory());
+                Ok(())
+            });
+        }
+    });
+}
+
+#[test]
+#[ignore = "slow, and takes 6 GB"]
+fn one_message_of_two_and_a_half_gibibytes_crosses() {
+    const WORDS: u64 = (5 << 29) / 8;
+    on_up_to(2, |lab| {
+        if lab.is_simulated() {
+            return;
+        }
+        lab.run_with(Settings::new(), 2, |net| {
+            let (sources, targets) = net.plan(2)?.split_at(1);
+            let mut balance = LoadBalance::<Vec<u64>>::between(net, &sources, &targets)
+                .fold(|_| false, |intact, batch| *intact = batch[0].iter().copied().eq(0..WORDS))?;
+            sources.local().try_for_each(|source| balance.send(source, &Vec::from_iter(0..WORDS)))?;
+            assert!(balance.finish()?.iter().all(|&(_, intact)| intact));
+            Ok(())
         });
     });
 }

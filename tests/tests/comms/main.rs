@@ -1,3 +1,15 @@
-//! The edge, the first operations, failure and the simulator.
+//! The edge and the first operations; codecs; channels; failure; the simulator.
 
+mod channels;
+mod codecs;
 mod delivery;
+#[cfg(feature = "mpi")]
+mod embedding;
+mod failure;
+mod flow;
+mod process;
+mod random_graphs;
+mod rounds;
+mod scale;
+mod simulator;
+mod wire;

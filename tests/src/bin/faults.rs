@@ -1,0 +1,45 @@
+//! A program with a planted fault, for the tests that watch a whole process.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use rankflow::{Network, Result, barrier};
+
+const WAIT: Duration = Duration::from_secs(5);
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let status = rankflow::run(|net| {
+        barrier(net)?;
+        let rank = net.rank().to_string();
+        match (&*args[0], &*rank) {
+            ("panic" | "busy", "1") => net.sleep(Duration::from_millis(200)).map(|()| panic!("planted"))?,
+            ("busy", rank) if rank == args[1] => rankflow::sim::work(Duration::from_secs(3600)),
+            ("kill", "1") => std::process::abort(),
+            ("idle", _) => return idle(net),
+            _ => {}
+        }
+        barrier(net)
+    });
+    if status == ExitCode::SUCCESS {
+        println!("finished");
+    }
+    status
+}
+
+/// Prints the share of a core that rank 0 uses while it waits for rank 1.
+fn idle(net: &Network) -> Result<()> {
+    let on_core = || -> Result<f64> {
+        let statistics = std::fs::read_to_string("/proc/thread-self/stat")?;
+        let ticks = statistics.rsplit(')').next().unwrap_or_default().split_whitespace().skip(11).take(2);
+        Ok(ticks.map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
+    };
+    if !net.is_root() {
+        std::thread::sleep(WAIT);
+        return barrier(net);
+    }
+    let before = on_core()?;
+    barrier(net)?;
+    println!("{}", (on_core()? - before) / WAIT.as_secs_f64());
+    Ok(())
+}
