@@ -82,7 +82,7 @@ impl<T: Element, F: Fn(T, T) -> T> AllReducer<T, F> {
         for (number, total) in total.chunks_mut(Self::block()).enumerate() {
             self.reduce_block(|source| &vectors[source].as_ref()[number * Self::block()..], total)?;
         }
-        Ok(())
+        self.peers.settle()
     }
 
     fn block() -> usize {

@@ -51,6 +51,13 @@ impl<T: Element> Peers<T> {
         self.net.wait_for(what, || Ok(self.incoming.borrow().missing == 0))
     }
 
+    /// Waits until all that was sent has left, so that no peer waits while this rank computes.
+    #[inline]
+    #[track_caller]
+    pub(super) fn settle(&self) -> Result<()> {
+        self.edge.settle()
+    }
+
     /// The last slice received.
     #[inline]
     pub(super) fn received(&self) -> Ref<'_, [T]> {
