@@ -1,0 +1,181 @@
+//! The options of a sweep, and the forms in which its results come.
+
+use std::any::type_name;
+use std::path::PathBuf;
+
+use super::FailedJob;
+use super::inputs::{Inputs, Source};
+use super::journal::Journal;
+use super::lazy::{Lazy, Order};
+use super::roster::Roster;
+use super::sweep::{Crew, Sink, Sweep};
+use crate::cluster::handlers::{Handlers, Job};
+use crate::cluster::link::Link;
+use crate::codec::decode;
+use crate::{Error, ErrorKind, Record, Result};
+
+const IN_FLIGHT_PER_WORKER: usize = 1024;
+
+/// A job queue that has not started. [`Root::queue`](crate::cluster::Root::queue) makes one.
+///
+/// When a sweep ends early, workers finish the job that they are in and drop the rest. The root
+/// does not wait for them, and no later sweep sees their results.
+#[must_use = "a queue does nothing until it is given inputs"]
+pub struct Queue<'r, J, R> {
+    crew: Crew<'r>,
+    job: Job<J, R>,
+    retries: u32,
+    root_works: bool,
+    in_flight: Option<usize>,
+    journal: Option<PathBuf>,
+    shares: Option<Vec<usize>>,
+}
+
+impl<'r, J: Record, R: Record> Queue<'r, J, R> {
+    pub(in crate::cluster) fn new(
+        link: &'r mut Link,
+        handlers: &'r mut dyn Handlers,
+        jobs_per_rank: &'r mut [u64],
+        job: Job<J, R>,
+    ) -> Self {
+        let crew = Crew { link, handlers, jobs_per_rank };
+        Self { crew, job, retries: 0, root_works: false, in_flight: None, journal: None, shares: None }
+    }
+
+    pub(in crate::cluster) fn in_shares(self, shares: Vec<usize>) -> Self {
+        Self { shares: Some(shares), ..self.root_works(true) }
+    }
+
+    /// Tries a failed job up to this many more times, on another worker if there is one.
+    pub fn retries(self, retries: u32) -> Self {
+        Self { retries, ..self }
+    }
+
+    /// Whether the root runs jobs too. It hands out none while it is in one. With one rank it
+    /// always does.
+    pub fn root_works(self, root_works: bool) -> Self {
+        Self { root_works, ..self }
+    }
+
+    /// For the lazy forms: the most inputs that have been read and not yet yielded. The default
+    /// is 1,024 for each worker.
+    pub fn in_flight(self, jobs: usize) -> Self {
+        Self { in_flight: Some(jobs), ..self }
+    }
+
+    /// Appends each result to this file as it arrives, and skips the jobs whose results it holds.
+    /// Pass a `PathBuf`, or `None` for no journal.
+    pub fn journal(self, path: impl Into<Option<PathBuf>>) -> Self {
+        Self { journal: path.into(), ..self }
+    }
+
+    /// The results in input order. It stops at the first failure to arrive.
+    ///
+    /// # Errors
+    /// A [`FailedJob`], or as [`map_all`](Self::map_all).
+    #[track_caller]
+    pub fn map(self, inputs: impl IntoIterator<Item = J>) -> Result<Vec<R>> {
+        self.collect(Box::new(inputs.into_iter()), |outcome| Ok(outcome?))
+    }
+
+    /// The outcome of every job, in input order.
+    ///
+    /// # Errors
+    /// If the journal is refused or cannot be written, an input cannot be sent, the job function
+    /// belongs to another cluster, or the program has failed.
+    #[track_caller]
+    pub fn map_all(self, inputs: impl IntoIterator<Item = J>) -> Result<Vec<Result<R, FailedJob>>> {
+        self.collect(Box::new(inputs.into_iter()), Ok)
+    }
+
+    /// Yields the results in input order, and reads `inputs` only as needed, so they may be endless.
+    ///
+    /// A [`FailedJob`] is an error in the place of its result, and the rest follow. Any other
+    /// error is the last item. Dropping the iterator ends the sweep.
+    ///
+    /// # Errors
+    /// As [`map_all`](Self::map_all).
+    pub fn in_order(
+        self,
+        inputs: impl IntoIterator<Item = J, IntoIter: 'r>,
+    ) -> Result<impl Iterator<Item = Result<R>>> {
+        Ok(self.lazily(Box::new(inputs.into_iter()), Order::Input)?.map(|outcome| Ok(outcome?.1)))
+    }
+
+    /// Like [`in_order`](Self::in_order), but yields each result as it arrives, with its index.
+    ///
+    /// # Errors
+    /// As [`map_all`](Self::map_all).
+    pub fn as_finished(
+        self,
+        inputs: impl IntoIterator<Item = J, IntoIter: 'r>,
+    ) -> Result<impl Iterator<Item = Result<(usize, R)>>> {
+        self.lazily(Box::new(inputs.into_iter()), Order::Finish)
+    }
+
+    fn start<'s>(self, source: Box<dyn Source + 's>) -> Result<Sweep<'r, 's>> {
+        self.crew.link.check_in_step()?;
+        let (key, net) = (self.crew.handlers.key(self.job.0)?, &self.crew.link.net);
+        let inputs = match &self.journal {
+            Some(path) => {
+                let types = format!("{} -> {}", short_name::<J>(), short_name::<R>());
+                Inputs::resuming(source, Journal::open(path, &types, net.now())?)?
+            }
+            None => Inputs::new(source),
+        };
+        let roster = Roster::new(net.ranks(), self.root_works);
+        Ok(Sweep::new(self.crew, key, inputs, roster, self.retries))
+    }
+
+    fn lazily(self, source: Box<dyn Source + 'r>, order: Order) -> Result<Lazy<'r, R>> {
+        let in_flight = self.in_flight;
+        if in_flight == Some(0) {
+            return Err(Error::new(ErrorKind::Usage, "`in_flight` must be at least 1"));
+        }
+        let sweep = self.start(source)?;
+        let in_flight = in_flight.unwrap_or(IN_FLIGHT_PER_WORKER * sweep.roster.workers());
+        Ok(Lazy::new(sweep, order, in_flight))
+    }
+
+    #[track_caller]
+    fn collect<T>(
+        mut self,
+        source: Box<dyn Source + '_>,
+        mut keep: impl FnMut(Result<R, FailedJob>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let (shares, mut kept) = (self.shares.take(), Vec::new());
+        let mut sweep = self.start(source)?;
+        let mut sink = Unbounded(|index, outcome: Result<&[u8], FailedJob>| {
+            let outcome = match outcome {
+                Ok(result) => Ok(decode(result)?),
+                Err(failure) => Err(failure),
+            };
+            kept.resize_with(kept.len().max(index + 1), || None);
+            kept[index] = Some(keep(outcome)?);
+            Ok(())
+        });
+        if let Some(shares) = shares {
+            sweep.deal(&shares, &mut sink)?;
+        }
+        while sweep.advance(&mut sink)? {}
+        Ok(kept.into_iter().map(|outcome| outcome.expect("every job has ended")).collect())
+    }
+}
+
+struct Unbounded<F>(F);
+
+impl<F: FnMut(usize, Result<&[u8], FailedJob>) -> Result<()>> Sink for Unbounded<F> {
+    fn accept(&mut self, index: usize, outcome: Result<&[u8], FailedJob>) -> Result<()> {
+        self.0(index, outcome)
+    }
+}
+
+/// A type's name without modules, so that a journal outlives moving the type.
+fn short_name<T>() -> String {
+    let mut name = String::new();
+    for piece in type_name::<T>().split("::") {
+        name.truncate(name.trim_end_matches(|letter: char| letter.is_alphanumeric() || letter == '_').len());
+        name += piece;
+    }
+    name
+}
