@@ -72,6 +72,21 @@ pub enum Parsed<R> {
     Incomplete,
 }
 
+impl<R> Parsed<R> {
+    /// Converts the record, for a format that builds on another.
+    ///
+    /// # Errors
+    /// If `convert` fails.
+    #[inline]
+    pub fn try_map<S>(self, convert: impl FnOnce(R) -> Result<S>) -> Result<Parsed<S>> {
+        Ok(match self {
+            Self::Record(record, size) => Parsed::Record(convert(record)?, size),
+            Self::Skip(size) => Parsed::Skip(size),
+            Self::Incomplete => Parsed::Incomplete,
+        })
+    }
+}
+
 /// How the files of a [`Format`] are divided among tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Split {
@@ -104,7 +119,7 @@ pub trait OutputFormat: Clone {
     fn write(&mut self, record: &Self::Item, out: &mut Vec<u8>) -> Result<()>;
 
     /// What a file starts with. It is asked for after the task's first record, if it has any.
-    fn file_header(&self) -> &[u8] {
-        &[]
+    fn file_header(&self) -> Vec<u8> {
+        Vec::new()
     }
 }

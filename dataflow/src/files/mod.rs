@@ -1,8 +1,8 @@
 //! Reading and writing files from many tasks, with or without a pipeline.
 //!
 //! A [`Source`] gives each task a [`Reader`] of its own part of the input, and a [`Sink`] gives
-//! each task a [`Writer`]. A format says what the records are: [`Lines`], [`TextLines`], or a
-//! [`Format`] of your own.
+//! each task a [`Writer`]. A format says what the records are: [`Lines`], [`TextLines`], [`Csv`],
+//! [`CsvRows`], [`JsonLines`], or a [`Format`] of your own.
 //!
 //! ```no_run
 //! use rankflow::files::{Lines, Sink, Source};
@@ -36,5 +36,5 @@ use crate::Network;
 
 /// The bytes that a task reads or writes at a time: few enough to stay in the processor's cache.
 fn block_size(net: &Network) -> usize {
-    (net.budget().reserve().available() / 32).clamp(4 << 10, 128 << 10)
+    (net.budget().total() / 64).clamp(4 << 10, 128 << 10)
 }

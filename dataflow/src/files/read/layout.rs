@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::listing::Listed;
-use super::piece::{Cut, Limits, Piece};
+use super::parser::Limits;
+use super::piece::{Cut, Piece};
 use crate::files::agree::share;
 use crate::files::{Format, Split};
-use crate::{Error, ErrorKind, Network, Result, TaskId, Tasks};
+use crate::{Error, ErrorKind, Network, Rank, Result, TaskId, Tasks};
 
 /// Some bytes of a file.
 struct Part {
@@ -57,9 +58,8 @@ impl Layout {
     }
 
     fn piece<F: Format>(&self, part: &Part, format: &F) -> Piece<F> {
-        let file = self.files[part.file].clone();
-        let cuts = file.can_split.then(|| part.range.clone());
-        Piece { file, cuts, format: format.clone(), limits: self.limits }
+        let file = &self.files[part.file];
+        Piece { cuts: file.can_split.then(|| part.range.clone()), ..Piece::whole(file, format, self.limits) }
     }
 
     /// Each part that another follows is scanned from every state. Chaining the outcomes from the
@@ -71,7 +71,7 @@ impl Layout {
             let is_followed = self.parts.get(at + 1).is_some_and(|(_, next)| next.file == part.file);
             if is_followed && tasks.is_local(*task) {
                 let range = part.range.start.offset..part.range.end.offset;
-                let ends = self.piece(part, format).scan(range, states, &|| net.progress().map(drop))?;
+                let ends = self.piece(part, format).scan(net, range, states)?;
                 scanned.push((at as u64, ends));
             }
         }
@@ -87,7 +87,7 @@ impl Layout {
 fn divide(tasks: &Tasks, files: &[Listed]) -> Result<Vec<(TaskId, Part)>> {
     let run = files.iter().filter_map(|file| file.size).sum::<u64>().div_ceil(tasks.len() as u64).max(1);
     let owner = |offset: u64| tasks.as_slice()[((offset / run) as usize).min(tasks.len() - 1)];
-    let mut pipe_readers = tasks.iter().filter(|&task| tasks.rank_of(task) == crate::Rank::ROOT).cycle();
+    let mut pipe_readers = tasks.iter().filter(|&task| tasks.rank_of(task) == Rank::ROOT).cycle();
     let (mut parts, mut base) = (Vec::new(), 0);
     for (at, file) in files.iter().enumerate() {
         let cut = |offset| Cut { offset, state: 0 };

@@ -65,17 +65,15 @@ impl fmt::Display for Listed {
 /// Rank 0's files, once every rank has found the same.
 #[track_caller]
 pub(super) fn agree_on<F: Format>(net: &Network, source: &Source<F>) -> Result<Vec<Listed>> {
-    let mut files = Vec::new();
-    if net.is_root() {
-        for (path, size) in list(source.paths.iter())? {
-            files.push(Listed::inspect(source, &path, size)?);
-        }
-    }
-    let files = share(net, files)?;
+    let files = share(net, if net.is_root() { files_of(source)? } else { Vec::new() })?;
     if !net.is_root() {
         compare(net, &source.paths, &files)?;
     }
     barrier(net).map(|()| files)
+}
+
+pub(super) fn files_of<F: Format>(source: &Source<F>) -> Result<Vec<Listed>> {
+    list(source.paths.iter())?.iter().map(|(path, size)| Listed::inspect(source, path, *size)).collect()
 }
 
 fn compare(net: &Network, paths: &[PathBuf], files: &[Listed]) -> Result<()> {

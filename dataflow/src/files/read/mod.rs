@@ -3,30 +3,36 @@
 mod decode;
 mod layout;
 mod listing;
+mod parser;
 mod piece;
 mod place;
 mod reader;
 mod window;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use layout::Layout;
-use piece::Limits;
+use parser::{Limits, Parser};
+use piece::Piece;
 pub use reader::Reader;
 
 use super::{Format, block_size};
-use crate::{Error, ErrorKind, Network, Result, TaskId, Tasks};
+use crate::{Error, ErrorKind, Network, Result, Step, TaskId, Tasks};
 
 const DEFAULT_MAX_RECORD: usize = 256 << 20;
 
 /// Files to read, and their format.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct Source<F> {
-    format: F,
+    pub(super) format: F,
     paths: Vec<PathBuf>,
     is_verbatim: bool,
     max_record: usize,
+    /// Pipes whose header has been read, which cannot be read from their start again.
+    begun: Rc<RefCell<Vec<Parser<F>>>>,
 }
 
 impl<F: Format> Source<F> {
@@ -35,7 +41,7 @@ impl<F: Format> Source<F> {
     /// A folder stands for all files under it, in the order of their names, except hidden ones.
     pub fn new(format: F, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         let paths = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
-        Self { format, paths, is_verbatim: false, max_record: DEFAULT_MAX_RECORD }
+        Self { format, paths, is_verbatim: false, max_record: DEFAULT_MAX_RECORD, begun: Rc::default() }
     }
 
     /// The records of rank 0's stdin.
@@ -65,14 +71,42 @@ impl<F: Format> Source<F> {
             return Err(Error::new(ErrorKind::Usage, "a source needs at least one task"));
         }
         let files = listing::agree_on(net, self)?;
-        let limits = Limits {
-            block: block_size(net),
-            max_record: self.max_record,
-            is_simulated: net.transport() == "sim",
+        let layout = Layout::new(net, tasks, files, &self.format, self.limits(net))?;
+        let reader = |task| {
+            let pieces = layout.pieces_of(task, &self.format).into_iter().map(|piece| self.resume(piece));
+            Reader::new(net, task, pieces.collect())
         };
-        let layout = Layout::new(net, tasks, files, &self.format, limits)?;
-        let reader = |task| Reader::new(net, task, layout.pieces_of(task, &self.format));
         Ok(Input { readers: tasks.local().map(reader).collect(), needs_spreading: layout.needs_spreading() })
+    }
+
+    /// On rank 0, the format once it has read the first header.
+    pub(super) fn first_header(&self, net: &Network) -> Result<Option<F>> {
+        if !net.is_root() {
+            return Ok(None);
+        }
+        for file in listing::files_of(self)? {
+            let mut parser = self.resume(Piece::whole(&file, &self.format, self.limits(net))).open(net)?;
+            while parser.is_in_header && parser.seek_header()? != Step::Done {
+                net.wait_until(|| parser.is_ready())?;
+            }
+            let found = (!parser.is_in_header).then(|| parser.format.clone());
+            self.begun.borrow_mut().extend(file.size.is_none().then_some(parser));
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        let paths: Vec<_> = self.paths.iter().map(|path| path.display().to_string()).collect();
+        Err(Error::msg(format_args!("{} is empty, so it has no header", paths.join(", "))))
+    }
+
+    fn resume(&self, piece: Piece<F>) -> Piece<F> {
+        let mut begun = self.begun.borrow_mut();
+        let found = begun.iter().position(|parser| parser.file.path() == piece.file.path());
+        Piece { begun: found.map(|at| begun.remove(at)), ..piece }
+    }
+
+    fn limits(&self, net: &Network) -> Limits {
+        Limits { block: block_size(net), max_record: self.max_record }
     }
 }
 

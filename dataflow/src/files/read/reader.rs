@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
-use super::piece::{Parser, Piece};
-use crate::files::Format;
-use crate::{Network, Result, Step, TaskId};
+use super::parser::Parser;
+use super::piece::Piece;
+use crate::files::{Format, block_size};
+use crate::{Network, Reservation, Result, Step, TaskId};
 
 /// The records of one task, in the order of the input.
 ///
@@ -16,12 +17,14 @@ pub struct Reader<F> {
     closed: VecDeque<Piece<F>>,
     /// One file, or all the pipes.
     open: VecDeque<Parser<F>>,
+    _memory: Reservation,
 }
 
 impl<F: Format> Reader<F> {
     pub(super) fn new(net: &Network, task: TaskId, mut pieces: Vec<Piece<F>>) -> Self {
         pieces.sort_by_key(|piece| piece.file.size.is_none());
-        Self { net: net.clone(), task, closed: pieces.into(), open: VecDeque::new() }
+        let _memory = net.budget().charge(if pieces.is_empty() { 0 } else { block_size(net) });
+        Self { net: net.clone(), task, closed: pieces.into(), open: VecDeque::new(), _memory }
     }
 
     /// The task that it reads for.
@@ -75,7 +78,8 @@ impl<F: Format> Reader<F> {
         if self.open.is_empty() {
             let is_pipe = self.closed.front().is_some_and(|piece| piece.file.size.is_none());
             let count = if is_pipe { self.closed.len() } else { self.closed.len().min(1) };
-            self.open = self.closed.drain(..count).map(Piece::open).collect::<Result<_>>()?;
+            self.open =
+                self.closed.drain(..count).map(|piece| piece.open(&self.net)).collect::<Result<_>>()?;
         }
         Ok(())
     }

@@ -6,8 +6,9 @@ use std::io::{self, ErrorKind::NotFound};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
+use tempfile::TempPath;
 
+use super::draft::hidden;
 use crate::files::agree::share;
 use crate::{Context, Error, Network, Result, barrier};
 
@@ -30,12 +31,26 @@ pub(super) struct Destination {
     may_replace: bool,
 }
 
-/// A hidden folder beside the destination, where the output is put together. It is removed when
-/// rank 0 drops it.
+/// A hidden folder beside the destination, where the output is put together.
 pub(super) struct Stage {
-    /// The output, inside that folder.
-    pub(super) output: PathBuf,
-    folder: Option<TempDir>,
+    folder: PathBuf,
+    /// Whether this rank removes it. After a failure all do, since each may have added to it last.
+    pub(super) is_owned: bool,
+}
+
+impl Stage {
+    pub(super) fn output(&self) -> PathBuf {
+        self.folder.join("output")
+    }
+}
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        if self.is_owned {
+            // Another rank may have been quicker.
+            drop(fs::remove_dir_all(&self.folder));
+        }
+    }
 }
 
 impl Destination {
@@ -48,7 +63,8 @@ impl Destination {
         if net.is_root() {
             destination.explain(destination.existing())?;
         }
-        let _trial = destination.stage(net)?;
+        let mut trial = destination.stage(net)?;
+        trial.is_owned = net.is_root();
         barrier(net).map(|()| destination)
     }
 
@@ -64,31 +80,31 @@ impl Destination {
     /// Every rank calls it.
     #[track_caller]
     pub(super) fn stage(&self, net: &Network) -> Result<Stage> {
-        let folder = self.explain(net.is_root().then(|| self.make_stage()).transpose())?;
-        let name = folder.iter().filter_map(|folder| folder.path().file_name()).flat_map(OsStr::as_bytes);
-        let path = self.folder().join(OsStr::from_bytes(&share(net, name.copied().collect())?));
-        if !path.is_dir() {
+        let made = self.explain(net.is_root().then(|| self.make_stage()).transpose())?;
+        let name =
+            made.iter().filter_map(|stage| stage.folder.file_name()).map(|name| name.as_bytes().to_vec());
+        let folder = self.folder().join(OsStr::from_bytes(&share(net, name)?[0]));
+        if !folder.is_dir() {
             let (rank, folder) = (net.rank(), self.folder().display());
             return self.explain(Err(Error::msg(format_args!(
                 "{folder} is another folder on rank {rank} than on rank 0; write to a file system that all \
                  ranks share"
             ))));
         }
-        Ok(Stage { output: path.join("output"), folder })
+        Ok(made.unwrap_or_else(|| Stage { folder, is_owned: true }))
     }
 
-    fn make_stage(&self) -> io::Result<TempDir> {
+    fn make_stage(&self) -> io::Result<Stage> {
         // On its own, the error would name the hidden folder.
-        let folder =
-            super::draft::hidden().tempdir_in(self.folder()).map_err(|error| match error.kind() {
-                NotFound => io::Error::other(format!("there is no folder {}", self.folder().display())),
-                kind => kind.into(),
-            })?;
-        let output = folder.path().join("output");
+        let folder = hidden(0o700).tempdir_in(self.folder()).map_err(|error| match error.kind() {
+            NotFound => io::Error::other(format!("there is no folder {}", self.folder().display())),
+            kind => kind.into(),
+        })?;
+        let stage = Stage { folder: folder.keep(), is_owned: true };
         if self.shape != Shape::File {
-            fs::create_dir(output)?;
+            fs::create_dir(stage.output())?;
         }
-        Ok(folder)
+        Ok(stage)
     }
 
     /// What would be replaced, or an error if it must not be.
@@ -122,18 +138,26 @@ impl Destination {
         Ok(None)
     }
 
-    /// On rank 0, gives the staged output its final name.
-    pub(super) fn publish(&self, stage: Stage) -> Result<()> {
-        let Some(folder) = &stage.folder else { return Ok(()) };
-        let Some(old) = self.existing()? else { return Ok(fs::rename(&stage.output, &self.path)?) };
-        fs::set_permissions(&stage.output, old.permissions())?;
-        if self.shape == Shape::File || !self.may_replace {
-            return Ok(fs::rename(&stage.output, &self.path)?);
+    /// Gives the staged output its final name.
+    pub(super) fn publish(&self, mut stage: Stage) -> Result<()> {
+        let (new, old) = (stage.output(), self.existing()?);
+        if let Some(old) = &old {
+            fs::set_permissions(&new, old.permissions())?;
         }
-        let aside = folder.path().join("old");
-        fs::rename(&self.path, &aside)?;
-        Ok(fs::rename(&stage.output, &self.path)
-            .or_else(|error| fs::rename(&aside, &self.path).and(Err(error)))?)
+        match self.shape {
+            Shape::File if !self.may_replace => {
+                TempPath::try_from_path(new)?.persist_noclobber(&self.path).map_err(|failed| failed.error)?;
+            }
+            // A rename replaces only an empty folder.
+            Shape::Parts(_) if self.may_replace && old.is_some() => {
+                let aside = stage.folder.join("old");
+                fs::rename(&self.path, &aside)?;
+                fs::rename(new, &self.path)
+                    .inspect_err(|_| stage.is_owned = fs::rename(aside, &self.path).is_ok())?;
+            }
+            _ => fs::rename(new, &self.path)?,
+        }
+        Ok(())
     }
 }
 

@@ -62,16 +62,15 @@ impl Output {
             .map(|(task, part)| part.take().map(|part| *part).ok_or_else(|| unfinished(task)));
         let mut parts: Vec<Part> = destination.explain(parts.collect())?;
         self.settle_header(&mut parts)?;
-        let sizes =
-            share(net, parts.iter().map(|part| (self.position(part.task) as u64, part.size)).collect())?;
+        let sizes = share(net, parts.iter().map(|part| (self.position(part.task) as u64, part.size)))?;
         let stage = destination.stage(net)?;
 
         let (starts, rest): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| part.starts_file);
         for part in starts {
             let path = match destination.shape {
-                Shape::File => stage.output.clone(),
+                Shape::File => stage.output(),
                 Shape::Parts(extension) => {
-                    stage.output.join(part_name(self.position(part.task), self.tasks.len(), extension))
+                    stage.output().join(part_name(self.position(part.task), self.tasks.len(), extension))
                 }
             };
             destination.explain(part.draft.name(&path).and_then(|file| self.settle(&file)))?;
@@ -80,7 +79,7 @@ impl Output {
         for part in rest.into_iter().filter(|part| part.size > 0) {
             let position = self.position(part.task) as u64;
             let offset = sizes.iter().filter(|other| other.0 < position).map(|other| other.1).sum();
-            destination.explain(self.copy(part, &stage.output, offset))?;
+            destination.explain(self.copy(part, &stage.output(), offset))?;
         }
         barrier(net)?;
         Ok(Staged { net: self.net, destination: self.destination, stage })
@@ -94,7 +93,7 @@ impl Output {
     #[track_caller]
     fn settle_header(&self, parts: &mut [Part]) -> Result<()> {
         let known = parts.iter().find_map(|part| part.header.clone());
-        let Some(header) = share(&self.net, Vec::from_iter(known))?.into_iter().next() else { return Ok(()) };
+        let Some(header) = share(&self.net, known)?.into_iter().next() else { return Ok(()) };
         for part in parts {
             match &part.header {
                 None if part.starts_file => part.append(&header)?,
@@ -141,9 +140,13 @@ impl Staged {
     /// # Errors
     /// If the name has been taken meanwhile, or the job fails.
     #[track_caller]
-    pub fn publish(self) -> Result<()> {
+    pub fn publish(mut self) -> Result<()> {
+        // From here on rank 0 may be moving it, and no other may take from it.
+        self.stage.is_owned = self.net.is_root();
         barrier(&self.net)?;
-        self.destination.explain(self.destination.publish(self.stage))?;
+        if self.net.is_root() {
+            self.destination.explain(self.destination.publish(self.stage))?;
+        }
         barrier(&self.net)
     }
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::destination::Destination;
 use super::draft::Draft;
 use crate::files::{OutputFormat, block_size};
-use crate::{Network, Result, TaskId};
+use crate::{Network, Reservation, Result, TaskId};
 
 /// What one task writes.
 pub(super) struct Part {
@@ -40,11 +40,13 @@ pub struct Writer<F> {
     buffer: Vec<u8>,
     block: usize,
     part: Box<Part>,
+    _memory: Reservation,
 }
 
 impl<F: OutputFormat> Writer<F> {
     pub(super) fn new(net: &Network, format: F, part: Part) -> Self {
-        Self { format, buffer: Vec::new(), block: block_size(net), part: Box::new(part) }
+        let block = block_size(net);
+        Self { format, buffer: Vec::new(), block, part: Box::new(part), _memory: net.budget().charge(block) }
     }
 
     /// The task that it writes for.
@@ -81,10 +83,11 @@ impl<F: OutputFormat> Writer<F> {
     #[cold]
     fn flush(&mut self) -> Result<()> {
         if self.part.header.is_none() {
-            self.part.header = Some(self.format.file_header().to_vec());
+            let header = self.format.file_header();
             if self.part.starts_file {
-                self.part.append(self.format.file_header())?;
+                self.part.append(&header)?;
             }
+            self.part.header = Some(header);
         }
         self.part.append(&self.buffer)?;
         self.buffer.clear();
