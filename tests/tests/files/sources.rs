@@ -1,7 +1,7 @@
 //! Lines: every one is read once and in order, however the input is stored and divided.
 
 use rankflow::files::{Lines, Source, TextLines};
-use rankflow::{ErrorKind, Network, Settings, allgather};
+use rankflow::{ErrorKind, Network, Settings, Step, allgather};
 use rankflow_tests::{on_every_transport, smallest};
 
 use crate::scratch::{Scratch, assert_says, escaped, gzip, read_all, utf_16};
@@ -149,6 +149,27 @@ fn ranks_that_see_different_files_are_told_before_any_reads() {
             assert_says(error, "b with 2 bytes");
         });
     });
+}
+
+#[test]
+fn a_reader_that_is_stopped_goes_on_with_the_next_record() {
+    let text: String = (0..3000).map(|line| format!("{line}\n")).collect();
+    let scratch = Scratch::new().with("a", &text).with("b.gz", gzip(text.trim_end(), 999));
+    let outcome = rankflow::try_run(smallest().ranks(1), |net| {
+        let input = Source::new(Lines, [scratch.own()]).open(net, &*net.plan(1)?)?;
+        let (mut reader, mut lines, mut step) =
+            (input.into_iter().next().unwrap(), Vec::new(), Step::Working);
+        while step != Step::Done {
+            let before = lines.len();
+            step = reader.read_while(|line| {
+                lines.push(escaped(line));
+                Ok(lines.len() % 7 != 0)
+            })?;
+            assert!(lines.len() - before <= 7);
+        }
+        Ok(lines)
+    });
+    assert_eq!(outcome.unwrap(), [plain_lines(text.repeat(2).as_bytes())]);
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub(super) struct Parser<F> {
     /// For a stream, which cannot be read again to count them.
     lines: Option<LineCounter>,
     pub(super) is_in_header: bool,
-    /// Whether the window may hold whole records, read with the header.
+    /// Whether the window may still hold whole records.
     has_leftovers: bool,
 }
 
@@ -47,20 +47,21 @@ impl<F: Format> Parser<F> {
         Ok(if self.is_in_header && !self.window.is_last { Step::Working } else { Step::Done })
     }
 
-    /// Reads a block, and calls `each` with its records.
+    /// Reads a block, and calls `each` with its records until that returns false.
     #[inline]
-    pub(super) fn read(&mut self, each: &mut impl FnMut(F::Record<'_>) -> Result<()>) -> Result<Step> {
+    pub(super) fn read(&mut self, each: &mut impl FnMut(F::Record<'_>) -> Result<bool>) -> Result<Step> {
         if !std::mem::take(&mut self.has_leftovers) && !self.fill()? {
             return Ok(Step::Waiting);
         }
         self.parse_header()?;
         let (bytes, is_last) = (self.window.bytes(), self.window.is_last);
         let mut rest = bytes;
-        let mut outcome = Ok(());
-        while !self.is_in_header && !rest.is_empty() {
+        let (mut outcome, mut wants_more) = (Ok(()), !self.is_in_header);
+        while wants_more && !rest.is_empty() {
             let size = match self.format.parse(rest, is_last) {
                 Ok(Parsed::Record(record, size)) if (1..=self.limits.max_record).contains(&size) => {
-                    each(record).map(|()| size)?
+                    wants_more = each(record)?;
+                    size
                 }
                 Ok(Parsed::Skip(size @ 1..)) => size,
                 other => {
@@ -71,9 +72,10 @@ impl<F: Format> Parser<F> {
             rest = &rest[size..];
         }
         let parsed = bytes.len() - rest.len();
+        self.has_leftovers = !wants_more && !self.is_in_header && !rest.is_empty();
         self.locate(parsed, outcome)?;
         self.consume(parsed);
-        Ok(if is_last { Step::Done } else { Step::Working })
+        Ok(if is_last && !self.has_leftovers { Step::Done } else { Step::Working })
     }
 
     fn parse_header(&mut self) -> Result<()> {

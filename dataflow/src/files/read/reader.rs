@@ -43,6 +43,16 @@ impl<F: Format> Reader<F> {
     /// If a file cannot be read, a record is bad, or `each` fails.
     #[inline]
     pub fn read(&mut self, mut each: impl FnMut(F::Record<'_>) -> Result<()>) -> Result<Step> {
+        self.read_while(|record| each(record).map(|()| true))
+    }
+
+    /// Like [`read`](Self::read), but it stops after a record for which `each` returns false. The
+    /// rest of the block is kept for a later call.
+    ///
+    /// # Errors
+    /// As [`read`](Self::read).
+    #[inline]
+    pub fn read_while(&mut self, mut each: impl FnMut(F::Record<'_>) -> Result<bool>) -> Result<Step> {
         self.open_next()?;
         for _ in 0..self.open.len() {
             let step = self.open[0].read(&mut each)?;

@@ -41,6 +41,11 @@ impl<F: OutputFormat> Sink<F> {
         Self { may_replace, ..self }
     }
 
+    /// Whether it is one file, in which the order of the tasks shows.
+    pub fn is_one_file(&self) -> bool {
+        self.shape == Shape::File
+    }
+
     /// Makes a writer for each local task of `tasks`, in their order. Every rank calls it, and it
     /// waits for them all.
     ///
