@@ -48,6 +48,7 @@ mod protocol;
 mod scope;
 mod settings;
 pub mod sim;
+pub mod statistics;
 pub mod transport;
 
 pub use engine::Traffic;

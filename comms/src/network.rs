@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::edge::Step;
 use crate::engine::{Engine, Wait};
+use crate::statistics::{Activity, Meter, RankStatistics, Unit};
 use crate::{Budget, Rank, Result, Scope, TaskId, TaskPlan, Traffic};
 
 /// One rank's part in a job: it builds task plans, and pumps every open operation.
@@ -85,6 +86,7 @@ impl Network {
     /// # Errors
     /// If the job has failed, or the call comes from inside a receiver.
     pub fn progress(&self) -> Result<bool> {
+        let _timing = self.engine.timing(Activity::Transport, None);
         self.engine.pump()
     }
 
@@ -159,7 +161,23 @@ impl Network {
 
     /// The most memory that rankflow has held on this rank: its reservations and its buffers.
     pub fn peak_memory(&self) -> usize {
-        self.engine.budget.peak() + self.engine.links.borrow().peak_bytes()
+        self.engine.peak_memory()
+    }
+
+    /// This rank's counters so far. Times are measured only if the job is profiled.
+    pub fn statistics(&self) -> RankStatistics {
+        self.engine.statistics()
+    }
+
+    /// Shows the progress of long work on rank 0's stderr: a bar on a terminal, and otherwise a
+    /// line every ten seconds. Every rank calls it, before the work starts.
+    pub fn show_progress(&self) {
+        self.engine.meters.borrow_mut().are_shown = true;
+    }
+
+    /// A meter for this rank's part of some long work.
+    pub fn meter(&self, label: impl Into<String>, unit: Unit) -> Meter {
+        self.engine.meters.borrow_mut().start(label.into(), unit)
     }
 
     /// What this rank has sent straight to each rank, by rank.

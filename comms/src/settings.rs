@@ -1,6 +1,7 @@
 //! Settings: a builder, and the environment variables that override it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -8,6 +9,7 @@ use rankflow_proto::Setting;
 
 use crate::Result;
 use crate::error::error;
+use crate::statistics::Observer;
 
 const MIN_BUFFER: usize = 256;
 const MAX_BUFFER: usize = 64 << 20;
@@ -45,6 +47,8 @@ pub struct Settings {
     pub(crate) shared_memory: bool,
     pub(crate) relay_above: usize,
     pub(crate) seed: Option<u64>,
+    pub(crate) profile: Option<PathBuf>,
+    pub(crate) observer: Option<Arc<dyn Observer>>,
 }
 
 impl Default for Settings {
@@ -60,6 +64,8 @@ impl Default for Settings {
             shared_memory: true,
             relay_above: 128,
             seed: None,
+            profile: None,
+            observer: None,
         }
     }
 }
@@ -121,6 +127,21 @@ impl Settings {
         Self { seed: Some(seed), ..self }
     }
 
+    /// `RANKFLOW_PROFILE`: a folder for the job's profile. The default is none.
+    pub fn profile(self, folder: impl Into<PathBuf>) -> Self {
+        Self { profile: Some(folder.into()), ..self }
+    }
+
+    /// Who gets the profile and the progress, unless someone has been named before.
+    pub fn or_observer(self, observer: impl Observer + 'static) -> Self {
+        Self { observer: self.observer.or_else(|| Some(Arc::new(observer))), ..self }
+    }
+
+    /// A rank with bad settings runs on the defaults, to report them.
+    pub(crate) fn or_default(settings: &Result<Self>) -> Self {
+        settings.as_ref().cloned().unwrap_or_default()
+    }
+
     pub(crate) fn buffer_bytes(&self) -> usize {
         self.buffer_size.unwrap_or((self.memory / 1024).clamp(MIN_BUFFER, DEFAULT_BUFFER))
     }
@@ -136,7 +157,6 @@ impl Settings {
 
     fn overridden(self, lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let env = Variables(lookup);
-        let spill_dir = env.read("RANKFLOW_SPILL_DIR", "a folder", |text| Some(text.into()))?;
         let settings = Self {
             transport: env.transport("RANKFLOW_TRANSPORT")?.or(self.transport),
             ranks: env.number("RANKFLOW_RANKS")?.or(self.ranks),
@@ -144,10 +164,12 @@ impl Settings {
             memory: env.size("RANKFLOW_MEMORY")?.unwrap_or(self.memory),
             max_message: env.size("RANKFLOW_MAX_MESSAGE")?.unwrap_or(self.max_message),
             flush_interval: env.time("RANKFLOW_FLUSH_INTERVAL")?.unwrap_or(self.flush_interval),
-            spill_dir: spill_dir.unwrap_or(self.spill_dir),
+            spill_dir: env.folder("RANKFLOW_SPILL_DIR")?.unwrap_or(self.spill_dir),
             shared_memory: env.switch("RANKFLOW_SHARED_MEMORY")?.unwrap_or(self.shared_memory),
             relay_above: env.number("RANKFLOW_RELAY_ABOVE")?.unwrap_or(self.relay_above),
             seed: env.number("RANKFLOW_SEED")?.or(self.seed),
+            profile: env.folder("RANKFLOW_PROFILE")?.or(self.profile),
+            observer: self.observer,
         };
         settings.check()?;
         Ok(settings)
@@ -189,6 +211,7 @@ impl Settings {
             ("RANKFLOW_MAX_MESSAGE", self.max_message.to_string()),
             ("RANKFLOW_SHARED_MEMORY", switch.to_owned()),
             ("RANKFLOW_RELAY_ABOVE", self.relay_above.to_string()),
+            ("RANKFLOW_PROFILE", if self.profile.is_some() { "set" } else { "unset" }.to_owned()),
         ]
         .map(|(variable, value)| Setting { variable: variable.to_owned(), value })
         .into()
@@ -215,6 +238,10 @@ impl<L: Fn(&str) -> Option<String>> Variables<L> {
 
     fn number<T: std::str::FromStr>(&self, name: &str) -> Result<Option<T>> {
         self.read(name, "a whole number", |text| text.parse().ok())
+    }
+
+    fn folder(&self, name: &str) -> Result<Option<PathBuf>> {
+        self.read(name, "a folder", |text| Some(text.into()))
     }
 
     fn size(&self, name: &str) -> Result<Option<usize>> {

@@ -34,11 +34,15 @@ pub mod keyed;
 pub mod operation;
 mod operations;
 pub mod pipeline;
+mod profile;
 mod record_queue;
 
 pub use bytes::Bytes;
 pub use channel::Channel;
 pub use operations::*;
+#[cfg(feature = "mpi")]
+pub use profile::try_run_on;
+pub use profile::{run, run_with, try_run, try_run_over};
 pub use rankflow_comms::codec::{Batch, Record};
 pub use rankflow_comms::edge::{Receiver, Round, Step};
 pub use rankflow_comms::*;

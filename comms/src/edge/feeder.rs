@@ -61,6 +61,12 @@ impl Feeder {
         at.engine.in_receiver(at.edge, &mut self.debts, || call(&*self.sink))
     }
 
+    fn offer_one(&mut self, at: &Surroundings<'_>, source: TaskId, record: &[u8]) -> Result<bool> {
+        let is_taken = self.call(at, |sink| sink.offer_one(source, record))?;
+        at.edge.counters.edit().records_received += u64::from(is_taken);
+        Ok(is_taken)
+    }
+
     fn note_waiting(&self, at: &Surroundings<'_>) -> Outcome {
         if self.sink.may_wait_outside() {
             at.engine.note_outside_wait();
@@ -80,7 +86,8 @@ impl Feeder {
         let (source, rest) = (segment.header.source, &segment.payload[*taken..]);
         let outcome = match (segment.header.kind, &*large) {
             (Kind::Records, Large::None) => {
-                let bytes = self.call(at, |sink| sink.offer(source, rest))?;
+                let (records, bytes) = self.call(at, |sink| sink.offer(source, rest))?;
+                at.edge.counters.edit().records_received += records as u64;
                 *taken += bytes;
                 match bytes {
                     _ if bytes == rest.len() => Outcome::Consumed,
@@ -88,9 +95,7 @@ impl Feeder {
                     _ => Outcome::PartlyTaken,
                 }
             }
-            (Kind::LastPart, Large::None) if self.call(at, |sink| sink.offer_one(source, rest))? => {
-                Outcome::Consumed
-            }
+            (Kind::LastPart, Large::None) if self.offer_one(at, source, rest)? => Outcome::Consumed,
             (Kind::LastPart, Large::None) => return Ok(self.note_waiting(at)),
             (Kind::Part, Large::None) if self.large_records == LARGE_AT_ONCE => return Ok(Outcome::Crowded),
             (Kind::Part | Kind::LastPart, _) => self.add_part(at, segment, large)?,
@@ -128,7 +133,7 @@ impl Feeder {
         large: &mut Large,
     ) -> Result<Outcome> {
         let Large::Whole(record) = large else { return Ok(Outcome::Consumed) };
-        if !self.call(at, |sink| sink.offer_one(source, record))? {
+        if !self.offer_one(at, source, record)? {
             return Ok(self.note_waiting(at));
         }
         // Memory that is already mapped is much faster to fill again.

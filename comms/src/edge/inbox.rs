@@ -95,6 +95,7 @@ impl Inbox {
             state.frontier.advance(segment.header.from.0, mark.progress)?;
             state.mark = Mark { progress: state.frontier.progress(), paced: state.mark.paced || mark.paced };
         } else {
+            self.edge.counters.arrived(engine.buffers_read.get(), segment.payload.len());
             let task = segment.header.target;
             let found = state.targets.binary_search_by_key(&task, |target| target.task);
             let index =
@@ -130,7 +131,7 @@ impl Inbox {
     pub(crate) fn close(&self, engine: &Engine) {
         if !self.closed.replace(true) {
             engine.forget_inbox(&self.edge);
-            self.edge.open_ends.update(|ends| ends - 1);
+            self.edge.close_end(engine);
             let targets = std::mem::take(&mut self.state.borrow_mut().targets);
             drop(targets);
         }

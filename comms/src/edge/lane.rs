@@ -10,7 +10,7 @@ use super::Edge;
 use crate::engine::Links;
 use crate::memory::{Account, Cursor};
 use crate::protocol::segment::{self, HEADER, Header, Kind, Segment};
-use crate::{Budget, MpiBuffer, Rank, Reservation, Result, TaskId};
+use crate::{MpiBuffer, Rank, Reservation, Result, TaskId};
 
 /// A chunk of this size is part of the edge's minimum, so a lane can always have one.
 pub(super) const SMALLEST_CHUNK: usize = 256;
@@ -20,7 +20,6 @@ pub(super) struct Tools<'a> {
     pub(super) edge: &'a Edge,
     pub(super) cursor: &'a Cursor,
     pub(super) links: &'a mut Links,
-    pub(super) budget: &'a Budget,
     /// The size of a chunk when the budget is not short.
     pub(super) chunk_size: usize,
 }
@@ -133,7 +132,7 @@ impl Lane {
         if need > fill {
             return Ok(Room::TooLarge);
         }
-        self.close_segment(tools.cursor);
+        self.close_segment(tools.edge, tools.cursor);
         if self.parked.as_ref().is_some_and(|buffer| !fits(buffer, need, fill)) {
             self.seal(tools)?;
         }
@@ -160,7 +159,7 @@ impl Lane {
         {
             return Some(buffer);
         }
-        let mut memory = tools.budget.open(Account::Queues);
+        let mut memory = tools.edge.budget.open(Account::Queues);
         let size = match tools.chunk_size.max(need) {
             size if memory.try_grow(size) => size,
             _ if need <= SMALLEST_CHUNK => SMALLEST_CHUNK,
@@ -186,14 +185,15 @@ impl Lane {
 
     /// Takes the buffer from the cursor, and gives its open segment a header.
     #[inline]
-    pub(super) fn close_segment(&mut self, cursor: &Cursor) {
+    pub(super) fn close_segment(&mut self, edge: &Edge, cursor: &Cursor) {
         let Some((header, start)) = self.segment.take() else { return };
-        let Some((mut buffer, _records)) = cursor.detach() else { return };
+        let Some((mut buffer, records)) = cursor.detach() else { return };
         match buffer.size() - start - HEADER {
             0 => buffer.set_size(start),
             length => {
                 buffer.space()[start..start + HEADER].copy_from_slice(&header.to_bytes(length));
                 self.cost += HEADER + length;
+                edge.counters.sent(records, length);
             }
         }
         self.parked = Some(buffer);
@@ -202,9 +202,12 @@ impl Lane {
     /// Sends the buffer being filled, or queues it if it is a chunk that cannot leave yet.
     #[inline]
     pub(super) fn seal(&mut self, tools: &mut Tools<'_>) -> Result<()> {
-        self.close_segment(tools.cursor);
+        self.close_segment(tools.edge, tools.cursor);
         let Some(bytes) = self.parked.take() else { return Ok(()) };
         let cost = std::mem::take(&mut self.cost);
+        if cost > 0 {
+            tools.edge.counters.filled(bytes.capacity().min(tools.edge.fill));
+        }
         let Some(memory) = self.chunk.take() else {
             self.unpaid += cost;
             return tools.links.ship(self.rank, bytes);
@@ -267,6 +270,8 @@ impl Lane {
             Segment { header, payload }.append_to(buffer);
             self.unpaid += HEADER + payload.len();
             *sent += payload.len();
+            tools.edge.counters.sent((header.kind == Kind::LastPart).into(), payload.len());
+            tools.edge.counters.filled(tools.edge.fill);
             if header.kind == Kind::LastPart {
                 return Ok(true);
             }

@@ -19,6 +19,7 @@ mod target;
 use std::cell::Cell;
 use std::fmt;
 use std::panic::Location;
+use std::rc::Rc;
 use std::time::Duration;
 
 pub(crate) use inbox::Inbox;
@@ -29,8 +30,10 @@ pub use results::Results;
 pub use sender::EdgeSender;
 pub use spec::EdgeSpec;
 
-use crate::Reservation;
+use crate::engine::Engine;
 use crate::protocol::routes::Routes;
+use crate::statistics::Counters;
+use crate::{Budget, Reservation};
 
 /// What both ends of an edge on one rank know of it.
 pub(crate) struct Edge {
@@ -40,6 +43,8 @@ pub(crate) struct Edge {
     pub(crate) kind: String,
     pub(crate) name: Option<String>,
     pub(crate) location: &'static Location<'static>,
+    pub(crate) counters: Rc<Counters>,
+    budget: Budget,
     pub(crate) routes: Routes,
     /// The bytes that one rank may send one target before it needs credit.
     window: usize,
@@ -52,6 +57,11 @@ pub(crate) struct Edge {
 }
 
 impl Edge {
+    fn close_end(&self, engine: &Engine) {
+        self.open_ends.update(|ends| ends - 1);
+        self.counters.edit().ended_at = engine.age();
+    }
+
     /// Its number on the wire.
     pub(crate) fn id(&self) -> u32 {
         self.number as u32

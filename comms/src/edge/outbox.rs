@@ -224,12 +224,10 @@ impl Outbox {
         lane: usize,
         work: impl FnOnce(&mut Lane, &mut Tools<'_>) -> Result<R>,
     ) -> Result<R> {
-        let (edge, cursor, budget) = (&*self.edge, &self.cursors[lane], &engine.budget);
+        let (edge, cursor) = (&*self.edge, &self.cursors[lane]);
         let links = &mut *engine.links.borrow_mut();
-        let result = work(
-            &mut state.lanes[lane],
-            &mut Tools { edge, cursor, links, budget, chunk_size: self.chunk_size },
-        );
+        let result =
+            work(&mut state.lanes[lane], &mut Tools { edge, cursor, links, chunk_size: self.chunk_size });
         if state.lanes[lane].is_backed_up() {
             state.backed_up.insert(lane);
         }
@@ -272,7 +270,7 @@ impl Outbox {
     /// Makes the next record of each lane take the slow path, and so a new header.
     fn close_segments(&self, state: &mut State) {
         for &lane in &state.written.lanes {
-            state.lanes[lane].close_segment(&self.cursors[lane]);
+            state.lanes[lane].close_segment(&self.edge, &self.cursors[lane]);
         }
     }
 
@@ -317,12 +315,12 @@ impl Outbox {
     }
 
     /// Lets go of its buffers, which may lie in memory that is about to be unmapped.
-    pub(crate) fn close(&self) {
+    pub(crate) fn close(&self, engine: &Engine) {
         self.ended.set(true);
         self.cursors.iter().for_each(|cursor| drop(cursor.detach()));
         let state = &mut *self.state.borrow_mut();
         while state.written.pop().or_else(|| state.backed_up.pop()).is_some() {}
         state.lanes.clear();
-        self.edge.open_ends.update(|ends| ends - 1);
+        self.edge.close_end(engine);
     }
 }

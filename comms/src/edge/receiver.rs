@@ -85,8 +85,8 @@ impl Round {
 
 /// A receiver with its types erased.
 pub(crate) trait Sink {
-    /// Offers records, and returns how many bytes of them were taken.
-    fn offer(&self, source: TaskId, records: &[u8]) -> Result<usize>;
+    /// Offers records, and returns how many were taken, and their bytes.
+    fn offer(&self, source: TaskId, records: &[u8]) -> Result<(usize, usize)>;
     /// Offers one large record, and returns whether it was taken.
     fn offer_one(&self, source: TaskId, record: &[u8]) -> Result<bool>;
     /// Polls the hook for the end of `round`, or of the stream.
@@ -129,16 +129,16 @@ impl<T: Record, R: Receiver<T>> Port<T, R> {
 }
 
 impl<T: Record, R: Receiver<T>> Sink for Port<T, R> {
-    fn offer(&self, source: TaskId, bytes: &[u8]) -> Result<usize> {
+    fn offer(&self, source: TaskId, bytes: &[u8]) -> Result<(usize, usize)> {
         let appetite = if T::Codec::IN_PLACE { usize::MAX } else { self.appetite.get() };
         let records = Encoded::at_most(appetite, bytes)?;
         let taken = self.hand_over(source, records)?;
         if taken == records.len() {
             self.appetite.set(appetite.max(taken.saturating_mul(2)));
-            return Ok(records.size());
+            return Ok((taken, records.size()));
         }
         self.appetite.set(2 * taken + 16);
-        Ok(Encoded::<T>::at_most(taken, bytes)?.size())
+        Ok((taken, Encoded::<T>::at_most(taken, bytes)?.size()))
     }
 
     fn offer_one(&self, source: TaskId, record: &[u8]) -> Result<bool> {

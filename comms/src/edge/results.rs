@@ -117,7 +117,7 @@ impl Ends {
     #[track_caller]
     fn wait(&self, point: &dyn std::fmt::Display, done: impl Fn() -> bool) -> Result<()> {
         let what = || format!("{point} of {}", self.edges[0].1.edge);
-        self.engine.block(Wait::Network(&what), || Ok(done()))?;
+        self.engine.block_on(Some(&self.edges[0].1.edge), Wait::Network(&what), || Ok(done()))?;
         self.engine.finish_sends()
     }
 }

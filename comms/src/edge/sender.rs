@@ -12,6 +12,7 @@ use crate::error::error;
 use crate::memory::{Account, Cursor};
 use crate::protocol::segment::HEADER;
 use crate::settings::show_size;
+use crate::statistics::Activity;
 use crate::{Result, TaskId};
 
 /// Sends records of `T` from this rank's sources.
@@ -225,6 +226,7 @@ impl<T: Record> EdgeSender<T> {
     pub fn flush(&self) -> Result<()> {
         let Shared { engine, outbox } = &*self.shared;
         engine.check_running()?;
+        let _timing = engine.timing(Activity::Transport, None);
         outbox.advance(engine, true).map(drop)
     }
 
@@ -293,7 +295,7 @@ impl Shared {
             return Ok(());
         }
         self.outbox.write(&self.engine, lane, |lane, tools| {
-            lane.close_segment(tools.cursor);
+            lane.close_segment(tools.edge, tools.cursor);
             Ok(())
         })
     }
@@ -310,6 +312,7 @@ impl Shared {
         when_full: WhenFull,
     ) -> Result<Room> {
         let Self { engine, outbox } = self;
+        let _timing = engine.timing(Activity::Transport, None);
         let may_wait = when_full == WhenFull::Wait && !engine.is_pumping();
         let overdraw = when_full == WhenFull::Wait && !may_wait;
         let open = || outbox.open(engine, lane, self.writer(sender, source, lane)?, size, overdraw);
@@ -333,6 +336,7 @@ impl Shared {
     #[track_caller]
     fn free_lane(&self, source: TaskId, first: usize, size: usize) -> Result<usize> {
         let Self { engine, outbox } = self;
+        let _timing = engine.timing(Activity::Transport, None);
         let mut free = first;
         let mut search = || {
             let writer = self.writer(source, source, first)?;
@@ -377,6 +381,7 @@ impl Shared {
         when_full: WhenFull,
     ) -> Result<bool> {
         let Self { engine, outbox } = self;
+        let _timing = engine.timing(Activity::Transport, None);
         if when_full == WhenFull::Wait && !engine.is_pumping() {
             self.wait_for_room(Some(lane), || {
                 self.writer(sender, source, lane).and_then(|_| self.seal(lane))
@@ -384,7 +389,7 @@ impl Shared {
             return self.stream(self.writer(sender, source, lane)?, lane, &encode()?).map(|()| true);
         }
         let (writer, has_room) = (self.writer(sender, source, lane)?, self.seal(lane)?);
-        let memory = engine.budget.take(Account::Queues, size);
+        let memory = outbox.edge.budget.take(Account::Queues, size);
         if when_full == WhenFull::Refuse && (!has_room || memory.is_none() && outbox.stages_for(sender)) {
             return Ok(false);
         }
@@ -421,7 +426,7 @@ impl Shared {
             Some(lane) => format!("room to send to task {} on {edge}", targets[lane]),
             None => format!("room to send to any target on {edge}"),
         };
-        self.engine.block(Wait::Room(&what), done)
+        self.engine.block_on(Some(edge), Wait::Room(&what), done)
     }
 
     pub(super) fn end_round(&self, source: Option<TaskId>, paced: bool) -> Result<()> {

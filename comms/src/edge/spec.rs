@@ -20,7 +20,8 @@ use crate::error::error;
 use crate::memory::Account;
 use crate::protocol::routes::Routes;
 use crate::settings::show_size;
-use crate::{Rank, Reservation, Result, Scope, TaskId, Tasks};
+use crate::statistics::Counters;
+use crate::{Budget, Network, Rank, Reservation, Result, Scope, TaskId, Tasks};
 
 /// An edge's minimum: this much, plus as much again for each local target and for each target
 /// that the rank sends to. That covers its bookkeeping and one smallest chunk.
@@ -96,6 +97,16 @@ impl EdgeSpec {
         &self.targets
     }
 
+    /// The rank's budget, for the operation's own state. Its profile shows what that takes.
+    pub fn budget(&self, net: &Network) -> Budget {
+        net.budget().of(self.counters(&net.engine))
+    }
+
+    fn counters(&self, engine: &Engine) -> Rc<Counters> {
+        let place = || format!("{} at {}:{}", self.kind, self.location.file(), self.location.line());
+        engine.counters(&self.name.clone().unwrap_or_else(place), &self.kind)
+    }
+
     /// Opens the edge, with a receiver from `make` on each local target. It never waits.
     ///
     /// `scope` is a `&Network`, or a [`Scope`] if the receivers borrow.
@@ -134,7 +145,11 @@ impl EdgeSpec {
         let buffer = engine.settings.buffer_bytes();
         let window =
             (engine.settings.memory / 8 / wiring.flows).clamp(2 * SMALLEST_CHUNK, WINDOW_BUFFERS * buffer);
+        let counters = self.counters(engine);
+        counters.has_targets(sinks.len(), self.targets.len());
         let edge = Rc::new(Edge {
+            budget: engine.budget.of(counters.clone()),
+            counters,
             number: descriptor.number,
             check: descriptor.fingerprint as u32,
             kind: self.kind.clone(),
@@ -165,7 +180,7 @@ impl EdgeSpec {
             return Err(error!(Usage, "a {} needs at least one target task", self.kind));
         }
         match &self.links {
-            Some(links) => self.sparse_wiring(engine.here, links),
+            Some(links) => self.sparse_wiring(engine, links),
             None => Ok(self.full_wiring(engine)),
         }
     }
@@ -185,23 +200,25 @@ impl EdgeSpec {
         Wiring { flows: (senders.len() * most_targets).max(self.targets.len()).max(1), lanes, marks, feeds }
     }
 
-    fn sparse_wiring(&self, here: Rank, links: &[(TaskId, TaskId)]) -> Result<Wiring> {
-        let mut flows = BTreeSet::new();
+    fn sparse_wiring(&self, engine: &Engine, links: &[(TaskId, TaskId)]) -> Result<Wiring> {
+        let mut flows = Vec::with_capacity(links.len());
         for &(source, target) in links {
             let (Some(_), Some(position)) = (self.sources.position(source), self.targets.position(target))
             else {
                 return Err(error!(Usage, "the link from task {source} to task {target} is not in its edge"));
             };
-            flows.insert((self.sources.rank_of(source), position, target, self.targets.rank_of(target)));
+            flows.push((self.sources.rank_of(source), position, target, self.targets.rank_of(target)));
         }
-        let mut load = BTreeMap::<(Rank, bool), usize>::new();
+        flows.sort_unstable();
+        flows.dedup();
+        let (here, mut load) = (engine.here, vec![[0; 2]; engine.layout.ranks()]);
         for &(from, _, _, to) in &flows {
-            *load.entry((from, false)).or_default() += 1;
-            *load.entry((to, true)).or_default() += 1;
+            load[from.index()][0] += 1;
+            load[to.index()][1] += 1;
         }
         let lanes: Vec<_> = flows.iter().filter(|flow| flow.0 == here).map(|flow| (flow.2, flow.3)).collect();
         let feeds: BTreeSet<_> = flows.iter().filter(|flow| flow.3 == here).map(|flow| flow.0).collect();
-        let flows = load.into_values().max().unwrap_or(1);
+        let flows = load.into_iter().flatten().fold(1, usize::max);
         Ok(Wiring { flows, marks: Marks::direct(&lanes), lanes, feeds: feeds.len() })
     }
 

@@ -84,11 +84,11 @@ impl Target {
                 self.repay(at, origin.0, segment.cost(), false)?;
                 return Ok(!self.held.is_empty());
             }
-            let held = self.held.entry(origin).or_insert(Held::new(&at.engine.budget));
+            let held = self.held.entry(origin).or_insert(Held::new(&at.edge.budget));
             held.taken = taken;
             return held.push(segment).map(|()| true);
         }
-        let held = self.held.entry(origin).or_insert_with(|| Held::new(&at.engine.budget));
+        let held = self.held.entry(origin).or_insert_with(|| Held::new(&at.edge.budget));
         if is_open
             && !held.has_backlog()
             && feeder.feed(at, segment, &mut held.taken, &mut held.large)? == Outcome::Consumed

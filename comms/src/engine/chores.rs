@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::Engine;
 use crate::Result;
 use crate::edge::{Outbox, Step};
+use crate::statistics::Activity;
 
 pub(super) struct Chore {
     work: Box<dyn FnMut() -> Result<Step>>,
@@ -24,6 +25,7 @@ impl Engine {
         for _ in 0..listed {
             let Some(mut chore) = self.chores.borrow_mut().pop_front() else { break };
             chore.debts.retain(|outbox| outbox.is_overdrawn());
+            let _timing = self.timing(Activity::Receiver, None);
             let step = if chore.debts.is_empty() { (chore.work)()? } else { Step::Waiting };
             chore.debts.append(&mut self.overdrawn.borrow_mut());
             if step != Step::Waiting {

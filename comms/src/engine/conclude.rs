@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{Engine, Phase, Wait};
 use crate::job::catch_panic;
-use crate::{Failure, Result};
+use crate::statistics::Profile;
+use crate::{Failure, JobError, Result};
 
 /// How long the first rank to fail waits for busy ranks, and how long the others wait for it.
 const GRACE: Duration = Duration::from_secs(2);
@@ -42,6 +43,16 @@ impl Engine {
         ending.verdict().map(|failures| convert(failures.to_vec())).ok_or_else(|| convert(ending.failures()))
     }
 
+    /// Clears the progress bar, and hands the observer the statistics that have reached this rank.
+    pub(crate) fn report(&self, error: Option<JobError>) -> Result<()> {
+        let Some(observer) = &self.settings.observer else { return Ok(()) };
+        observer.progress(self.last_pump(), &[]);
+        let Some(folder) = &self.settings.profile else { return Ok(()) };
+        let statistics = self.control.borrow().ending.statistics();
+        let (transport, ranks) = (self.layout.transport, self.layout.ranks());
+        observer.report(folder, &Profile { transport, ranks, statistics, error })
+    }
+
     /// Checks that the program left nothing unfinished, and waits for the detached edges.
     fn finish_edges(&self) -> Result<()> {
         self.guarded(|| {
@@ -56,15 +67,16 @@ impl Engine {
     }
 
     fn leave(&self) -> Result<()> {
+        let statistics = self.settings.profile.as_ref().map(|_| self.statistics());
         self.with_control(|control| {
-            control.ending.leave(control.agreement.opened());
+            control.ending.leave(control.agreement.opened(), statistics);
             control.ending.poll_left(&mut control.mail)
         })
     }
 
     /// Drops all receivers, senders' buffers and held segments.
     fn close_edges(&self) {
-        self.outboxes.take().into_values().for_each(|outbox| outbox.close());
+        self.outboxes.take().into_values().for_each(|outbox| outbox.close(self));
         self.links.borrow_mut().clear();
         self.inboxes.take().into_values().for_each(|inbox| inbox.close(self));
         self.chores.take();

@@ -16,6 +16,7 @@ use crate::protocol::handshake::Handshake;
 use crate::protocol::routes::Routes;
 use crate::protocol::tree::Tree;
 use crate::protocol::watchdog::Watchdog;
+use crate::statistics::Tally;
 use crate::transport::Layout;
 use crate::{Error, ErrorKind, Failure, Rank, Result, Settings, TaskId};
 
@@ -27,6 +28,7 @@ pub(super) struct Control {
     pub(super) agreement: Agreement,
     watchdog: Watchdog,
     pub(super) ending: Ending,
+    pub(super) tally: Tally,
     pub(super) mail: Mail,
 }
 
@@ -41,14 +43,15 @@ impl Control {
             agreement: Agreement::new(tree),
             watchdog: Watchdog::new(tree),
             ending: Ending::new(tree),
+            tally: Tally::default(),
             mail: Mail::new(),
         }
     }
 }
 
-/// Whether a message could unblock a rank. The deadlock check's own cannot.
+/// Whether a message could unblock a rank. Reports and the deadlock check's own cannot.
 fn counts(kind: &Kind) -> bool {
-    !matches!(kind, Kind::Probe(_) | Kind::Blocked(_))
+    !matches!(kind, Kind::Probe(_) | Kind::Blocked(_) | Kind::Work(_))
 }
 
 impl Engine {
@@ -85,7 +88,7 @@ impl Engine {
         control.mail.drain(..).try_for_each(|(to, kind)| self.post(to, kind)).and(result)
     }
 
-    fn post(&self, to: Rank, kind: Kind) -> Result<()> {
+    pub(super) fn post(&self, to: Rank, kind: Kind) -> Result<()> {
         let links = &mut *self.links.borrow_mut();
         links.sent += u64::from(counts(&kind));
         links.traffic[to.index()].controls += 1;
@@ -147,6 +150,7 @@ impl Engine {
             Kind::Welcome(_) => control.handshake.handle_welcome(mail),
             Kind::Opened(edge) => control.agreement.handle_opened(from, edge)?,
             Kind::Credit(credit) => self.route_credit(credit, self.routes)?,
+            Kind::Work(report) => control.tally.handle(from, report.work),
             Kind::Probe(_) => control.watchdog.handle_probe(mail),
             Kind::Blocked(answer) => control.watchdog.handle_blocked(answer),
         }

@@ -4,6 +4,7 @@ mod chores;
 mod conclude;
 mod control;
 mod links;
+mod observe;
 mod pump;
 mod wait;
 
@@ -24,6 +25,7 @@ use crate::error::error;
 use crate::protocol::mark::Merges;
 use crate::protocol::routes::Routes;
 use crate::protocol::segment::Segment;
+use crate::statistics::{Activity, Ledger, Meters, Stopwatch};
 use crate::transport::{Layout, Transport};
 use crate::{Budget, Rank, Result, Settings, SpillQueue};
 use control::Control;
@@ -74,6 +76,13 @@ pub(crate) struct Engine {
     last_pump: Cell<Duration>,
     moves_at_last_pump: Cell<u64>,
     stall: Cell<wait::Stall>,
+
+    started: Duration,
+    /// `None` unless the job is profiled.
+    stopwatch: Option<RefCell<Stopwatch>>,
+    ledger: RefCell<Ledger>,
+    pub(crate) meters: RefCell<Meters>,
+    pub(crate) buffers_read: Cell<u64>,
 }
 
 impl Engine {
@@ -83,6 +92,11 @@ impl Engine {
         let routes = Routes::new(layout.ranks(), settings.relay_above);
         Self {
             here: layout.here,
+            started: transport.now(),
+            stopwatch: settings.profile.as_ref().map(|_| RefCell::new(Stopwatch::new(layout.ranks()))),
+            ledger: RefCell::default(),
+            meters: RefCell::default(),
+            buffers_read: Cell::new(0),
             control: RefCell::new(Control::new(&layout, &settings, build)),
             links: RefCell::new(Links::new(transport, &layout, &settings, &budget)),
             layout,
@@ -209,6 +223,7 @@ impl Engine {
         debts: &mut Vec<Rc<Outbox>>,
         call: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
+        let _timing = self.timing(Activity::Receiver, Some(&edge.counters));
         self.receiving.set(Some(edge.clone()));
         let result = call()?;
         self.receiving.set(None);

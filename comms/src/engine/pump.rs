@@ -5,6 +5,7 @@ use std::cell::Cell;
 use super::{Engine, Phase};
 use crate::error::error;
 use crate::protocol::segment::{Header, Kind, Segment};
+use crate::statistics::Activity;
 use crate::{Result, SpillQueue};
 
 /// How many buffers one pump reads from each of the transport and the rank itself.
@@ -46,6 +47,7 @@ impl Engine {
             self.read_data()?;
             self.advance_inboxes()?;
             self.advance_chores()?;
+            self.report_progress()?;
             self.advance_outboxes(false)
         })?;
         self.moves_at_last_pump.set(self.links.borrow().moves());
@@ -75,6 +77,8 @@ impl Engine {
         for from_self in [true, false] {
             for _ in 0..BUFFERS_PER_PUMP {
                 let Some(buffer) = self.links.borrow_mut().receive(from_self)? else { break };
+                let _timing = self.timing(Activity::Transport, None);
+                self.buffers_read.update(|count| count + 1);
                 let mut bytes = buffer.bytes();
                 while !bytes.is_empty() {
                     self.dispatch(Segment::read(&mut bytes)?)?;
@@ -157,7 +161,7 @@ impl Engine {
             }
             outbox.listed.set(false);
             if outbox.is_done() && self.outboxes.borrow_mut().remove(&outbox.edge.id()).is_some() {
-                outbox.close();
+                outbox.close(self);
                 self.note_work();
             }
         }

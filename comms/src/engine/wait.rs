@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::Engine;
 use crate::Result;
+use crate::edge::Edge;
+use crate::statistics::Activity;
 
 /// The longest that a rank sleeps if only a message can end its wait, and if anything may.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
@@ -38,9 +40,27 @@ impl Engine {
     /// Pumps until `done`.
     #[inline]
     #[track_caller]
-    pub(crate) fn block(&self, wait: Wait<'_>, mut done: impl FnMut() -> Result<bool>) -> Result<()> {
+    pub(crate) fn block(&self, wait: Wait<'_>, done: impl FnMut() -> Result<bool>) -> Result<()> {
+        self.block_on(None, wait, done)
+    }
+
+    /// Pumps until `done`, and charges the time to `edge`.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn block_on(
+        &self,
+        edge: Option<&Edge>,
+        wait: Wait<'_>,
+        mut done: impl FnMut() -> Result<bool>,
+    ) -> Result<()> {
         self.check_idle()?;
-        if done()? { Ok(()) } else { self.block_until(wait, Location::caller(), &mut done) }
+        if done()? {
+            return Ok(());
+        }
+        let activity =
+            if matches!(wait, Wait::Room(_)) { Activity::WaitingForCredit } else { Activity::WaitingForData };
+        let _timing = self.timing(activity, edge.map(|edge| &edge.counters));
+        self.block_until(wait, Location::caller(), &mut done)
     }
 
     fn block_until(

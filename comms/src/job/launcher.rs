@@ -87,7 +87,7 @@ pub(super) fn run_mpi<T>(
         part.build =
             file.and_then(|mut file| std::io::copy(&mut file, &mut hasher)).map_or(0, |_| hasher.digest());
     }
-    let valid = settings.as_ref().cloned().unwrap_or_default();
+    let valid = Settings::or_default(&settings);
     let result = part.play(Box::new(MpiTransport::on(library.world(), &valid)?), settings, program);
     library.finish();
     result

@@ -64,7 +64,7 @@ pub fn try_run_on<T>(
     program: impl FnOnce(&Network) -> Result<T>,
 ) -> Result<T, JobError> {
     let settings = settings.resolve();
-    let valid = settings.as_ref().cloned().unwrap_or_default();
+    let valid = Settings::or_default(&settings);
     let transport = crate::transport::mpi::MpiTransport::on(communicator.as_raw(), &valid)?;
     Part::embedded().play(Box::new(transport), settings, program)
 }

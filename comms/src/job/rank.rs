@@ -36,37 +36,49 @@ impl Part {
         settings: Result<Settings>,
         program: impl FnOnce(&Network) -> Result<T>,
     ) -> Result<T, JobError> {
-        let valid = settings.as_ref().cloned().unwrap_or_default();
+        let valid = Settings::or_default(&settings);
         let net = Network { engine: Rc::new(Engine::new(transport, valid, self.build)) };
         let engine = &net.engine;
         let mut value = None;
-        let result = settings.and_then(|_| engine.shake_hands()).and_then(|()| {
-            value = Some(catch_panic(|| program(&net))??);
-            Ok(())
-        });
-        let verdict = engine.conclude(result, self.owns_process);
-        let transport = &mut engine.links.borrow_mut().transport;
-        let failures = match verdict {
-            Ok(failures) => failures,
-            Err(known) => {
-                let error = JobError::new(known, self.replay);
-                if self.owns_process {
-                    error.print_once();
-                    transport.abort();
-                }
-                return Err(error);
-            }
+        let result = settings
+            .and_then(|_| prepare_profile(engine))
+            .and_then(|()| engine.shake_hands())
+            .and_then(|()| {
+                value = Some(catch_panic(|| program(&net))??);
+                Ok(())
+            });
+        let (failures, is_verdict) = match engine.conclude(result, self.owns_process) {
+            Ok(all) => (all, true),
+            Err(known) => (known, false),
         };
-        let mut error = JobError::new(failures, self.replay);
+        let mut error = (!failures.is_empty()).then(|| JobError::new(failures, self.replay));
+
         // Before the transport closes, because a launcher kills all ranks once one has exited.
-        if self.owns_process && !error.failures().is_empty() {
-            error = error.printed_if(engine.here == Rank::ROOT);
+        let is_reporter = if is_verdict { engine.here == Rank::ROOT } else { self.owns_process };
+        if is_reporter && let Err(unwritten) = engine.report(error.clone()) {
+            error.get_or_insert(unwritten.into());
         }
-        let closed = transport.close();
-        match value.filter(|_| error.failures().is_empty()) {
-            Some(value) => Ok(closed.map(|()| value)?),
-            None => Err(error),
+        if self.owns_process {
+            error = error.map(|error| error.printed_if(is_reporter));
         }
+        let transport = &mut engine.links.borrow_mut().transport;
+        let closed = match (is_verdict, self.owns_process) {
+            (true, _) => transport.close(),
+            (false, true) => transport.abort(),
+            (false, false) => Ok(()),
+        };
+        match (value, error) {
+            (_, Some(error)) => Err(error),
+            (Some(value), None) => Ok(closed.map(|()| value)?),
+            (None, None) => Err(error!(Transport, "the job ended before this rank did").into()),
+        }
+    }
+}
+
+fn prepare_profile(engine: &Engine) -> Result<()> {
+    match (&engine.settings.observer, &engine.settings.profile) {
+        (Some(observer), Some(folder)) if engine.here == Rank::ROOT => observer.prepare(folder),
+        _ => Ok(()),
     }
 }
 

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::spill_file::SpillFiles;
 use crate::Settings;
+use crate::statistics::Counters;
 
 /// The fixed shares of the budget, in bytes. Queues may also use what operations leave.
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +45,7 @@ pub(crate) enum Account {
 ///
 /// Clones are handles to the same budget.
 #[derive(Clone)]
-pub struct Budget(Rc<Ledger>);
+pub struct Budget(Rc<Ledger>, Option<Rc<Counters>>);
 
 struct Ledger {
     total: usize,
@@ -58,14 +59,24 @@ struct Ledger {
 
 impl Budget {
     pub(crate) fn new(settings: &Settings) -> Self {
-        Self(Rc::new(Ledger {
+        let ledger = Ledger {
             total: settings.memory,
             shares: Shares::of(settings.memory),
             used: Default::default(),
             peak: Cell::new(0),
             operations: Cell::new(0),
             files: SpillFiles::new(settings.spill_dir.clone()),
-        }))
+        };
+        Self(Rc::new(ledger), None)
+    }
+
+    /// The same budget, whose reservations and spills also count for one operation.
+    pub(crate) fn of(&self, operation: Rc<Counters>) -> Self {
+        Self(self.0.clone(), Some(operation))
+    }
+
+    pub(super) fn count_spill(&self, bytes: usize) {
+        self.1.iter().for_each(|operation| operation.edit().bytes_spilled += bytes as u64);
     }
 
     /// An empty reservation for an operation's own state, such as a table or a run to sort.
@@ -172,6 +183,7 @@ impl Reservation {
     /// Takes `bytes` more even past the budget: for the least that an operation can work with.
     pub fn grow(&mut self, bytes: usize) {
         self.bytes += bytes;
+        self.budget.1.iter().for_each(|operation| operation.reserved(bytes));
         self.budget.used_by(self.account).update(|used| used + bytes);
         self.budget.0.peak.update(|peak| peak.max(self.budget.used()));
     }
@@ -180,6 +192,7 @@ impl Reservation {
     pub fn shrink(&mut self, bytes: usize) {
         let bytes = bytes.min(self.bytes);
         self.bytes -= bytes;
+        self.budget.1.iter().for_each(|operation| operation.released(bytes));
         self.budget.used_by(self.account).update(|used| used - bytes);
     }
 }

@@ -63,6 +63,7 @@ impl SpillQueue {
             return Ok(());
         }
         let last = self.budget.files().append(self.on_disk.map(|chain| chain.last), parts)?;
+        self.budget.count_spill(cost - BLOCK_OVERHEAD);
         let chain = self.on_disk.get_or_insert(Chain { first: last, last, blocks: 0 });
         chain.last = last;
         chain.blocks += 1;

@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use rankflow_proto::control::Kind;
-use rankflow_proto::{Failure, Left, Verdict};
+use rankflow_proto::{Failure, Left, RankStatistics, Verdict};
 
 use super::Mail;
 use super::tree::Tree;
@@ -27,6 +27,7 @@ pub(crate) struct Ending {
     heard: Vec<Failure>,
     /// How many edges this rank had opened when its program returned.
     opened: Option<u64>,
+    statistics: Option<RankStatistics>,
     children: Vec<(Rank, Left)>,
     verdict: Option<Vec<Failure>>,
 }
@@ -39,6 +40,7 @@ impl Ending {
             first: None,
             heard: Vec::new(),
             opened: None,
+            statistics: None,
             children: Vec::new(),
             verdict: None,
         }
@@ -61,6 +63,14 @@ impl Ending {
         others.sort_by_key(|failure| failure.rank);
         others.dedup_by_key(|failure| failure.rank);
         cause.into_iter().chain(others).cloned().collect()
+    }
+
+    /// The statistics of the ranks in this subtree that have left, by rank.
+    pub(crate) fn statistics(&self) -> Vec<RankStatistics> {
+        let below = self.children.iter().flat_map(|(_, left)| &left.statistics);
+        let mut all: Vec<_> = self.statistics.iter().chain(below).cloned().collect();
+        all.sort_by_key(|statistics| statistics.rank);
+        all
     }
 
     /// This rank has failed. Only its first failure counts.
@@ -111,7 +121,8 @@ impl Ending {
     }
 
     /// The program has returned on this rank, and its edges have ended or the job has failed.
-    pub(crate) fn leave(&mut self, opened: u64) {
+    pub(crate) fn leave(&mut self, opened: u64, statistics: Option<RankStatistics>) {
+        self.statistics = statistics;
         self.opened = Some(opened);
     }
 
@@ -136,7 +147,9 @@ impl Ending {
         self.opened = None;
         let failures = self.failures();
         match self.tree.parent() {
-            Some(parent) => mail.push((parent, Kind::Left(Left { opened, failures }))),
+            Some(parent) => {
+                mail.push((parent, Kind::Left(Left { opened, failures, statistics: self.statistics() })))
+            }
             None => self.handle_verdict(Verdict { failures }, mail),
         }
         Ok(())

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use crate::memory::Shares;
 pub use crate::memory::{BufferPool, Claim};
+use crate::statistics::CallStatistics;
 use crate::{MpiBuffer, Rank, Result, Settings};
 
 /// The ranks of a job, as one of them sees it.
@@ -81,6 +82,11 @@ pub trait Transport {
     /// Counting its sends from 0: from the oldest that still needs this rank to pump, to the next.
     fn sending(&self) -> Range<u64> {
         0..0
+    }
+
+    /// The count and time of its calls into a library, if the job is profiled.
+    fn calls(&self) -> Vec<CallStatistics> {
+        Vec::new()
     }
 
     /// Picks one of several valid outcomes of a race.

@@ -10,10 +10,10 @@ use mpi::ffi;
 use crate::Result;
 use crate::error::error;
 
-/// Calls an MPI function, and turns its code into a result that names it.
+/// Calls an MPI function, counts the call, and turns its code into a result that names it.
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        $crate::transport::mpi::ffi::check(stringify!($function), mpi::ffi::$function($($argument),*))
+        $crate::transport::mpi::ffi::check(stringify!($function), $crate::statistics::calls::timed(stringify!($function), || mpi::ffi::$function($($argument),*)))
     };
 }
 pub(super) use call;

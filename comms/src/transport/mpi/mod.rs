@@ -14,6 +14,7 @@ pub(crate) use ffi::Library;
 use super::{Layout, Transport, back_off, host_name};
 use crate::error::error;
 use crate::memory::Shares;
+use crate::statistics::{CallStatistics, calls};
 use crate::{BufferPool, Claim, MpiBuffer, Rank, Result, Settings};
 use ffi::Comm;
 use lane::Lane;
@@ -46,6 +47,7 @@ impl MpiTransport {
     /// Collective over `communicator`, which it duplicates. The ranks' settings may differ, since
     /// it is this transport that lets them find out.
     pub(crate) fn on(communicator: mpi::ffi::MPI_Comm, settings: &Settings) -> Result<Self> {
+        calls::reset(settings.profile.is_some());
         let control = Lane::open(communicator, std::iter::empty())?;
         let host = control.comm.on_this_host()?;
         let layout = layout_of(&control.comm, &host)?;
@@ -207,6 +209,10 @@ impl Transport for MpiTransport {
         let messages = self.messages.as_ref().and_then(|messages| messages.lane.sends.oldest());
         let oldest = messages.into_iter().chain(self.shared.as_ref().and_then(Shared::oldest)).min();
         oldest.unwrap_or(self.sends)..self.sends
+    }
+
+    fn calls(&self) -> Vec<CallStatistics> {
+        calls::statistics()
     }
 
     fn close(&mut self) -> Result<()> {

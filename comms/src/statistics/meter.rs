@@ -1,0 +1,110 @@
+//! How far long work has come: on each rank, and summed on rank 0.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::WorkDone;
+use crate::Rank;
+
+/// What a [`Meter`] counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// Bytes.
+    Bytes,
+    /// Records, jobs or anything else.
+    Items,
+}
+
+/// Counts this rank's part of some long work, for the job's progress bar. The parts with the same
+/// label are summed over all ranks. Dropping it says that this rank is through.
+pub struct Meter(Rc<RefCell<WorkDone>>);
+
+impl Meter {
+    /// Adds to how much there is to do.
+    pub fn expect(&self, amount: u64) {
+        self.0.borrow_mut().total += amount;
+    }
+
+    /// Adds to how much is done.
+    #[inline]
+    pub fn advance(&self, amount: u64) {
+        self.0.borrow_mut().done += amount;
+    }
+}
+
+/// One rank's meters.
+#[derive(Default)]
+pub(crate) struct Meters {
+    pub(crate) are_shown: bool,
+    live: Vec<Rc<RefCell<WorkDone>>>,
+    reported: Vec<WorkDone>,
+    next_report: Duration,
+}
+
+impl Meters {
+    pub(crate) fn start(&mut self, label: String, unit: Unit) -> Meter {
+        let work =
+            Rc::new(RefCell::new(WorkDone { label, in_bytes: unit == Unit::Bytes, ..WorkDone::default() }));
+        self.live.extend(self.are_shown.then(|| work.clone()));
+        Meter(work)
+    }
+
+    /// Whether a report is due. The more ranks report, the less often each does.
+    #[inline]
+    pub(crate) fn is_due(&mut self, now: Duration, ranks: usize) -> bool {
+        let is_due = self.are_shown && now >= self.next_report;
+        if is_due {
+            self.next_report = now + Duration::from_millis((2 * ranks as u64).max(100));
+        }
+        is_due
+    }
+
+    /// The state of its meters, if that has changed. A finished one is reported once.
+    pub(crate) fn news(&mut self) -> Option<Vec<WorkDone>> {
+        let state = |work: &Rc<RefCell<WorkDone>>| WorkDone {
+            finished: Rc::strong_count(work) == 1,
+            ..work.borrow().clone()
+        };
+        let now: Vec<_> = self.live.iter().map(state).collect();
+        self.live.retain(|work| Rc::strong_count(work) > 1);
+        let is_news = now != self.reported && !now.is_empty();
+        self.reported.clone_from(&now);
+        is_news.then_some(now)
+    }
+}
+
+/// Rank 0's sums.
+#[derive(Default)]
+pub(crate) struct Tally {
+    running: BTreeMap<Rank, Vec<WorkDone>>,
+    /// The finished parts of work that other ranks are still at.
+    finished: Vec<WorkDone>,
+}
+
+impl Tally {
+    pub(crate) fn handle(&mut self, from: Rank, work: Vec<WorkDone>) {
+        let (finished, running): (Vec<_>, Vec<_>) = work.into_iter().partition(|work| work.finished);
+        finished.iter().for_each(|part| add(&mut self.finished, part));
+        self.running.insert(from, running);
+    }
+
+    /// The work that some rank is still at.
+    pub(crate) fn sums(&mut self) -> Vec<WorkDone> {
+        let mut sums = Vec::new();
+        self.running.values().flatten().for_each(|part| add(&mut sums, part));
+        self.finished.retain(|part| sums.iter().any(|sum| sum.label == part.label));
+        self.finished.iter().for_each(|part| add(&mut sums, part));
+        sums
+    }
+}
+
+fn add(sums: &mut Vec<WorkDone>, part: &WorkDone) {
+    match sums.iter_mut().find(|sum| sum.label == part.label) {
+        Some(sum) => {
+            (sum.done, sum.total) = (sum.done.saturating_add(part.done), sum.total.saturating_add(part.total))
+        }
+        None => sums.push(part.clone()),
+    }
+}

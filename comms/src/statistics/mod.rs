@@ -1,0 +1,60 @@
+//! Counting what a rank does, and showing it to an [`Observer`].
+
+#[cfg(feature = "mpi")]
+pub(crate) mod calls;
+mod counters;
+mod meter;
+mod stopwatch;
+
+use std::fmt::Debug;
+use std::path::Path;
+use std::time::Duration;
+
+pub(crate) use counters::{Counters, Ledger};
+pub use meter::{Meter, Unit};
+pub(crate) use meter::{Meters, Tally};
+pub use rankflow_proto::{
+    CallStatistics, OperationStatistics, PeerStatistics, RankStatistics, Times, WorkDone,
+};
+pub(crate) use stopwatch::{Activity, Doing, Stopwatch};
+
+use crate::{JobError, Result};
+
+/// What the ranks of a job did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The name of the transport.
+    pub transport: &'static str,
+    /// How many ranks the job had.
+    pub ranks: usize,
+    /// By rising rank. Ranks that were too busy to answer a failure are missing.
+    pub statistics: Vec<RankStatistics>,
+    /// Why the job failed, if it did.
+    pub error: Option<JobError>,
+}
+
+/// Shows people what a job does. The entry points of the `rankflow` crate install one that writes
+/// the profile and draws the progress bar.
+pub trait Observer: Debug + Send + Sync {
+    /// Called on rank 0 before a profiled job starts.
+    ///
+    /// # Errors
+    /// If the folder cannot be written. The job then does not start.
+    fn prepare(&self, folder: &Path) -> Result<()>;
+
+    /// Called on one rank when a profiled job has ended, well or badly.
+    ///
+    /// # Errors
+    /// If the profile cannot be written.
+    fn report(&self, folder: &Path, profile: &Profile) -> Result<()>;
+
+    /// Called on rank 0 a few times a second while the program shows progress, with the sums over
+    /// all ranks of each piece of work under way. It is called with none when all have finished.
+    fn progress(&self, now: Duration, work: &[WorkDone]);
+}
+
+#[inline]
+pub(crate) fn nanos(time: Duration) -> u64 {
+    time.as_nanos() as u64
+}
