@@ -120,8 +120,9 @@ impl Simulation {
         }
     }
 
-    /// Runs a small `program` under every order in which buffers can reach each rank, and every
-    /// match of a wildcard receive, up to `most` schedules. Timers fire only when nothing is in flight.
+    /// Runs a small `program` under every order in which buffers of records can reach each rank,
+    /// and every match of a wildcard receive, up to `most` schedules. The end of a round or a stream
+    /// comes right behind its records, and timers fire only when nothing is in flight.
     ///
     /// # Errors
     /// The first run that fails. The schedules come in a fixed order, so a new call finds it again.

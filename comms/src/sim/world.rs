@@ -11,6 +11,7 @@ use super::Faults;
 use super::chance::Chance;
 use super::explorer::{Explorer, Link};
 use crate::error::error;
+use crate::protocol::segment::{Kind, Segment};
 use crate::{MpiBuffer, Rank, Result};
 
 /// What makes the choices.
@@ -36,6 +37,15 @@ pub(super) enum Lane {
 }
 
 impl Parcel {
+    /// Marks alone are no choice for the explorer, or even tiny programs would have millions of
+    /// schedules.
+    fn has_records(&self) -> bool {
+        let Self::Data(buffer) = self else { return false };
+        let mut bytes = buffer.bytes();
+        std::iter::from_fn(|| Segment::read(&mut bytes).ok())
+            .any(|segment| !matches!(segment.header.kind, Kind::Mark | Kind::Merge))
+    }
+
     fn lane(&self) -> Lane {
         match self {
             Self::Data(_) => Lane::Data,
@@ -212,7 +222,9 @@ impl World {
         let seat = &mut state.ranks[from.index()];
         seat.empty_steps = 0;
         let time = match (&mut state.fate, parcel.lane()) {
-            (Fate::Explored(_), Lane::Data) => {
+            (Fate::Explored(_), Lane::Data)
+                if parcel.has_records() || state.in_flight.contains_key(&(from, to)) =>
+            {
                 return state.in_flight.entry((from, to)).or_default().push_back(parcel);
             }
             (Fate::Explored(_), _) | (_, Lane::Return) => seat.clock,
@@ -253,9 +265,12 @@ impl State {
             && self.queue.first().is_some_and(|&(time, _)| time > now)
         {
             let link = explorer.choose_link(&self.in_flight.keys().copied().collect::<Vec<_>>());
-            let parcel = self.in_flight.get_mut(&link).and_then(VecDeque::pop_front)?;
-            self.in_flight.retain(|_, parcels| !parcels.is_empty());
-            self.deliver(link, now, parcel);
+            let mut parcels = self.in_flight.remove(&link)?;
+            self.deliver(link, now, parcels.pop_front()?);
+            while let Some(marks) = parcels.pop_front_if(|parcel| !parcel.has_records()) {
+                self.deliver(link, now, marks);
+            }
+            self.in_flight.extend((!parcels.is_empty()).then_some((link, parcels)));
         }
         let next = self.queue.pop_first();
         self.running = next.map(|(_, rank)| rank);

@@ -46,14 +46,13 @@ fn exploring_tries_every_order_and_says_whether_it_did() {
         orders.lock().unwrap().extend(net.is_root().then_some(order));
         Ok(())
     };
-    let coverage = ranks(3).explore(100_000, record).unwrap();
+    let coverage = ranks(3).explore(500, record).unwrap();
     assert!(coverage.is_complete, "{coverage:?}");
     assert_eq!(*orders.lock().unwrap(), BTreeSet::from([vec![1, 2], vec![2, 1]]));
-    println!("{coverage:?}");
     assert!(!ranks(3).explore(1, record).unwrap().is_complete);
 
     let racy = |net: &Network| if arrivals(net)? == [2, 1] { Err(Error::msg("backwards")) } else { Ok(()) };
-    assert_eq!(ranks(3).explore(100_000, racy).unwrap_err().first().message, "backwards");
+    assert_eq!(ranks(3).explore(500, racy).unwrap_err().first().message, "backwards");
 }
 
 #[test]
