@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind, Record, Result, Scope, TaskId, Tasks};
 
 /// Sends the pairs with equal keys to the same target: by the key's hash, its range, or a function.
 ///
-/// Beside the usual verbs it has [`send_keyed`](Sender::send_keyed).
+/// Beside the usual verbs it has [`send_pair`](Sender::send_pair).
 pub struct KeyedPartition<K, V>(PhantomData<fn(K, V)>);
 
 type Pairs<'r, K, V, P> = Builder<'r, Partition<(K, V), OnKey<P>>>;
@@ -66,7 +66,7 @@ impl<K: Record, V: Record, P: KeyRule<K>> Sender<(K, V), OnKey<P>> {
     /// As [`send`](Self::send).
     #[inline(always)]
     #[track_caller]
-    pub fn send_keyed(&mut self, source: TaskId, key: &Item<K>, value: &Item<V>) -> Result<()> {
+    pub fn send_pair(&mut self, source: TaskId, key: &Item<K>, value: &Item<V>) -> Result<()> {
         self.edge.send(source, self.route.0.position(key, self.edge.lanes())?, Keyed::<K, V>(key, value))
     }
 
@@ -75,7 +75,7 @@ impl<K: Record, V: Record, P: KeyRule<K>> Sender<(K, V), OnKey<P>> {
     /// # Errors
     /// As [`send`](Self::send).
     #[inline(always)]
-    pub fn try_send_keyed(&mut self, source: TaskId, key: &Item<K>, value: &Item<V>) -> Result<bool> {
+    pub fn try_send_pair(&mut self, source: TaskId, key: &Item<K>, value: &Item<V>) -> Result<bool> {
         self.edge.try_send(source, self.route.0.position(key, self.edge.lanes())?, Keyed::<K, V>(key, value))
     }
 }

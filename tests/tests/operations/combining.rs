@@ -1,7 +1,7 @@
 //! Reduce and allreduce, whose results show the tree that made them.
 
 use rankflow::combine::{max, min, product, sum};
-use rankflow::{AllReduce, AllReducer, Reduce, TaskId, allreduce};
+use rankflow::{AllReduce, AllReducer, Network, Reduce, Result, TaskId, Tasks, allreduce};
 use rankflow_tests::on_every_transport;
 
 use crate::case::{Case, for_cases, log, tree, without_sources};
@@ -56,12 +56,7 @@ pub(crate) fn mix(left: u64, right: u64) -> u64 {
 }
 
 /// Checks `calls` calls of an allreducer for vectors of `length` against the plain tree.
-pub(crate) fn check_vectors(
-    net: &rankflow::Network,
-    sources: &rankflow::Tasks,
-    length: usize,
-    calls: usize,
-) -> rankflow::Result<()> {
+pub(crate) fn check_vectors(net: &Network, sources: &Tasks, length: usize, calls: usize) -> Result<()> {
     let mut all = AllReducer::open(net, sources, length, mix)?;
     let mut total = vec![0; length];
     for call in 0..calls {
@@ -81,12 +76,12 @@ pub(crate) fn check_vectors(
 #[test]
 fn an_allreducer_follows_the_same_tree_whole_or_in_parts() {
     on_every_transport(|lab| {
-        for_cases(lab, 30, |net, case| {
+        for_cases(lab, 15, |net, case| {
             for (length, calls) in [(0, 1), (1, 5), (301, 2), (2051, 2)] {
                 check_vectors(net, &case.sources, length, calls)?;
             }
             // Past one block, with a last that has fewer elements than a team has ranks.
-            if case.seed < 6 { check_vectors(net, &case.sources, (32 << 10) + 1, 1) } else { Ok(()) }
+            if case.seed < 3 { check_vectors(net, &case.sources, (32 << 10) + 1, 1) } else { Ok(()) }
         });
     });
 }

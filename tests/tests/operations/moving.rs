@@ -93,9 +93,9 @@ fn a_keyed_partition_follows_the_hash_the_range_or_the_function() {
             };
             for (source, pair) in pairs().filter(|(source, _)| sources.is_local(*source)) {
                 let (key, value): &(String, String) = &pair;
-                hashed.send_keyed(source, key, value)?;
+                hashed.send_pair(source, key, value)?;
                 ranged.send(source, &pair)?;
-                while !chosen.try_send_keyed(source, key, value)? {
+                while !chosen.try_send_pair(source, key, value)? {
                     net.progress()?;
                 }
             }

@@ -12,8 +12,8 @@ const PAYLOAD: usize = 50_000;
 
 /// How many payloads cross between hosts in all, while `program` runs.
 fn crossings(program: impl Fn(&Network) -> Result<()> + Sync) -> u64 {
-    let simulation =
-        Simulation::new(Settings::new().ranks(HOSTS * RANKS_PER_HOST)).ranks_per_host(RANKS_PER_HOST);
+    let simulation = Simulation::new(Settings::new().ranks(HOSTS * RANKS_PER_HOST).relay_above(8))
+        .ranks_per_host(RANKS_PER_HOST);
     let sent = simulation.run(1, |net| {
         program(net)?;
         let is_far = |(rank, _): &(usize, _)| rank / RANKS_PER_HOST != net.host_of(net.rank());

@@ -52,10 +52,10 @@ impl<T: Element, F: Fn(T, T) -> T> AllReducer<T, F> {
             ));
         }
         let splits = length.saturating_mul(size_of::<T>()) >= SPLIT_FROM;
-        let schedule = Schedule::new(sources, &net.hosts().concat(), net.rank(), splits);
+        let mut schedule = Schedule::new(sources, &net.hosts().concat(), net.rank(), splits);
         let ranks = net.plan(net.ranks())?;
         let spec = EdgeSpec::new(format!("allreduce of {length} from {sources}"), &ranks, &ranks);
-        let peers = Peers::open(net, spec, &schedule.links)?;
+        let peers = Peers::open(net, spec, std::mem::take(&mut schedule.links))?;
         let spare = vec![T::zeroed(); if schedule.slots > 0 { length.min(Self::block()) } else { 0 }];
         Ok(Self { peers, slots: vec![spare.clone(); schedule.slots], spare, schedule, combine, length })
     }

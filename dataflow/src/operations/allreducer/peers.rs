@@ -1,7 +1,6 @@
 //! The transfers of an allreduce: slices between ranks, on one edge that carries no marks.
 
 use std::cell::{Ref, RefCell};
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::Element;
@@ -24,11 +23,11 @@ struct Incoming<T> {
 
 impl<T: Element> Peers<T> {
     /// `spec` has one task on each rank.
-    pub(super) fn open(net: &Network, spec: EdgeSpec, links: &BTreeSet<(Rank, Rank)>) -> Result<Self> {
+    pub(super) fn open(net: &Network, spec: EdgeSpec, links: Vec<(Rank, Rank)>) -> Result<Self> {
         let incoming = Incoming { from: task_of(net.rank()), missing: 0, elements: Vec::new() };
         let incoming = Rc::new(RefCell::new(incoming));
-        let links = links.iter().map(|&(from, to)| (task_of(from), task_of(to)));
-        let (edge, results) = spec.linked(links).open(net, |_| Ok(Taker(incoming.clone())))?;
+        let links = links.into_iter().map(|(from, to)| (task_of(from), task_of(to)));
+        let (edge, results) = spec.linked(links).unrelayed().open(net, |_| Ok(Taker(incoming.clone())))?;
         results.detach();
         Ok(Self { net: net.clone(), edge, incoming })
     }

@@ -8,7 +8,6 @@
 //!
 //! All ranks go through the transfers in one order, so none can wait for another in a circle.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::{Rank, Tasks};
@@ -66,7 +65,7 @@ pub(super) struct Schedule {
     /// This rank's actions.
     pub(super) actions: Vec<Action>,
     /// Every rank's transfers, as `(from, to)`.
-    pub(super) links: BTreeSet<(Rank, Rank)>,
+    pub(super) links: Vec<(Rank, Rank)>,
     /// How many slots this rank needs.
     pub(super) slots: usize,
     /// How many inputs this rank has.
@@ -84,8 +83,7 @@ struct Team {
 impl Schedule {
     /// A schedule from at least one source to all `ranks`, of which neighbours should share a host.
     pub(super) fn new(sources: &Tasks, ranks: &[Rank], here: Rank, splits: bool) -> Self {
-        let mut schedule =
-            Self { actions: Vec::new(), links: BTreeSet::new(), slots: 0, inputs: 0, here, splits };
+        let mut schedule = Self { actions: Vec::new(), links: Vec::new(), slots: 0, inputs: 0, here, splits };
         let leaves: Vec<_> = sources.iter().map(|task| sources.rank_of(task)).collect();
         let team = schedule.reduce(&leaves, 0, Place::Total);
         if leaves == [here] {
@@ -181,7 +179,7 @@ impl Schedule {
 
     /// One side of a swap. True if it is this rank's.
     fn swap(&mut self, rank: Rank, partner: Rank, place: Place, sent: Part, received: Part) -> bool {
-        self.links.insert((rank, partner));
+        self.links.push((rank, partner));
         if rank == self.here {
             let (send, receive) = (Some((partner, place, sent)), Some((partner, received)));
             self.actions.push(Action::Transfer { send, receive });
@@ -190,7 +188,7 @@ impl Schedule {
     }
 
     fn pass(&mut self, from: Rank, to: Rank, place: Place, part: Part) {
-        self.links.insert((from, to));
+        self.links.push((from, to));
         let send = (from == self.here).then_some((to, place, part));
         let receive = (to == self.here).then_some((from, part));
         if send.is_some() || receive.is_some() {
