@@ -1,0 +1,6 @@
+//! Keyed reduce, keyed gather, sort and join.
+
+mod agreement;
+mod behaviour;
+mod cases;
+mod spilling;
