@@ -1,1 +1,95 @@
 //! Batch and streaming jobs, written like an iterator chain.
+//!
+//! A [`Pipeline`] starts a [`Stream`], steps change it, and an output makes it a [`Job`] to run.
+//!
+//! ```
+//! use rankflow::pipeline::Pipeline;
+//!
+//! fn main() -> std::process::ExitCode {
+//!     rankflow::run(|net| {
+//!         let squares = Pipeline::new(net).iter(1..=100_u64).map(|number| number * number);
+//!         assert_eq!(squares.reduce(|a, b| a + b).run()?, Some(338_350));
+//!         Ok(())
+//!     })
+//! }
+//! ```
+//!
+//! The steps between two exchanges are a *stage*, and compile to one loop. All stages run at once,
+//! each at the pace of the next.
+
+mod branch;
+mod cache;
+mod exchange;
+mod files;
+mod flat_map;
+mod form;
+mod job;
+mod keyed;
+mod outputs;
+mod plan;
+mod sink;
+mod sources;
+mod stage;
+mod steps;
+mod stream;
+mod time;
+mod top;
+mod words;
+
+use std::time::Duration;
+
+pub use cache::Cached;
+pub use files::Readable;
+pub use flat_map::Splitter;
+pub use form::{Form, Sendable};
+pub use job::Job;
+pub use stream::{Boxed, Flow, Stream};
+pub use time::{Window, Windows};
+
+use crate::{Network, Result, Tasks};
+
+/// The tasks that run a job, and where its streams start. Every step runs on every task.
+#[derive(Clone)]
+pub struct Pipeline {
+    net: Network,
+    tasks: Tasks,
+    idle_after: Duration,
+}
+
+impl Pipeline {
+    /// A pipeline with one task on each rank.
+    #[allow(clippy::missing_panics_doc, reason = "a job has no more ranks than a plan has tasks")]
+    pub fn new(net: &Network) -> Self {
+        Self::with_tasks(net, net.ranks()).expect("a plan holds a task for each rank")
+    }
+
+    /// A pipeline with `tasks` tasks. Its results are then the same on any number of ranks.
+    ///
+    /// # Errors
+    /// As [`Network::plan`].
+    pub fn with_tasks(net: &Network, tasks: usize) -> Result<Self> {
+        Self::on(net, &*net.plan(tasks)?)
+    }
+
+    /// A pipeline on tasks that the program has placed.
+    ///
+    /// # Errors
+    /// If there are none.
+    pub fn on(net: &Network, tasks: &Tasks) -> Result<Self> {
+        if tasks.is_empty() {
+            return Err(job::usage("a pipeline needs at least one task"));
+        }
+        Ok(Self { net: net.clone(), tasks: tasks.clone(), idle_after: Duration::from_secs(1) })
+    }
+
+    /// How long a source may wait for input before windows stop waiting for it: 1 s by default.
+    #[must_use]
+    pub fn idle_after(self, idle_after: Duration) -> Self {
+        Self { idle_after, ..self }
+    }
+
+    /// Its tasks.
+    pub fn tasks(&self) -> &Tasks {
+        &self.tasks
+    }
+}

@@ -1,0 +1,239 @@
+//! One stream into two, and two into one. Neither moves a record to another task.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use super::job::Run;
+use super::plan::Node;
+use super::sink::{BoxedSink, Signal, Sink, Stamp};
+use super::stream::{About, Boxed};
+use super::time::Frontier;
+use super::{Flow, Form, Stream};
+use crate::{Result, Step};
+
+impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
+    /// Two streams that each get every record. The steps so far run once, at the pace of the
+    /// slower branch, so both must end in one [`Job`](super::Job).
+    #[track_caller]
+    pub fn fork(self) -> (Stream<'r, T>, Stream<'r, T>)
+    where
+        for<'a> T::Of<'a>: Clone,
+    {
+        let about = About { is_by_key: self.about.is_by_key, ..self.about.clone().then("fork") };
+        self.branch(about, |record, first, second| {
+            first.push(record.clone()).and_then(|()| second.push(record))
+        })
+    }
+
+    /// The records of this stream and of `other`, each staying on its task.
+    #[track_caller]
+    pub fn union(self, other: Stream<'r, T, impl Flow<'r, T>>) -> Stream<'r, T> {
+        let (ours, theirs) = (self.about, other.about);
+        let about = About {
+            node: Node::fused("union", &[&ours.node, &theirs.node]),
+            is_by_key: ours.is_by_key && theirs.is_by_key,
+            has_event_time: ours.has_event_time && theirs.has_event_time,
+            is_live: ours.is_live || theirs.is_live,
+            ..ours
+        };
+        let connect = move |run: &mut Run<'r>, sinks: Vec<BoxedSink<'r, T>>| {
+            let merge = |next| {
+                Rc::new(RefCell::new(Merge { next, frontier: Frontier::new(2), stamped_by: 0, open: 2 }))
+            };
+            let merges: Vec<_> = sinks.into_iter().map(merge).collect();
+            let arms = |input| {
+                merges
+                    .iter()
+                    .map(|merge| Arm { merge: merge.clone(), input, stamp: None, is_open: true })
+                    .collect()
+            };
+            self.flow.connect(run, arms(0))?;
+            other.flow.connect(run, arms(1))
+        };
+        Stream::new(about, Boxed::from_fn(connect))
+    }
+
+    /// Two streams, to which `deal` hands the records.
+    pub(super) fn branch<A: Form + ?Sized + 'r, B: Form + ?Sized + 'r>(
+        self,
+        about: About,
+        deal: impl Fn(T::Of<'_>, &mut dyn Sink<A>, &mut dyn Sink<B>) -> Result<()> + Copy + 'r,
+    ) -> (Stream<'r, A>, Stream<'r, B>) {
+        let connect = move |run: &mut Run<'r>, first: Sinks<'r, A>, second: Sinks<'r, B>| {
+            let tee =
+                |(first, second)| Tee { first: Some(first), second: Some(second), deal, input: PhantomData };
+            self.flow.connect(run, first.into_iter().zip(second).map(tee).collect())
+        };
+        let fork =
+            Fork { node: about.node.clone(), connect: Some(Box::new(connect)), first: None, second: None };
+        let fork = Rc::new(RefCell::new(fork));
+        let shared = fork.clone();
+        let first = Boxed::from_fn(move |run, sinks| {
+            shared.borrow_mut().attach(run, |fork| fork.first = Some(sinks))
+        });
+        let second =
+            Boxed::from_fn(move |run, sinks| fork.borrow_mut().attach(run, |fork| fork.second = Some(sinks)));
+        (Stream::new(about.clone(), first), Stream::new(about, second))
+    }
+}
+
+impl<'r, A: 'r, B: 'r, S: Flow<'r, Result<A, B>>> Stream<'r, Result<A, B>, S> {
+    /// The successes and the failures, as two streams that must end in one [`Job`](super::Job).
+    #[track_caller]
+    pub fn partition_results(self) -> (Stream<'r, A>, Stream<'r, B>) {
+        let about = self.about.clone().then("partition_results");
+        self.into_sides(about)
+    }
+
+    pub(super) fn into_sides(self, about: About) -> (Stream<'r, A>, Stream<'r, B>) {
+        self.branch::<A, B>(about, |record, first, second| match record {
+            Ok(success) => first.push(success),
+            Err(failure) => second.push(failure),
+        })
+    }
+}
+
+type Sinks<'r, T> = Vec<BoxedSink<'r, T>>;
+type ConnectBoth<'r, A, B> = dyn FnOnce(&mut Run<'r>, Sinks<'r, A>, Sinks<'r, B>) -> Result<()> + 'r;
+
+/// The steps before a fork, which are opened once both branches have been.
+struct Fork<'r, A: ?Sized, B: ?Sized> {
+    node: Rc<Node>,
+    connect: Option<Box<ConnectBoth<'r, A, B>>>,
+    first: Option<Sinks<'r, A>>,
+    second: Option<Sinks<'r, B>>,
+}
+
+impl<'r, A: ?Sized, B: ?Sized> Fork<'r, A, B> {
+    fn attach(&mut self, run: &mut Run<'r>, keep_branch: impl FnOnce(&mut Self)) -> Result<()> {
+        keep_branch(self);
+        let is_whole = run.half_forks.extract_if(.., |fork| Rc::ptr_eq(fork, &self.node)).count() > 0;
+        if is_whole
+            && let (Some(connect), Some(first), Some(second)) =
+                (self.connect.take(), self.first.take(), self.second.take())
+        {
+            return connect(run, first, second);
+        }
+        run.half_forks.push(self.node.clone());
+        Ok(())
+    }
+}
+
+/// A branch is `None` once it has finished.
+struct Tee<'r, T: ?Sized, A: ?Sized, B: ?Sized, F> {
+    first: Option<BoxedSink<'r, A>>,
+    second: Option<BoxedSink<'r, B>>,
+    deal: F,
+    input: PhantomData<fn(&T)>,
+}
+
+/// Calls a method on both branches of a tee, and gives the results of those that are left.
+macro_rules! both {
+    ($first:expr, $second:expr, $($call:tt)+) => {
+        [$first.map(|sink| sink.$($call)+), $second.map(|sink| sink.$($call)+)].into_iter().flatten()
+    };
+}
+
+impl<T, A, B, F> Sink<T> for Tee<'_, T, A, B, F>
+where
+    T: Form + ?Sized,
+    A: Form + ?Sized,
+    B: Form + ?Sized,
+    F: Fn(T::Of<'_>, &mut dyn Sink<A>, &mut dyn Sink<B>) -> Result<()>,
+{
+    #[inline]
+    fn push(&mut self, record: T::Of<'_>) -> Result<()> {
+        let (first, second) =
+            self.first.as_mut().zip(self.second.as_mut()).expect("no record follows the end");
+        (self.deal)(record, &mut **first, &mut **second)
+    }
+
+    fn signal(&mut self, signal: Signal) -> Result<()> {
+        both!(self.first.as_mut(), self.second.as_mut(), signal(signal)).collect()
+    }
+
+    fn is_behind(&self) -> bool {
+        both!(self.first.as_ref(), self.second.as_ref(), is_behind()).any(|is_behind| is_behind)
+    }
+
+    fn turn(&mut self) -> Result<()> {
+        both!(self.first.as_mut(), self.second.as_mut(), turn()).collect()
+    }
+
+    fn has_timer(&self) -> bool {
+        both!(self.first.as_ref(), self.second.as_ref(), has_timer()).any(|has_timer| has_timer)
+    }
+
+    // One at a time, since the branches may meet again, and one's end can leave that behind.
+    fn finish(&mut self) -> Result<Step> {
+        match (&mut self.first, &mut self.second) {
+            (Some(first), _) => {
+                first.finish().map(|step| drop(self.first.take_if(|_| step == Step::Done)))?
+            }
+            (None, Some(second)) => return second.finish(),
+            (None, None) => {}
+        }
+        Ok(Step::Working)
+    }
+}
+
+/// The steps after a union, which its two inputs share.
+struct Merge<'r, T: ?Sized> {
+    next: BoxedSink<'r, T>,
+    frontier: Frontier,
+    /// The input whose stamp `next` has.
+    stamped_by: usize,
+    open: usize,
+}
+
+struct Arm<'r, T: ?Sized> {
+    merge: Rc<RefCell<Merge<'r, T>>>,
+    input: usize,
+    stamp: Option<Stamp>,
+    is_open: bool,
+}
+
+impl<T: Form + ?Sized> Sink<T> for Arm<'_, T> {
+    #[inline]
+    fn push(&mut self, record: T::Of<'_>) -> Result<()> {
+        let merge = &mut *self.merge.borrow_mut();
+        if let Some(stamp) = self.stamp
+            && std::mem::replace(&mut merge.stamped_by, self.input) != self.input
+        {
+            merge.next.signal(Signal::Stamp(stamp))?;
+        }
+        merge.next.push(record)
+    }
+
+    fn signal(&mut self, signal: Signal) -> Result<()> {
+        let merge = &mut *self.merge.borrow_mut();
+        merge.frontier.note(self.input, signal);
+        let Signal::Stamp(stamp) = signal else { return Ok(()) };
+        (self.stamp, merge.stamped_by) = (Some(stamp), self.input);
+        merge.next.signal(signal)
+    }
+
+    fn is_behind(&self) -> bool {
+        self.merge.borrow().next.is_behind()
+    }
+
+    fn turn(&mut self) -> Result<()> {
+        let Merge { next, frontier, .. } = &mut *self.merge.borrow_mut();
+        next.turn()?;
+        frontier.announce(next)
+    }
+
+    fn has_timer(&self) -> bool {
+        self.merge.borrow().next.has_timer()
+    }
+
+    fn finish(&mut self) -> Result<Step> {
+        let merge = &mut *self.merge.borrow_mut();
+        if std::mem::take(&mut self.is_open) {
+            merge.open -= 1;
+            merge.frontier.end(self.input);
+        }
+        if merge.open == 0 { merge.next.finish() } else { Ok(Step::Done) }
+    }
+}

@@ -1,0 +1,165 @@
+//! Streams from files, and into them.
+
+use std::borrow::Borrow;
+use std::rc::Rc;
+
+use serde::de::DeserializeOwned;
+
+use super::form::peek;
+use super::job::Run;
+use super::sink::Sink;
+use super::sources::Source;
+use super::stage::in_turn;
+use super::stream::About;
+use super::{Flow, Form, Job, Pipeline, Sendable, Stream};
+use crate::files::{self, Csv, Format, JsonLines, Lines, OutputFormat, Reader, TextLines, Writer};
+use crate::{LoadBalance, Record, Result, Step};
+
+/// A format whose records a stream holds as they are. [`Pipeline::read_with`] takes any other.
+pub trait Readable: Format + 'static {
+    /// What the stream holds.
+    type Form: Sendable + ?Sized;
+
+    /// The record itself.
+    fn form<'a>(record: Self::Record<'a>) -> <Self::Form as Form>::Of<'a>;
+}
+
+macro_rules! readable {
+    ($($format:ty $(, $record:ident)? => $form:ty;)*) => {$(
+        impl$(<$record: Record + DeserializeOwned>)? Readable for $format {
+            type Form = $form;
+
+            #[inline(always)]
+            fn form<'a>(record: Self::Record<'a>) -> <$form as Form>::Of<'a> {
+                record
+            }
+        }
+    )*};
+}
+
+readable! {
+    Lines => [u8];
+    TextLines => str;
+    Csv<T>, T => T;
+    JsonLines<T>, T => T;
+}
+
+impl Pipeline {
+    /// The records of files, folders or stdin. Each task reads its own part, in order.
+    ///
+    /// What only one task can read, such as gzip or a pipe, is dealt to all tasks, unless the next
+    /// exchange or output depends on the order of the input.
+    #[track_caller]
+    pub fn read<'r, F: Readable>(
+        &self,
+        source: files::Source<F>,
+    ) -> Stream<'r, F::Form, impl Flow<'r, F::Form> + use<'r, F>> {
+        let about = self.about("read", true);
+        Stream::new(about.clone(), Files { about, source, convert: AsItIs })
+    }
+
+    /// Like [`read`](Self::read), for any format: the stream holds what `convert` makes of each
+    /// record. An error fails the job.
+    #[track_caller]
+    pub fn read_with<'r, F, T, C>(
+        &self,
+        source: files::Source<F>,
+        convert: C,
+    ) -> Stream<'r, T, impl Flow<'r, T> + use<'r, F, T, C>>
+    where
+        F: Format + 'static,
+        T: Record,
+        C: Fn(F::Record<'_>) -> Result<T> + 'r,
+    {
+        let about = self.about("read", true);
+        Stream::new(about.clone(), Files { about, source, convert: Rc::new(convert) })
+    }
+}
+
+/// Makes a format's record into a stream's.
+trait Convert<F: Format + 'static, T: Form + ?Sized>: Clone {
+    fn convert<'a>(&self, record: F::Record<'a>) -> Result<T::Of<'a>>;
+}
+
+#[derive(Clone)]
+struct AsItIs;
+
+impl<F: Readable> Convert<F, F::Form> for AsItIs {
+    #[inline(always)]
+    fn convert<'a>(&self, record: F::Record<'a>) -> Result<<F::Form as Form>::Of<'a>> {
+        Ok(F::form(record))
+    }
+}
+
+impl<F: Format + 'static, T, C: Fn(F::Record<'_>) -> Result<T>> Convert<F, T> for Rc<C> {
+    #[inline(always)]
+    fn convert<'a>(&self, record: F::Record<'a>) -> Result<<T as Form>::Of<'a>> {
+        self(record)
+    }
+}
+
+struct Files<F, C> {
+    about: About,
+    source: files::Source<F>,
+    convert: C,
+}
+
+impl<'r, T: Sendable + ?Sized, F: Format + 'static, C: Convert<F, T> + 'r> Flow<'r, T> for Files<F, C> {
+    fn connect<K: Sink<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+        let Self { about, source, convert } = self;
+        let input = source.open(&run.scope, &run.tasks)?;
+        let is_spread = input.needs_spreading() && !about.node.is_order_needed();
+        let readers = in_turn(input.into_iter().map(move |reader| Converted(reader, convert.clone())));
+        let read = about.pipeline.clone().source::<T, _, _>(about, readers);
+        if !is_spread {
+            return read.flow.connect(run, sinks);
+        }
+        // In strict turns, so that each task gets the same records on every run.
+        let deal = |run: &Run<'r>| Ok(LoadBalance::between(&run.scope, &run.tasks, &run.tasks).round_robin());
+        read.exchange::<T, _, _>("spread", deal).flow.connect(run, sinks)
+    }
+}
+
+struct Converted<F, C>(Reader<F>, C);
+
+impl<T: Form + ?Sized, F: Format + 'static, C: Convert<F, T>> Source<T> for Converted<F, C> {
+    #[inline]
+    fn read_while(&mut self, mut each: impl FnMut(T::Of<'_>) -> Result<bool>) -> Result<Step> {
+        self.0.read_while(|record| each(self.1.convert(record)?))
+    }
+}
+
+impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
+    /// Writes the records to one file in the order of the tasks, or to a part for each. The output
+    /// appears only when the whole job has succeeded.
+    #[track_caller]
+    pub fn write<F: OutputFormat + 'r>(self, sink: files::Sink<F>) -> Job<'r, ()>
+    where
+        T: Borrow<F::Item>,
+    {
+        if sink.is_one_file() {
+            self.about.node.keep_order();
+        }
+        let about = self.about.then("write");
+        Job::new(about.pipeline, about.node, move |run| {
+            let (output, writers) = sink.open(&run.scope, &run.tasks)?;
+            run.files.push(output);
+            self.flow.connect(run, writers.into_iter().map(|writer| Written(Some(writer))).collect())?;
+            Ok(Box::new(|_| Ok(())))
+        })
+    }
+}
+
+/// `None` once it has finished.
+struct Written<F>(Option<Writer<F>>);
+
+impl<T: Form + Borrow<F::Item> + ?Sized, F: OutputFormat> Sink<T> for Written<F> {
+    #[inline]
+    fn push(&mut self, record: T::Of<'_>) -> Result<()> {
+        self.0.as_mut().expect("no record follows the end").write(peek::<T>(&record).borrow())
+    }
+
+    fn finish(&mut self) -> Result<Step> {
+        self.0.take().map_or(Ok(()), Writer::finish).map(|()| Step::Done)
+    }
+}

@@ -1,0 +1,118 @@
+//! The steps that make many records of one.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use super::form::peek;
+use super::sink::{RECORDS_PER_TURN, Sink, Transform};
+use super::{Flow, Form, Stream};
+use crate::Result;
+
+/// A function from a borrowed record to an iterator that borrows from it, such as
+/// `str::split_whitespace`. Rust infers such a signature for a `fn`, but not for a closure.
+pub trait Splitter<'a, T: Form + ?Sized + 'a> {
+    /// What it returns.
+    type Parts: IntoIterator<Item = T::Of<'a>>;
+
+    /// Calls it.
+    fn split(&self, record: &'a T) -> Self::Parts;
+}
+
+impl<'a, T: Form + ?Sized + 'a, I, F> Splitter<'a, T> for F
+where
+    F: Fn(&'a T) -> I,
+    I: IntoIterator<Item = T::Of<'a>>,
+{
+    type Parts = I;
+
+    #[inline(always)]
+    fn split(&self, record: &'a T) -> I {
+        self(record)
+    }
+}
+
+impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
+    /// Replaces each record with the items that `expand` gives. They are taken only as fast as
+    /// the steps after it can go, so there may be any number.
+    #[track_caller]
+    pub fn flat_map<I: IntoIterator<IntoIter: 'r, Item: 'r>>(
+        self,
+        expand: impl Fn(T::Of<'_>) -> I + 'r,
+    ) -> Stream<'r, I::Item, impl Flow<'r, I::Item>> {
+        let expand = Rc::new(expand);
+        self.then("flat_map", move |_| FlatMap {
+            expand: expand.clone(),
+            unfinished: VecDeque::new(),
+            quota: 0,
+        })
+    }
+
+    /// Like [`flat_map`](Self::flat_map), for parts that borrow from their record and are of its
+    /// type, as the words of a line are. Nothing is copied.
+    #[track_caller]
+    pub fn split(self, parts: impl for<'a> Splitter<'a, T> + 'r) -> Stream<'r, T, impl Flow<'r, T>> {
+        let parts = Rc::new(parts);
+        self.then("split", move |_| Split(parts.clone()))
+    }
+}
+
+struct FlatMap<F, I> {
+    expand: Rc<F>,
+    unfinished: VecDeque<I>,
+    /// How many more items this turn allows.
+    quota: usize,
+}
+
+impl<F, I: Iterator> FlatMap<F, I> {
+    /// Emits items while it may, and says whether that was all.
+    #[inline(always)]
+    fn drain(&mut self, items: &mut I, next: &mut impl Sink<I::Item>) -> Result<bool> {
+        while self.quota > 0 && !next.is_behind() {
+            let Some(item) = items.next() else { return Ok(true) };
+            self.quota -= 1;
+            next.push(item)?;
+        }
+        Ok(false)
+    }
+}
+
+impl<T: Form + ?Sized, I: IntoIterator, F: Fn(T::Of<'_>) -> I> Transform<T, I::Item>
+    for FlatMap<F, I::IntoIter>
+{
+    #[inline(always)]
+    fn push(&mut self, record: T::Of<'_>, next: &mut impl Sink<I::Item>) -> Result<()> {
+        let mut items = (self.expand)(record).into_iter();
+        if !self.unfinished.is_empty() || !self.drain(&mut items, next)? {
+            self.unfinished.push_back(items);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn is_behind(&self) -> bool {
+        !self.unfinished.is_empty()
+    }
+
+    fn turn(&mut self, next: &mut impl Sink<I::Item>) -> Result<()> {
+        self.quota = RECORDS_PER_TURN;
+        while let Some(mut items) = self.unfinished.pop_front() {
+            if !self.drain(&mut items, next)? {
+                self.unfinished.push_front(items);
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Split<F>(Rc<F>);
+
+impl<T: Form + ?Sized, F: for<'a> Splitter<'a, T>> Transform<T, T> for Split<F> {
+    #[inline(always)]
+    fn push(&mut self, record: T::Of<'_>, next: &mut impl Sink<T>) -> Result<()> {
+        for part in self.0.split(peek::<T>(&record)) {
+            next.push(part)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! Running a pipeline: all of its stages are opened, and the rank pumps until they have ended.
+
+use std::fmt;
+use std::rc::Rc;
+
+use super::Pipeline;
+use super::plan::{self, Node};
+use crate::edge::Results;
+use crate::files::{Output, Staged};
+use crate::{Error, ErrorKind, Receiver, Record, Result, Scope, Tasks};
+
+/// What gets a job's result once its stages have ended.
+pub(super) type Conclusion<'r, T> = Box<dyn FnOnce(&Scope<'r>) -> Result<T> + 'r>;
+
+type Open<'r, T> = Box<dyn FnOnce(&mut Run<'r>) -> Result<Conclusion<'r, T>> + 'r>;
+
+/// A whole pipeline that gives a `T` when it is [run](Self::run). It displays as its plan.
+#[must_use = "a job does nothing until it is run"]
+pub struct Job<'r, T> {
+    pipeline: Pipeline,
+    outputs: Vec<Rc<Node>>,
+    open: Open<'r, T>,
+}
+
+impl<'r, T: 'r> Job<'r, T> {
+    pub(super) fn new(
+        pipeline: Pipeline,
+        output: Rc<Node>,
+        open: impl FnOnce(&mut Run<'r>) -> Result<Conclusion<'r, T>> + 'r,
+    ) -> Self {
+        Self { pipeline, outputs: vec![output], open: Box::new(open) }
+    }
+
+    /// One job that runs this one and `other` at once. Both branches of a fork must end in one job.
+    pub fn and<U: 'r>(mut self, other: Job<'r, U>) -> Job<'r, (T, U)> {
+        self.outputs.extend(other.outputs);
+        let open = move |run: &mut Run<'r>| -> Result<Conclusion<'r, (T, U)>> {
+            run.check_tasks(&other.pipeline)?;
+            let (first, second) = ((self.open)(run)?, (other.open)(run)?);
+            Ok(Box::new(|scope| Ok((first(scope)?, second(scope)?))))
+        };
+        Job { pipeline: self.pipeline, outputs: self.outputs, open: Box::new(open) }
+    }
+
+    /// Runs every stage at once, until all have ended. Every rank must run the same jobs in the
+    /// same order.
+    ///
+    /// # Errors
+    /// If a step fails on any rank, or the job holds only one branch of a fork.
+    #[track_caller]
+    pub fn run(self) -> Result<T> {
+        log::debug!("rank {} runs {self}", self.pipeline.net.rank());
+        let Self { pipeline, outputs, open } = self;
+        pipeline.net.scope(|scope| {
+            let mut run = Run {
+                scope: scope.clone(),
+                tasks: pipeline.tasks.clone(),
+                edges: Vec::new(),
+                half_forks: Vec::new(),
+                files: Vec::new(),
+            };
+            let conclusion = open(&mut run)?;
+            if let Some(fork) = run.half_forks.first() {
+                let problem = format!("only one branch of the {} is in this job", fork.label());
+                return Err(usage(format!("{problem}; end both, and put the two jobs together with `and`")));
+            }
+            let what = || format!("the end of the pipeline with the {}", outputs[0].label());
+            scope.wait_for(what, || Ok(run.edges.iter().all(|edge| edge.is_complete())))?;
+            run.edges.into_iter().try_for_each(|edge| edge.finish())?;
+            let result = conclusion(scope)?;
+            let staged: Vec<_> = run.files.into_iter().map(Output::stage).collect::<Result<_>>()?;
+            staged.into_iter().try_for_each(Staged::publish).map(|()| result)
+        })
+    }
+}
+
+impl<T> fmt::Display for Job<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a pipeline of {}{}", self.pipeline.tasks, plan::render(&self.outputs))
+    }
+}
+
+/// A job that is being opened.
+pub struct Run<'r> {
+    pub(super) scope: Scope<'r>,
+    pub(super) tasks: Tasks,
+    edges: Vec<Box<dyn Pending + 'r>>,
+    /// Forks of which one branch has been connected so far.
+    pub(super) half_forks: Vec<Rc<Node>>,
+    /// The outputs that appear once all else has succeeded.
+    pub(super) files: Vec<Output>,
+}
+
+impl<'r> Run<'r> {
+    /// Makes the job wait for an operation.
+    pub(super) fn wait_for<T: Record, R: Receiver<T> + 'r>(&mut self, results: Results<T, R>) {
+        self.edges.push(Box::new(results));
+    }
+
+    /// Checks that a stream or a job of `pipeline` can be part of this one.
+    pub(super) fn check_tasks(&self, pipeline: &Pipeline) -> Result<()> {
+        let (ours, theirs) = (&self.tasks, &pipeline.tasks);
+        let placed = |tasks: &Tasks| tasks.iter().map(|task| (task, tasks.rank_of(task))).collect::<Vec<_>>();
+        if placed(ours) == placed(theirs) {
+            return Ok(());
+        }
+        Err(usage(format!("the streams of one job must have the same tasks, not {ours} and {theirs}")))
+    }
+}
+
+trait Pending {
+    fn is_complete(&self) -> bool;
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+impl<T: Record, R: Receiver<T>> Pending for Results<T, R> {
+    fn is_complete(&self) -> bool {
+        self.is_complete()
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        (*self).finish().map(drop)
+    }
+}
+
+pub(super) fn usage(message: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Usage, message)
+}

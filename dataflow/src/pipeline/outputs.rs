@@ -1,0 +1,142 @@
+//! The steps that end a stream, and so make it a job.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::sink::Sink;
+use super::{Flow, Form, Job, Sendable, Stream};
+use crate::{AllReduce, Record, Result, Scope, Step, TaskId, Tasks};
+
+/// The state of each local task.
+type States<A> = Vec<(TaskId, A)>;
+
+impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
+    /// Calls `each` with every record, on the rank of the task that has it.
+    #[track_caller]
+    pub fn for_each(self, mut each: impl FnMut(T::Of<'_>) + 'r) -> Job<'r, ()> {
+        self.try_for_each(move |record| {
+            each(record);
+            Ok(())
+        })
+    }
+
+    /// Like [`for_each`](Self::for_each), with a function that can fail. An error fails the job.
+    #[track_caller]
+    pub fn try_for_each(self, each: impl FnMut(T::Of<'_>) -> Result<()> + 'r) -> Job<'r, ()> {
+        let each = RefCell::new(each);
+        self.output("for_each", |_| (), move |(), record| each.borrow_mut()(record), |_, _| Ok(()))
+    }
+
+    /// Has `step` fold each task's records into a copy of `start`, and `combine` merge those over
+    /// one fixed tree. Every rank gets the result, with the same bits on any number of ranks.
+    #[track_caller]
+    pub fn fold<A: Record + Clone>(
+        self,
+        start: A,
+        step: impl Fn(&mut A, T::Of<'_>) + 'r,
+        combine: impl Fn(A, A) -> A + 'r,
+    ) -> Job<'r, A> {
+        let (tasks, nothing) = (self.about.pipeline.tasks.clone(), start.clone());
+        let step = move |state: &mut A, record: T::Of<'_>| {
+            step(state, record);
+            Ok(())
+        };
+        let conclude =
+            move |scope: &_, states| Ok(combined(scope, &tasks, states, combine)?.unwrap_or(nothing));
+        self.output("fold", move |_| start.clone(), step, conclude)
+    }
+
+    /// How many records there are, on every rank.
+    #[track_caller]
+    pub fn count(self) -> Job<'r, u64> {
+        self.fold(0, |count, _| *count += 1, |a, b| a + b)
+    }
+
+    /// An output that folds each task's records into a state, and makes its result of those.
+    #[track_caller]
+    pub(super) fn output<A: 'r, R: 'r>(
+        self,
+        name: &str,
+        mut start: impl FnMut(TaskId) -> A + 'r,
+        step: impl Fn(&mut A, T::Of<'_>) -> Result<()> + 'r,
+        conclude: impl FnOnce(&Scope<'r>, States<A>) -> Result<R> + 'r,
+    ) -> Job<'r, R> {
+        let about = self.about.then(name);
+        Job::new(about.pipeline, about.node, move |run| {
+            let (step, ended) = (Rc::new(step), Rc::<RefCell<States<A>>>::default());
+            let sink =
+                |task| Folder { task, state: Some(start(task)), step: step.clone(), ended: ended.clone() };
+            let sinks = run.tasks.local().map(sink).collect();
+            self.flow.connect(run, sinks)?;
+            Ok(Box::new(move |scope| conclude(scope, ended.take())))
+        })
+    }
+}
+
+impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
+    /// All records, in the order of [`gather`](Self::gather), on the rank of the first task. That is
+    /// rank 0 unless the pipeline was given other tasks. The other ranks get an empty vector.
+    #[track_caller]
+    pub fn collect(self) -> Job<'r, Vec<T::Owned>> {
+        let keep = |records: &mut Vec<_>, record: T::Of<'_>| {
+            records.push(T::into_owned(record));
+            Ok(())
+        };
+        let longest = |states: States<Vec<_>>| states.into_iter().map(|state| state.1).max_by_key(Vec::len);
+        self.gather().output(
+            "collect",
+            |_| Vec::new(),
+            keep,
+            move |_, states| Ok(longest(states).unwrap_or_default()),
+        )
+    }
+}
+
+impl<'r, T: Record, S: Flow<'r, T>> Stream<'r, T, S> {
+    /// Combines each task's records in order, then the tasks' results over one fixed tree. Every
+    /// rank gets the result, which is `None` if there are no records.
+    #[track_caller]
+    pub fn reduce(self, combine: impl Fn(T, T) -> T + 'r) -> Job<'r, Option<T>> {
+        let (tasks, combine) = (self.about.pipeline.tasks.clone(), Rc::new(combine));
+        let locally = combine.clone();
+        let step = move |state: &mut Option<T>, record| {
+            *state = Some(if let Some(before) = state.take() { locally(before, record) } else { record });
+            Ok(())
+        };
+        let conclude = move |scope: &_, states: States<Option<T>>| {
+            let values = states.into_iter().filter_map(|(task, value)| Some((task, value?))).collect();
+            combined(scope, &tasks, values, move |a, b| combine(a, b))
+        };
+        self.output("reduce", |_| None, step, conclude)
+    }
+}
+
+fn combined<'r, A: Record>(
+    scope: &Scope<'r>,
+    tasks: &Tasks,
+    values: States<A>,
+    combine: impl Fn(A, A) -> A + 'r,
+) -> Result<Option<A>> {
+    let results = AllReduce::between(scope, tasks, &*scope.plan(scope.ranks())?, combine).exchange(values)?;
+    Ok(results.and_then(|mut results| results.pop()))
+}
+
+struct Folder<A, F> {
+    task: TaskId,
+    /// `None` once it has been handed in.
+    state: Option<A>,
+    step: Rc<F>,
+    ended: Rc<RefCell<States<A>>>,
+}
+
+impl<T: Form + ?Sized, A, F: Fn(&mut A, T::Of<'_>) -> Result<()>> Sink<T> for Folder<A, F> {
+    #[inline(always)]
+    fn push(&mut self, record: T::Of<'_>) -> Result<()> {
+        (self.step)(self.state.as_mut().expect("no record follows the end"), record)
+    }
+
+    fn finish(&mut self) -> Result<Step> {
+        self.ended.borrow_mut().extend(self.state.take().map(|state| (self.task, state)));
+        Ok(Step::Done)
+    }
+}

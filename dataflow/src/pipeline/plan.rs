@@ -1,0 +1,99 @@
+//! The steps of a job as a graph, and how it is printed.
+
+use std::cell::Cell;
+use std::fmt::Write;
+use std::panic::Location;
+use std::rc::Rc;
+
+/// One step, and through its inputs all that come before it.
+pub(super) struct Node {
+    name: String,
+    location: &'static Location<'static>,
+    inputs: Vec<Rc<Node>>,
+    /// Whether its input comes over an edge, which makes it the start of a stage.
+    is_exchange: bool,
+    /// Whether a later step depends on the order of its records.
+    is_order_needed: Cell<bool>,
+}
+
+impl Node {
+    /// A step that runs in the loop of its inputs, or a source if it has none.
+    #[track_caller]
+    pub(super) fn fused(name: impl Into<String>, inputs: &[&Rc<Self>]) -> Rc<Self> {
+        Rc::new(Self::new(name.into(), inputs))
+    }
+
+    #[track_caller]
+    pub(super) fn exchange(name: &str, inputs: &[&Rc<Self>]) -> Rc<Self> {
+        Rc::new(Self { is_exchange: true, ..Self::new(name.to_owned(), inputs) })
+    }
+
+    #[track_caller]
+    fn new(name: String, inputs: &[&Rc<Self>]) -> Self {
+        let inputs = inputs.iter().map(|&input| input.clone()).collect();
+        Self {
+            name,
+            location: Location::caller(),
+            inputs,
+            is_exchange: false,
+            is_order_needed: Cell::new(false),
+        }
+    }
+
+    /// The step before a fused one.
+    pub(super) fn input(&self) -> Rc<Self> {
+        self.inputs[0].clone()
+    }
+
+    /// Notes that the order of its records matters, and so that of the steps before it in its stage.
+    pub(super) fn keep_order(&self) {
+        if !self.is_order_needed.replace(true) && !self.is_exchange {
+            self.inputs.iter().for_each(|input| input.keep_order());
+        }
+    }
+
+    pub(super) fn is_order_needed(&self) -> bool {
+        self.is_order_needed.get()
+    }
+
+    /// Its name and its place in the program, for reports.
+    pub(super) fn label(&self) -> String {
+        format!("{} at {}:{}", self.name, self.location.file(), self.location.line())
+    }
+}
+
+/// A line for each run of fused steps that lead to `outputs`.
+pub(super) fn render(outputs: &[Rc<Node>]) -> String {
+    let mut order = Vec::new();
+    outputs.iter().for_each(|output| visit(output, &mut order));
+    let readers =
+        |node| order.iter().flat_map(|reader| &reader.inputs).filter(move |&input| Rc::ptr_eq(input, node));
+    let mut lines: Vec<(String, &Rc<Node>)> = Vec::new();
+    for &node in &order {
+        let line_of = |input| lines.iter().position(|(_, last)| Rc::ptr_eq(last, input));
+        let before: Vec<usize> = node.inputs.iter().filter_map(line_of).collect();
+        match (&node.inputs[..], &before[..]) {
+            ([input], &[line]) if !node.is_exchange && readers(input).count() == 1 => {
+                lines[line] = (format!("{} -> {}", lines[line].0, node.name), node);
+            }
+            ([], _) => lines.push((node.name.clone(), node)),
+            _ => {
+                let before: Vec<_> = before.iter().map(|line| format!("[{}]", line + 1)).collect();
+                let arrow = if node.is_exchange { "=>" } else { "->" };
+                lines.push((format!("{} {arrow} {}", before.join(" "), node.name), node));
+            }
+        }
+    }
+    lines.iter().zip(1..).fold(String::new(), |mut text, ((line, _), number)| {
+        let _ = write!(text, "\n[{number}] {line}");
+        text
+    })
+}
+
+/// Lists each node once, after its inputs.
+fn visit<'a>(node: &'a Rc<Node>, order: &mut Vec<&'a Rc<Node>>) {
+    if !order.iter().any(|seen| Rc::ptr_eq(seen, node)) {
+        node.inputs.iter().for_each(|input| visit(input, order));
+        order.push(node);
+    }
+}

@@ -1,0 +1,182 @@
+//! Where streams start.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::rc::Rc;
+use std::task::Poll;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crossbeam_channel::TryRecvError;
+
+use super::job::Run;
+use super::plan::Node;
+use super::sink::{RECORDS_PER_TURN, Sink};
+use super::stage::{Fed, Feed};
+use super::stream::About;
+use super::{Flow, Form, Pipeline, Stream};
+use crate::{Network, Result, Step, TaskId};
+
+/// How long a source should run before it lets the rank pump.
+const TURN: Duration = Duration::from_micros(500);
+/// How many records the thread of a blocking source may be ahead.
+const READ_AHEAD: usize = 1024;
+
+impl Pipeline {
+    /// The items of `records`, dealt to the tasks like cards. Every rank must give the same items,
+    /// and each task steps through them all, so prefer [`generate`](Self::generate) for many.
+    #[track_caller]
+    pub fn iter<'r, I>(&self, records: I) -> Stream<'r, I::Item, impl Flow<'r, I::Item> + use<'r, I>>
+    where
+        I: IntoIterator<IntoIter: Clone + 'r, Item: 'r>,
+    {
+        let (records, tasks) = (records.into_iter(), self.tasks.clone());
+        self.source(self.about("iter", false), move |task| {
+            let position = tasks.position(task).unwrap_or_default();
+            Ok(Items(records.clone().skip(position).step_by(tasks.len())))
+        })
+    }
+
+    /// What `records` gives for each task. The iterators need not end, but they must not block.
+    #[track_caller]
+    pub fn generate<'r, I, F>(
+        &self,
+        mut records: F,
+    ) -> Stream<'r, I::Item, impl Flow<'r, I::Item> + use<'r, I, F>>
+    where
+        I: IntoIterator<IntoIter: 'r, Item: 'r>,
+        F: FnMut(TaskId) -> I + 'r,
+    {
+        self.source(self.about("generate", false), move |task| Ok(Items(records(task).into_iter())))
+    }
+
+    /// Like [`generate`](Self::generate), for iterators that block, such as a socket's lines. Each
+    /// runs on a thread of its own, so the rank goes on while it waits.
+    #[track_caller]
+    pub fn blocking<'r, I, F>(
+        &self,
+        mut records: F,
+    ) -> Stream<'r, I::Item, impl Flow<'r, I::Item> + use<'r, I, F>>
+    where
+        I: IntoIterator<Item: Send> + Send + 'static,
+        F: FnMut(TaskId) -> I + 'r,
+    {
+        self.source(self.about("blocking", true), move |task| {
+            let (records, (sender, receiver)) = (records(task), crossbeam_channel::bounded(READ_AHEAD));
+            let read = move || drop(records.into_iter().try_for_each(|record| sender.send(record)));
+            let mut thread = Some(thread::Builder::new().spawn(read)?);
+            Ok(Polled(move || match receiver.try_recv() {
+                Ok(record) => Ok(Poll::Ready(Some(record))),
+                Err(TryRecvError::Empty) => Ok(Poll::Pending),
+                Err(TryRecvError::Disconnected) => match thread.take().map(JoinHandle::join) {
+                    Some(Err(panic)) => std::panic::resume_unwind(panic),
+                    _ => Ok(Poll::Ready(None)),
+                },
+            }))
+        })
+    }
+
+    /// What each task's function gives when it is polled: a record, `Pending` if there is none
+    /// yet, or `Ready(None)` at the end. It needs no thread, so the simulator can replay it.
+    #[track_caller]
+    pub fn poll<'r, T: 'r, P, F>(&self, mut make: F) -> Stream<'r, T, impl Flow<'r, T> + use<'r, T, P, F>>
+    where
+        P: FnMut() -> Result<Poll<Option<T>>> + 'r,
+        F: FnMut(TaskId) -> P + 'r,
+    {
+        self.source(self.about("poll", true), move |task| Ok(Polled(make(task))))
+    }
+
+    #[track_caller]
+    pub(super) fn about(&self, name: &str, is_live: bool) -> About {
+        let node = Node::fused(name, &[]);
+        About { pipeline: self.clone(), node, is_by_key: false, has_event_time: false, is_live }
+    }
+
+    pub(super) fn source<'r, T: Form + ?Sized + 'r, R: Source<T> + 'r, M: FnMut(TaskId) -> Result<R> + 'r>(
+        &self,
+        about: About,
+        make: M,
+    ) -> Stream<'r, T, Origin<M>> {
+        Stream::new(about.clone(), Origin { about, make })
+    }
+}
+
+/// One task's input.
+pub(super) trait Source<T: Form + ?Sized> {
+    /// Calls `each` with some records, but with none after it has returned false. It is
+    /// [`Step::Waiting`] if it has none for now.
+    fn read_while(&mut self, each: impl FnMut(T::Of<'_>) -> Result<bool>) -> Result<Step>;
+}
+
+struct Items<I>(I);
+
+impl<I: Iterator> Source<I::Item> for Items<I> {
+    #[inline]
+    fn read_while(&mut self, each: impl FnMut(I::Item) -> Result<bool>) -> Result<Step> {
+        Polled(|| Ok(Poll::Ready(self.0.next()))).read_while(each)
+    }
+}
+
+struct Polled<P>(P);
+
+impl<T, P: FnMut() -> Result<Poll<Option<T>>>> Source<T> for Polled<P> {
+    #[inline]
+    fn read_while(&mut self, mut each: impl FnMut(T) -> Result<bool>) -> Result<Step> {
+        let mut step = Step::Waiting;
+        while let Poll::Ready(record) = self.0()? {
+            let Some(record) = record else { return Ok(Step::Done) };
+            step = Step::Working;
+            if !each(record)? {
+                break;
+            }
+        }
+        Ok(step)
+    }
+}
+
+pub(super) struct Origin<M> {
+    about: About,
+    make: M,
+}
+
+impl<'r, T, R, M> Flow<'r, T> for Origin<M>
+where
+    T: Form + ?Sized + 'r,
+    R: Source<T> + 'r,
+    M: FnMut(TaskId) -> Result<R> + 'r,
+{
+    fn connect<K: Sink<T> + 'r>(mut self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+        let stage = |(task, sink)| {
+            let (source, net) = ((self.make)(task)?, Network::clone(&run.scope));
+            let feed = Pulled { source, net, pace: 1, records: PhantomData };
+            Ok(Fed::boxed(feed, Rc::new(RefCell::new(sink))))
+        };
+        let stages = run.tasks.local().zip(sinks).map(stage).collect::<Result<_>>()?;
+        run.start(&self.about, stages)
+    }
+}
+
+struct Pulled<T: ?Sized, R> {
+    source: R,
+    net: Network,
+    /// How many records take about a [`TURN`].
+    pace: usize,
+    records: PhantomData<fn(&T)>,
+}
+
+impl<T: Form + ?Sized, R: Source<T>, K: Sink<T>> Feed<K> for Pulled<T, R> {
+    fn pour(&mut self, sink: &mut K) -> Result<Step> {
+        let (start, mut left) = (self.net.now(), self.pace);
+        let step = self.source.read_while(|record| {
+            left -= 1;
+            sink.push(record).map(|()| left > 0 && !sink.is_behind())
+        })?;
+        if self.net.now() - start > TURN {
+            self.pace = self.pace.div_ceil(2);
+        } else if left == 0 {
+            self.pace = (2 * self.pace).min(RECORDS_PER_TURN);
+        }
+        Ok(step)
+    }
+}

@@ -1,0 +1,108 @@
+//! The steps that make at most one record of each.
+
+use std::rc::Rc;
+
+use super::form::peek;
+use super::sink::{Sink, Transform};
+use super::{Flow, Form, Stream};
+use crate::{Result, TaskId};
+
+impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
+    /// Replaces each record with what `change` makes of it.
+    #[track_caller]
+    pub fn map<U: 'r>(self, change: impl Fn(T::Of<'_>) -> U + 'r) -> Stream<'r, U, impl Flow<'r, U>> {
+        self.apply("map", |_| (), move |(), record| Ok(Some(change(record))))
+    }
+
+    /// Like [`map`](Self::map), with a function that can fail. An error fails the job.
+    #[track_caller]
+    pub fn try_map<U: 'r>(
+        self,
+        change: impl Fn(T::Of<'_>) -> Result<U> + 'r,
+    ) -> Stream<'r, U, impl Flow<'r, U>> {
+        self.apply("try_map", |_| (), move |(), record| change(record).map(Some))
+    }
+
+    /// Like [`map`](Self::map), with a state from `start` on each task.
+    #[track_caller]
+    pub fn map_with<A: 'r, U: 'r>(
+        self,
+        start: impl FnMut(TaskId) -> A + 'r,
+        change: impl Fn(&mut A, T::Of<'_>) -> U + 'r,
+    ) -> Stream<'r, U, impl Flow<'r, U>> {
+        self.apply("map_with", start, move |state, record| Ok(Some(change(state, record))))
+    }
+
+    /// Replaces each record with what `change` makes of it, if that is anything.
+    #[track_caller]
+    pub fn filter_map<U: 'r>(
+        self,
+        change: impl Fn(T::Of<'_>) -> Option<U> + 'r,
+    ) -> Stream<'r, U, impl Flow<'r, U>> {
+        self.apply("filter_map", |_| (), move |(), record| Ok(change(record)))
+    }
+
+    /// Keeps the records for which `keep` is true.
+    #[track_caller]
+    pub fn filter(self, keep: impl Fn(&T) -> bool + 'r) -> Stream<'r, T, impl Flow<'r, T>> {
+        let (keep, is_by_key) = (Rc::new(keep), self.about.is_by_key);
+        self.then("filter", move |_| Filter(keep.clone())).by_key_if(is_by_key)
+    }
+
+    #[track_caller]
+    pub(super) fn apply<A: 'r, U: 'r, M, F>(
+        self,
+        name: &'static str,
+        mut start: M,
+        change: F,
+    ) -> Stream<'r, U, impl Flow<'r, U>>
+    where
+        M: FnMut(TaskId) -> A + 'r,
+        F: Fn(&mut A, T::Of<'_>) -> Result<Option<U>> + 'r,
+    {
+        let change = Rc::new(change);
+        self.then(name, move |task| Apply { state: start(task), change: change.clone() })
+    }
+}
+
+impl<'r, T: 'r, S: Flow<'r, T>> Stream<'r, T, S> {
+    /// Pairs each record with its key, for the steps that work by key.
+    #[track_caller]
+    pub fn key_by<K: 'r>(self, key: impl Fn(&T) -> K + 'r) -> Stream<'r, (K, T), impl Flow<'r, (K, T)>> {
+        self.apply("key_by", |_| (), move |(), record| Ok(Some((key(&record), record))))
+    }
+}
+
+impl<'r, K: 'r, V: 'r, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
+    /// Replaces each pair's value. The keys stay, so a stream that is partitioned by them still is.
+    #[track_caller]
+    pub fn map_values<U: 'r>(
+        self,
+        change: impl Fn(V) -> U + 'r,
+    ) -> Stream<'r, (K, U), impl Flow<'r, (K, U)>> {
+        let is_by_key = self.about.is_by_key;
+        self.apply("map_values", |_| (), move |(), (key, value)| Ok(Some((key, change(value)))))
+            .by_key_if(is_by_key)
+    }
+}
+
+struct Apply<A, F> {
+    state: A,
+    change: Rc<F>,
+}
+
+impl<T: Form + ?Sized, U, A, F: Fn(&mut A, T::Of<'_>) -> Result<Option<U>>> Transform<T, U> for Apply<A, F> {
+    #[inline(always)]
+    fn push(&mut self, record: T::Of<'_>, next: &mut impl Sink<U>) -> Result<()> {
+        (self.change)(&mut self.state, record)?.map_or(Ok(()), |changed| next.push(changed))
+    }
+}
+
+struct Filter<F>(Rc<F>);
+
+impl<T: Form + ?Sized, F: Fn(&T) -> bool> Transform<T, T> for Filter<F> {
+    #[inline(always)]
+    fn push(&mut self, record: T::Of<'_>, next: &mut impl Sink<T>) -> Result<()> {
+        if self.0(peek::<T>(&record)) { next.push(record) } else { Ok(()) }
+    }
+}

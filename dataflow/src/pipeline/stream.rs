@@ -1,0 +1,138 @@
+//! A stream: the description of some steps, which is built into sinks when a job runs.
+
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use super::job::Run;
+use super::plan::Node;
+use super::sink::{BoxedSink, Link, Sink, Transform, box_all};
+use super::{Form, Pipeline};
+use crate::{Result, TaskId};
+
+/// The steps that make a stream of `T`. Name it to take or return any stream:
+/// `Stream<'r, u64, impl Flow<'r, u64>>`.
+pub trait Flow<'r, T: Form + ?Sized>: 'r {
+    /// Opens the steps, last first, so that they feed `sinks`: one for each local task.
+    #[doc(hidden)]
+    fn connect<K: Sink<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()>;
+}
+
+/// Records of `T`, spread over the tasks of a [`Pipeline`]. Its steps may borrow for `'r`.
+///
+/// Like an iterator, it does nothing by itself. It ends in a [`Job`](super::Job), which is run.
+#[must_use = "a stream does nothing until it ends in a job, and that is run"]
+pub struct Stream<'r, T: ?Sized, S = Boxed<'r, T>> {
+    pub(super) flow: S,
+    pub(super) about: About,
+    #[allow(clippy::type_complexity, reason = "it only pins the two parameters")]
+    records: PhantomData<fn(&'r ()) -> (&'r (), Box<T>)>,
+}
+
+/// What is known of a stream, whatever its type.
+#[derive(Clone)]
+pub(super) struct About {
+    pub(super) pipeline: Pipeline,
+    pub(super) node: Rc<Node>,
+    /// Whether it holds pairs, each on the task that its key is routed to.
+    pub(super) is_by_key: bool,
+    pub(super) has_event_time: bool,
+    /// Whether its records may pause while a source waits for input.
+    pub(super) is_live: bool,
+}
+
+impl About {
+    /// The same records after a fused step that may have changed their keys.
+    #[track_caller]
+    pub(super) fn then(self, name: &str) -> Self {
+        Self { node: Node::fused(name, &[&self.node]), is_by_key: false, ..self }
+    }
+
+    /// The records that come out of an exchange.
+    #[track_caller]
+    pub(super) fn exchanged(self, name: &str) -> Self {
+        Self { node: Node::exchange(name, &[&self.node]), is_by_key: false, has_event_time: false, ..self }
+    }
+}
+
+impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
+    pub(super) fn new(about: About, flow: S) -> Self {
+        Self { flow, about, records: PhantomData }
+    }
+
+    /// Hides the steps so far behind the type `Stream<'r, T>`, so that the program can choose
+    /// steps while it runs. It costs two indirect calls for each record.
+    pub fn boxed(self) -> Stream<'r, T> {
+        Stream::new(self.about, Boxed::new(self.flow))
+    }
+
+    /// Adds a fused step, whose part on each task `make` makes.
+    #[track_caller]
+    pub(super) fn then<U: Form + ?Sized + 'r, X: Transform<T, U> + 'r, M: FnMut(TaskId) -> X + 'r>(
+        self,
+        name: &str,
+        make: M,
+    ) -> Stream<'r, U, Then<S, T, M>> {
+        Stream::new(self.about.then(name), Then { upstream: self.flow, make, input: PhantomData })
+    }
+
+    /// Leaves the last step out of the plan, where it is only a part of the one before.
+    pub(super) fn unlisted(mut self) -> Self {
+        self.about.node = self.about.node.input();
+        self
+    }
+
+    /// Notes that its records come only when its input has ended, so that it is never idle.
+    pub(super) fn at_the_end(mut self) -> Self {
+        self.about.is_live = false;
+        self
+    }
+
+    pub(super) fn by_key_if(mut self, is_by_key: bool) -> Self {
+        self.about.is_by_key = is_by_key;
+        self
+    }
+}
+
+pub(super) struct Then<S, T: ?Sized, M> {
+    upstream: S,
+    make: M,
+    input: PhantomData<fn(&T)>,
+}
+
+impl<'r, T, U, S, M, X> Flow<'r, U> for Then<S, T, M>
+where
+    T: Form + ?Sized + 'r,
+    U: Form + ?Sized + 'r,
+    S: Flow<'r, T>,
+    M: FnMut(TaskId) -> X + 'r,
+    X: Transform<T, U> + 'r,
+{
+    fn connect<K: Sink<U> + 'r>(mut self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+        let links = run.tasks.local().zip(sinks).map(|(task, next)| Link::new((self.make)(task), next));
+        let links = links.collect();
+        self.upstream.connect(run, links)
+    }
+}
+
+type Connect<'r, T> = dyn FnOnce(&mut Run<'r>, Vec<BoxedSink<'r, T>>) -> Result<()> + 'r;
+
+/// Any steps at all. [`Stream::boxed`] makes it.
+pub struct Boxed<'r, T: ?Sized>(Box<Connect<'r, T>>);
+
+impl<'r, T: Form + ?Sized + 'r> Boxed<'r, T> {
+    pub(super) fn new(flow: impl Flow<'r, T>) -> Self {
+        Self::from_fn(|run, sinks| flow.connect(run, sinks))
+    }
+
+    pub(super) fn from_fn(
+        connect: impl FnOnce(&mut Run<'r>, Vec<BoxedSink<'r, T>>) -> Result<()> + 'r,
+    ) -> Self {
+        Self(Box::new(connect))
+    }
+}
+
+impl<'r, T: Form + ?Sized + 'r> Flow<'r, T> for Boxed<'r, T> {
+    fn connect<K: Sink<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+        self.0(run, box_all(sinks))
+    }
+}

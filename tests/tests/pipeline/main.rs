@@ -1,0 +1,31 @@
+//! Pipelines.
+
+mod files;
+mod flow;
+mod random;
+mod steps;
+mod windows;
+
+use rankflow::pipeline::Job;
+use rankflow::{Network, Result};
+
+/// Runs a job that collects, and checks rank 0's records in any order.
+#[track_caller]
+fn assert_gives<T: Ord + std::fmt::Debug + 'static>(
+    net: &Network,
+    job: Job<'_, Vec<T>>,
+    expected: impl IntoIterator<Item = T>,
+) -> Result<()> {
+    assert_eq!(sorted(job.run()?), sorted(on_root(net, expected)));
+    Ok(())
+}
+
+/// What a job that collects gives on this rank.
+fn on_root<T>(net: &Network, records: impl IntoIterator<Item = T>) -> Vec<T> {
+    records.into_iter().filter(|_| net.is_root()).collect()
+}
+
+fn sorted<T: Ord>(mut records: Vec<T>) -> Vec<T> {
+    records.sort();
+    records
+}

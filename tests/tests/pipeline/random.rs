@@ -1,0 +1,131 @@
+//! Random pipelines, against the same chain on plain iterators.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+use rankflow::pipeline::{Pipeline, Stream};
+use rankflow::sim::Simulation;
+use rankflow::{Network, Result, Settings};
+use rankflow_tests::{on_every_transport, placed};
+
+use crate::sorted;
+
+type Pair = (u64, u64);
+/// A stream, and the records that it must have.
+type Both<'r> = (Stream<'r, Pair>, Vec<Pair>);
+
+fn groups(pairs: &[Pair]) -> BTreeMap<u64, Vec<u64>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    pairs.iter().for_each(|&(key, value)| groups.entry(key).or_default().push(value));
+    groups
+}
+
+fn source<'r>(pipeline: &Pipeline, random: &mut Rng) -> Both<'r> {
+    let (count, keys) = ([0, 3, 200, 3000][random.usize(..4)], [1, 10, 1000][random.usize(..3)]);
+    let pairs: Vec<Pair> = (0..count).map(|_| (random.u64(..keys), random.u64(..100))).collect();
+    (pipeline.iter(pairs.clone()).boxed(), pairs)
+}
+
+fn chain<'r>(pipeline: &Pipeline, random: &mut Rng, both: Both<'r>, steps: usize) -> Both<'r> {
+    (0..steps).fold(both, |both, _| step(pipeline, random, both))
+}
+
+fn step<'r>(pipeline: &Pipeline, random: &mut Rng, (stream, plain): Both<'r>) -> Both<'r> {
+    let (number, tasks) = (random.u64(2..20), pipeline.tasks().len());
+    let (is_small, pairs) = (plain.len() < 4000, plain.iter().copied());
+    match random.usize(..17) {
+        0 => {
+            let swap = move |(key, value): Pair| (value % number, key);
+            (stream.map(swap).boxed(), pairs.map(swap).collect())
+        }
+        1 if is_small => {
+            let copies = move |(key, value): Pair| (0..value % number).map(move |copy| (key + copy, value));
+            (stream.flat_map(copies).boxed(), pairs.flat_map(copies).collect())
+        }
+        2 => (stream.rebalance(), plain),
+        3 if is_small => (stream.broadcast().boxed(), plain.repeat(tasks)),
+        4 => (stream.partition_by_key(), plain),
+        5 => {
+            let sums = groups(&plain).into_iter().map(|(key, values)| (key, values.iter().sum()));
+            (stream.reduce_by_key(|a, b| a + b).boxed(), sums.collect())
+        }
+        6 => {
+            let most = groups(&plain).into_iter().map(|(key, values)| (key, *values.iter().max().unwrap()));
+            (stream.group_by_key(|_, values| values.max().unwrap()).boxed(), most.collect())
+        }
+        7 => (stream.distinct().boxed(), BTreeSet::from_iter(plain).into_iter().collect()),
+        8 => (stream.sort_by_key(|pair| pair.1).boxed(), plain),
+        9 => {
+            let first = sorted(plain).into_iter().take(number as usize);
+            (stream.top_k(number as usize, Ord::cmp).boxed(), first.collect())
+        }
+        10 => {
+            let (other, more) = source(pipeline, random);
+            (stream.union(other), [plain, more].concat())
+        }
+        11 | 12 => {
+            let (left, right) = stream.fork();
+            let (left, right) =
+                (step(pipeline, random, (left, plain.clone())), step(pipeline, random, (right, plain)));
+            let matches = groups(&right.1);
+            let rows = left
+                .1
+                .iter()
+                .flat_map(|&(key, a)| matches.get(&key).into_iter().flatten().map(move |b| (key, a ^ b)));
+            if number % 2 == 0 || rows.clone().nth(20_000).is_some() {
+                return (left.0.union(right.0), [left.1, right.1].concat());
+            }
+            (left.0.join(right.0).map_values(|(a, b)| a ^ b).boxed(), rows.collect())
+        }
+        13 => (stream.gather().boxed(), plain),
+        14 => (stream.gather_streaming(), plain),
+        _ => {
+            let keep = move |pair: &Pair| !pair.1.is_multiple_of(number);
+            (stream.filter(keep).boxed(), pairs.filter(keep).collect())
+        }
+    }
+}
+
+fn check(net: &Network, seed: u64) -> Result<()> {
+    let random = &mut Rng::with_seed(seed);
+    let pipeline = Pipeline::on(net, &*placed(net, random.usize(1..6), seed)?)?;
+    let (start, steps) = (source(&pipeline, random), random.usize(1..7));
+    let (stream, plain) = chain(&pipeline, random, start, steps);
+    let cached = stream.cache().run()?;
+    let has_first = pipeline.tasks().is_local(pipeline.tasks().as_slice()[0]);
+    let expected = if has_first { sorted(plain) } else { Vec::new() };
+    assert_eq!(cached.stream().sort().collect().run()?, expected, "seed {seed}");
+    Ok(())
+}
+
+fn in_the_simulator(seeds: std::ops::Range<u64>) {
+    for seed in seeds {
+        let settings = match seed % 3 {
+            0 => Settings::new(),
+            1 => Settings::new().memory(2 << 20).buffer_size(256).relay_above(3),
+            _ => Settings::new().memory(2 << 20).buffer_size(4096),
+        };
+        let simulation = Simulation::new(settings.ranks(1 + seed as usize % 5)).ranks_per_host(2);
+        simulation.check(seed..seed + 1, |net| check(net, seed)).unwrap_or_else(|error| panic!("{error}"));
+    }
+}
+
+#[test]
+fn random_pipelines_agree_with_iterators_in_the_simulator() {
+    in_the_simulator(0..120);
+}
+
+#[test]
+#[ignore = "slow"]
+fn many_more_random_pipelines_agree() {
+    in_the_simulator(120..3000);
+}
+
+#[test]
+fn random_pipelines_agree_on_every_transport() {
+    on_every_transport(|lab| {
+        lab.run_with(Settings::new().memory(4 << 20), 3, |net| {
+            (5000..5008).try_for_each(|seed| check(net, seed))
+        });
+    });
+}
