@@ -1,5 +1,6 @@
 //! The harness of the integration tests: one test body, run on every transport.
 
+mod docs;
 mod lab;
 mod launch;
 pub mod script;

@@ -1,0 +1,33 @@
+//! The pages whose Rust blocks run as doctests.
+
+macro_rules! pages {
+    ($($module:ident: $path:literal,)*) => {
+        $(
+            #[cfg(doctest)]
+            #[doc = include_str!(concat!("../../", $path))]
+            mod $module {}
+        )*
+
+        #[test]
+        fn every_page_with_rust_in_it_is_listed() {
+            for page in std::fs::read_dir("../docs").unwrap().map(|entry| entry.unwrap().path()) {
+                let has_rust = std::fs::read_to_string(&page).is_ok_and(|text| text.contains("```rust"));
+                assert!(!has_rust || [$($path),*].iter().any(|path| page.ends_with(path)), "{page:?}");
+            }
+        }
+    };
+}
+
+pages! {
+    readme: "README.md",
+    basics: "docs/basics.md",
+    failures: "docs/failures.md",
+    files: "docs/files.md",
+    guide: "docs/guide.md",
+    messages: "docs/messages.md",
+    operations: "docs/operations.md",
+    pipelines: "docs/pipelines.md",
+    settings: "docs/settings.md",
+    testing: "docs/testing.md",
+    windows: "docs/windows.md",
+}
