@@ -68,7 +68,9 @@ impl Row {
 }
 
 fn main() -> ExitCode {
-    rankflow_examples::run(|net, args: Args| {
+    env_logger::Builder::from_env(env_logger::Env::new().default_filter_or("warn")).init();
+    let args: Args = clap::Parser::parse();
+    rankflow::run(|net| {
         let Args { workload, count, .. } = args;
         barrier(net)?;
         let start = net.now();
