@@ -62,7 +62,7 @@ where
         let chain = Chain::ending_in(scope, spec, make)?.fed_by(spec, || Grouper {
             each: each.clone(),
             sources: spec.sources().clone(),
-            sorter: Sorter::new(&Share::new(scope.budget()), self.order.clone()),
+            sorter: Sorter::new(&Share::new(&spec.budget(scope)), self.order.clone()),
             key: Vec::new(),
         })?;
         Ok((Sender::new(chain.edge, ToKeyOwner), chain.results))

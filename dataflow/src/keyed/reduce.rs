@@ -55,7 +55,7 @@ impl<'r, K: Record, V: Record, F: Fn(V, V) -> V + 'r> Pattern<'r> for KeyedReduc
         make: impl FnMut(TaskId) -> Result<R>,
     ) -> Result<(Sender<(K, V), ToOwnRank>, Results<(K, V), R>)> {
         let (combine, first, share) =
-            (Rc::new(self.combine), within_ranks(spec), || Share::new(scope.budget()));
+            (Rc::new(self.combine), within_ranks(spec), || Share::new(&spec.budget(scope)));
         let combiner = || Combiner {
             combine: combine.clone(),
             table: Table::new(&share(), MULTIPLIER),

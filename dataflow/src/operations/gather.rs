@@ -107,7 +107,7 @@ impl<'r, T: Record> Pattern<'r> for Gather<T> {
         }
         let (ordered, mut results) = spec.stage(spec.targets(), spec.targets()).open(scope, make)?;
         let (sender, collator) = open_up(scope, spec, |task| {
-            let (sources, budget) = (spec.sources().clone(), scope.budget().clone());
+            let (sources, budget) = (spec.sources().clone(), spec.budget(scope));
             Ok(Collator { sources, budget, waiting: BTreeMap::new(), onward: Relay::new(task, &ordered) })
         })?;
         results.attach(collator);

@@ -19,6 +19,7 @@ mod tree;
 pub use allreduce::{AllReduce, allreduce};
 pub use allreducer::{AllReducer, Element};
 pub use barrier::barrier;
+pub(crate) use barrier::barrier_as;
 pub use broadcast::{Broadcast, broadcast};
 pub use direct::Direct;
 pub use feedback::Feedback;

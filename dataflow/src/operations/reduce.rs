@@ -98,7 +98,7 @@ impl<'r, T: Record, F: Fn(T, T) -> T + 'r> Pattern<'r> for Reduce<T, F> {
             let (children, parents) = (nodes(level - 1)?, nodes(level)?);
             let node = |task| {
                 let is_last = children.as_slice().last() == Some(&task);
-                let waiting = (!is_last).then(|| RecordQueue::new(scope.budget()));
+                let waiting = (!is_last).then(|| RecordQueue::new(&spec.budget(scope)));
                 Ok(Node { task, combine: combine.clone(), up: up.clone(), waiting, waiting_side: task })
             };
             let parent_of = |position: usize| parents.as_slice()[position / 2];

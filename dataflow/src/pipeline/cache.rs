@@ -53,7 +53,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub fn cache(self) -> Job<'r, Cached<T>> {
         let About { pipeline, is_by_key, .. } = self.about.clone();
-        let budget = pipeline.net.budget().clone();
+        let budget = self.about.budget("cache");
         let memory = Rc::new(RefCell::new(budget.reserve()));
         let tasks = pipeline.tasks.local().count();
         let block = (memory.borrow().available() / 16 / tasks.max(1)).clamp(1 << 10, 64 << 10);

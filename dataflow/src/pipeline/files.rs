@@ -110,13 +110,14 @@ impl<'r, T: Sendable + ?Sized, F: Format + 'static, C: Convert<F, T> + 'r> Flow<
         let input = source.open(&run.scope, &run.tasks)?;
         let is_spread = input.needs_spreading() && !about.node.is_order_needed();
         let readers = in_turn(input.into_iter().map(move |reader| Converted(reader, convert.clone())));
+        let dealing = format!("spreading the {}", about.node.label());
         let read = about.pipeline.clone().source::<T, _, _>(about, readers);
         if !is_spread {
             return read.flow.connect(run, sinks);
         }
         // In strict turns, so that each task gets the same records on every run.
         let deal = |run: &Run<'r>| Ok(LoadBalance::between(&run.scope, &run.tasks, &run.tasks).round_robin());
-        read.exchange::<T, _, _>("spread", deal).flow.connect(run, sinks)
+        read.exchange::<T, _, _>("spread", deal).named(dealing).flow.connect(run, sinks)
     }
 }
 

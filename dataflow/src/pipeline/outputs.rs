@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use super::plan::Node;
 use super::sink::Sink;
 use super::{Flow, Form, Job, Sendable, Stream};
 use crate::{AllReduce, Record, Result, Scope, Step, TaskId, Tasks};
@@ -41,8 +42,9 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
             step(state, record);
             Ok(())
         };
+        let name = Node::fused("fold", &[]).label();
         let conclude =
-            move |scope: &_, states| Ok(combined(scope, &tasks, states, combine)?.unwrap_or(nothing));
+            move |scope: &_, states| Ok(combined(scope, name, &tasks, states, combine)?.unwrap_or(nothing));
         self.output("fold", move |_| start.clone(), step, conclude)
     }
 
@@ -98,14 +100,14 @@ impl<'r, T: Record, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub fn reduce(self, combine: impl Fn(T, T) -> T + 'r) -> Job<'r, Option<T>> {
         let (tasks, combine) = (self.about.pipeline.tasks.clone(), Rc::new(combine));
-        let locally = combine.clone();
+        let (locally, name) = (combine.clone(), Node::fused("reduce", &[]).label());
         let step = move |state: &mut Option<T>, record| {
             *state = Some(if let Some(before) = state.take() { locally(before, record) } else { record });
             Ok(())
         };
         let conclude = move |scope: &_, states: States<Option<T>>| {
             let values = states.into_iter().filter_map(|(task, value)| Some((task, value?))).collect();
-            combined(scope, &tasks, values, move |a, b| combine(a, b))
+            combined(scope, name, &tasks, values, move |a, b| combine(a, b))
         };
         self.output("reduce", |_| None, step, conclude)
     }
@@ -113,11 +115,14 @@ impl<'r, T: Record, S: Flow<'r, T>> Stream<'r, T, S> {
 
 fn combined<'r, A: Record>(
     scope: &Scope<'r>,
+    name: String,
     tasks: &Tasks,
     values: States<A>,
     combine: impl Fn(A, A) -> A + 'r,
 ) -> Result<Option<A>> {
-    let results = AllReduce::between(scope, tasks, &*scope.plan(scope.ranks())?, combine).exchange(values)?;
+    let results = AllReduce::between(scope, tasks, &*scope.plan(scope.ranks())?, combine)
+        .named(name)
+        .exchange(values)?;
     Ok(results.and_then(|mut results| results.pop()))
 }
 

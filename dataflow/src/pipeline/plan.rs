@@ -1,6 +1,6 @@
 //! The steps of a job as a graph, and how it is printed.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt::Write;
 use std::panic::Location;
 use std::rc::Rc;
@@ -9,6 +9,8 @@ use std::rc::Rc;
 pub(super) struct Node {
     name: String,
     location: &'static Location<'static>,
+    /// The program's name for the stage that it starts.
+    stage_name: RefCell<Option<String>>,
     inputs: Vec<Rc<Node>>,
     /// Whether its input comes over an edge, which makes it the start of a stage.
     is_exchange: bool,
@@ -34,6 +36,7 @@ impl Node {
         Self {
             name,
             location: Location::caller(),
+            stage_name: RefCell::new(None),
             inputs,
             is_exchange: false,
             is_order_needed: Cell::new(false),
@@ -56,9 +59,18 @@ impl Node {
         self.is_order_needed.get()
     }
 
-    /// Its name and its place in the program, for reports.
+    /// Names the source or the exchange that its stage starts with.
+    pub(super) fn name_stage(&self, name: String) {
+        match &self.inputs[..] {
+            [input] if !self.is_exchange => input.name_stage(name),
+            _ => *self.stage_name.borrow_mut() = Some(name),
+        }
+    }
+
+    /// For reports: the program's name for it, or else its own and its place in the program.
     pub(super) fn label(&self) -> String {
-        format!("{} at {}:{}", self.name, self.location.file(), self.location.line())
+        let place = || format!("{} at {}:{}", self.name, self.location.file(), self.location.line());
+        self.stage_name.borrow().clone().unwrap_or_else(place)
     }
 }
 

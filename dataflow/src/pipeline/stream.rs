@@ -7,7 +7,8 @@ use super::job::Run;
 use super::plan::Node;
 use super::sink::{BoxedSink, Link, Sink, Transform, box_all};
 use super::{Form, Pipeline};
-use crate::{Result, TaskId};
+use crate::edge::EdgeSpec;
+use crate::{Budget, Result, TaskId};
 
 /// The steps that make a stream of `T`. Name it to take or return any stream:
 /// `Stream<'r, u64, impl Flow<'r, u64>>`.
@@ -47,6 +48,12 @@ impl About {
         Self { node: Node::fused(name, &[&self.node]), is_by_key: false, ..self }
     }
 
+    /// The budget for the state of the step `name`, under which the profile shows what it takes.
+    #[track_caller]
+    pub(super) fn budget(&self, name: &str) -> Budget {
+        EdgeSpec::new(name, &self.pipeline.tasks, &self.pipeline.tasks).budget(&self.pipeline.net)
+    }
+
     /// The records that come out of an exchange.
     #[track_caller]
     pub(super) fn exchanged(self, name: &str) -> Self {
@@ -63,6 +70,13 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     /// steps while it runs. It costs two indirect calls for each record.
     pub fn boxed(self) -> Stream<'r, T> {
         Stream::new(self.about, Boxed::new(self.flow))
+    }
+
+    /// Names the last source or exchange so far, for reports. The profile counts the steps that
+    /// follow it, up to the next exchange, as its receivers.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        self.about.node.name_stage(name.into());
+        self
     }
 
     /// Adds a fused step, whose part on each task `make` makes.

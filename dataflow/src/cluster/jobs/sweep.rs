@@ -9,6 +9,7 @@ use super::{FailedJob, Worker};
 use crate::cluster::handlers::{Handlers, Key};
 use crate::cluster::link::{Letter, Link, Note};
 use crate::codec::field;
+use crate::statistics::{Meter, Unit};
 use crate::{Rank, Result};
 
 /// Where the outcomes of jobs go.
@@ -44,11 +45,16 @@ pub(super) struct Sweep<'r, 's> {
     /// Whether jobs stay where they were first sent.
     is_static: bool,
     outcomes: usize,
+    meter: Meter,
 }
 
 impl<'r, 's> Sweep<'r, 's> {
     pub(super) fn new(crew: Crew<'r>, key: Key, inputs: Inputs<'s>, roster: Roster, retries: u32) -> Self {
         crew.link.sweeps += 1;
+        let meter = crew.link.net.meter("jobs", Unit::Items);
+        if inputs.most_left() < usize::MAX {
+            meter.expect(inputs.most_left() as u64);
+        }
         Self {
             crew,
             roster,
@@ -61,6 +67,7 @@ impl<'r, 's> Sweep<'r, 's> {
             failures: BTreeMap::new(),
             is_static: false,
             outcomes: 0,
+            meter,
         }
     }
 
@@ -121,6 +128,11 @@ impl<'r, 's> Sweep<'r, 's> {
         Ok(())
     }
 
+    fn count_outcome(&mut self) {
+        self.outcomes += 1;
+        self.meter.advance(1);
+    }
+
     fn jobs_note(&self, more_follow: bool) -> Note {
         Note::Jobs { key: self.key, sweep: self.crew.link.sweeps, more_follow }
     }
@@ -159,7 +171,7 @@ impl<'r, 's> Sweep<'r, 's> {
             match self.inputs.take(&mut batch)? {
                 Taken::Job => jobs += 1,
                 Taken::Done(index, result) => {
-                    self.outcomes += 1;
+                    self.count_outcome();
                     sink.accept(index, Ok(&result))?;
                     limit = sink.limit();
                 }
@@ -187,7 +199,7 @@ impl<'r, 's> Sweep<'r, 's> {
             ran += 1;
             self.crew.jobs_per_rank[rank.index()] += 1;
             if let Some(outcome) = self.judge(rank, entry)? {
-                self.outcomes += 1;
+                self.count_outcome();
                 sink.accept(entry.index, outcome)?;
             }
         }

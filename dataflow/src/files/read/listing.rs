@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use super::Source;
 use super::decode::Decoding;
 use crate::codec::{Record, Serde};
-use crate::files::agree::share;
+use crate::files::agree::{meet, share};
 use crate::files::{Format, Split};
-use crate::{Context, Error, ErrorKind, Network, Result, barrier};
+use crate::{Context, Error, ErrorKind, Network, Result};
 
 pub(super) const STDIN: &str = "-";
 
@@ -69,7 +69,7 @@ pub(super) fn agree_on<F: Format>(net: &Network, source: &Source<F>) -> Result<V
     if !net.is_root() {
         compare(net, &source.paths, &files)?;
     }
-    barrier(net).map(|()| files)
+    meet(net).map(|()| files)
 }
 
 pub(super) fn files_of<F: Format>(source: &Source<F>) -> Result<Vec<Listed>> {

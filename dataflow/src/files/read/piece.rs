@@ -1,7 +1,7 @@
 //! One task's part of one file, and where in the file its records start and end.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::ops::Range;
 
 use super::listing::Listed;
@@ -31,6 +31,15 @@ pub(super) struct Piece<F> {
 impl<F: Format> Piece<F> {
     pub(super) fn whole(file: &Listed, format: &F, limits: Limits) -> Self {
         Self { file: file.clone(), cuts: None, format: format.clone(), limits, begun: None }
+    }
+
+    /// About how many bytes it has as stored, or 0 for a pipe.
+    pub(super) fn size(&self) -> u64 {
+        self.cuts.as_ref().map_or(self.file.size.unwrap_or(0), |cuts| cuts.end.offset - cuts.start.offset)
+    }
+
+    pub(super) fn is_typed_in(&self) -> bool {
+        self.file.is_stdin() && io::stdin().is_terminal()
     }
 
     pub(super) fn open(mut self, net: &Network) -> Result<Parser<F>> {
@@ -72,14 +81,18 @@ impl<F: Format> Piece<F> {
 
     fn stream(&self, net: &Network) -> io::Result<Feed> {
         let file = self.file.clone();
+        if file.size.is_some() {
+            let stored = File::open(file.path())?;
+            return Ok(Feed::Stream(file.decoding.apply(Box::new(stored.try_clone()?))?, Some(stored)));
+        }
         let open = move || {
             let bytes: Box<dyn Read> =
                 if file.is_stdin() { Box::new(io::stdin()) } else { Box::new(File::open(file.path())?) };
             file.decoding.apply(bytes)
         };
         // The timing of a thread would not replay in the simulator.
-        if self.file.size.is_some() || net.transport() == "sim" {
-            open().map(Feed::Stream)
+        if net.transport() == "sim" {
+            Ok(Feed::Stream(open()?, None))
         } else {
             Feed::on_thread(self.limits.block, open)
         }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::parser::Parser;
 use super::piece::Piece;
 use crate::files::{Format, block_size};
+use crate::statistics::{Meter, Unit};
 use crate::{Network, Reservation, Result, Step, TaskId};
 
 /// The records of one task, in the order of the input.
@@ -17,6 +18,8 @@ pub struct Reader<F> {
     closed: VecDeque<Piece<F>>,
     /// One file, or all the pipes.
     open: VecDeque<Parser<F>>,
+    /// `None` if someone types the input, which a progress bar would draw over.
+    meter: Option<Meter>,
     _memory: Reservation,
 }
 
@@ -24,7 +27,9 @@ impl<F: Format> Reader<F> {
     pub(super) fn new(net: &Network, task: TaskId, mut pieces: Vec<Piece<F>>) -> Self {
         pieces.sort_by_key(|piece| piece.file.size.is_none());
         let _memory = net.budget().charge(if pieces.is_empty() { 0 } else { block_size(net) });
-        Self { net: net.clone(), task, closed: pieces.into(), open: VecDeque::new(), _memory }
+        let meter = (!pieces.iter().any(Piece::is_typed_in)).then(|| net.meter("reading", Unit::Bytes));
+        meter.iter().for_each(|meter| meter.expect(pieces.iter().map(Piece::size).sum()));
+        Self { net: net.clone(), task, closed: pieces.into(), open: VecDeque::new(), meter, _memory }
     }
 
     /// The task that it reads for.
@@ -55,7 +60,10 @@ impl<F: Format> Reader<F> {
     pub fn read_while(&mut self, mut each: impl FnMut(F::Record<'_>) -> Result<bool>) -> Result<Step> {
         self.open_next()?;
         for _ in 0..self.open.len() {
-            let step = self.open[0].read(&mut each)?;
+            let parser = &mut self.open[0];
+            let (start, step) = (parser.window.position()?, parser.read(&mut each)?);
+            let read = parser.window.position()? - start;
+            self.meter.iter().for_each(|meter| meter.advance(read));
             match step {
                 Step::Done => drop(self.open.pop_front()),
                 Step::Working | Step::Waiting => self.open.rotate_left(1),

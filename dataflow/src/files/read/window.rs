@@ -1,7 +1,7 @@
 //! The bytes that have been read and not yet parsed.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
@@ -17,7 +17,8 @@ const PATIENCE: Duration = Duration::from_millis(1);
 /// Where bytes come from.
 pub(super) enum Feed {
     Range(File, Range<u64>),
-    Stream(Box<dyn Read>),
+    /// Decoded bytes, and the file that they come from unless it is a pipe.
+    Stream(Box<dyn Read>, Option<File>),
     Thread(Receiver<io::Result<Vec<u8>>>),
 }
 
@@ -71,6 +72,14 @@ impl Window {
         self.offset += size as u64;
     }
 
+    /// How far it has come in the bytes as they are stored.
+    pub(super) fn position(&mut self) -> io::Result<u64> {
+        match &mut self.feed {
+            Feed::Stream(_, Some(file)) => file.stream_position(),
+            _ => Ok(self.offset),
+        }
+    }
+
     /// Whether [`fill`](Self::fill) may have something.
     pub(super) fn is_ready(&self) -> bool {
         let Feed::Thread(blocks) = &self.feed else { return true };
@@ -98,7 +107,7 @@ impl Window {
                 range.start += (end - kept) as u64;
                 (self.unparsed.end, self.is_last) = (end, range.is_empty());
             }
-            Feed::Stream(stream) => {
+            Feed::Stream(stream, _) => {
                 self.buffer.truncate(kept);
                 stream.take((wanted - kept) as u64).read_to_end(&mut self.buffer)?;
                 (self.unparsed.end, self.is_last) = (self.buffer.len(), self.buffer.len() < wanted);

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
 use super::draft::hidden;
-use crate::files::agree::share;
-use crate::{Context, Error, Network, Result, barrier};
+use crate::files::agree::{meet, share};
+use crate::{Context, Error, Network, Result};
 
 const PART: &str = "part-";
 
@@ -65,7 +65,7 @@ impl Destination {
         }
         let mut trial = destination.stage(net)?;
         trial.is_owned = net.is_root();
-        barrier(net).map(|()| destination)
+        meet(net).map(|()| destination)
     }
 
     pub(super) fn folder(&self) -> &Path {

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use super::destination::{Destination, Shape, Stage, part_name};
 use super::draft::Draft;
 use super::writer::{Finished, Part};
-use crate::files::agree::share;
-use crate::{Error, ErrorKind, Network, Result, TaskId, Tasks, barrier};
+use crate::files::agree::{meet, share};
+use crate::{Error, ErrorKind, Network, Result, TaskId, Tasks};
 
 /// How much is copied between two pumps.
 const COPY_STEP: u64 = 16 << 20;
@@ -75,13 +75,13 @@ impl Output {
             };
             destination.explain(part.draft.name(&path).and_then(|file| self.settle(&file)))?;
         }
-        barrier(net)?;
+        meet(net)?;
         for part in rest.into_iter().filter(|part| part.size > 0) {
             let position = self.position(part.task) as u64;
             let offset = sizes.iter().filter(|other| other.0 < position).map(|other| other.1).sum();
             destination.explain(self.copy(part, &stage.output(), offset))?;
         }
-        barrier(net)?;
+        meet(net)?;
         Ok(Staged { net: self.net, destination: self.destination, stage })
     }
 
@@ -143,10 +143,10 @@ impl Staged {
     pub fn publish(mut self) -> Result<()> {
         // From here on rank 0 may be moving it, and no other may take from it.
         self.stage.is_owned = self.net.is_root();
-        barrier(&self.net)?;
+        meet(&self.net)?;
         if self.net.is_root() {
             self.destination.explain(self.destination.publish(self.stage))?;
         }
-        barrier(&self.net)
+        meet(&self.net)
     }
 }

@@ -87,7 +87,7 @@ impl<'r, K: Record, L: Record, R: Record> Pattern<'r> for Join<K, L, R> {
         spec: &EdgeSpec,
         make: impl FnMut(TaskId) -> Result<Q>,
     ) -> Result<(Sender<Self::In, ToKeyOwner>, Results<Self::Out, Q>)> {
-        let (chain, budget) = (Chain::ending_in(scope, spec, make)?, scope.budget());
+        let (chain, budget) = (Chain::ending_in(scope, spec, make)?, &spec.budget(scope));
         let sources = || spec.sources().clone();
         let chain = match self.order {
             Some(order) => chain.fed_by(spec, || {

@@ -1,11 +1,13 @@
 //! Sort: each rank holds its records back until splitters are chosen, and each target then sorts
 //! one range.
 
+mod progress;
 mod splitters;
 
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use self::progress::Progress;
 use self::splitters::{Chooser, Dealer, Intake, Sampler, Tally, Waiting};
 use super::local::{Compare, Entry, Share, Sorter};
 use super::order::Order;
@@ -55,16 +57,21 @@ impl<'r, T: Record> Pattern<'r> for Sort<'r, T> {
         spec: &EdgeSpec,
         make: impl FnMut(TaskId) -> Result<R>,
     ) -> Result<(Sender<T, ToOwnRank>, Results<T, R>)> {
-        let (sources, targets, budget, order) = (spec.sources(), spec.targets(), scope.budget(), &self.order);
-        let range =
-            || Range { sources: sources.clone(), sorter: Sorter::new(&Share::new(budget), order.clone()) };
+        let (sources, targets, budget, order) =
+            (spec.sources(), spec.targets(), &spec.budget(scope), &self.order);
+        let range = || Range {
+            sources: sources.clone(),
+            sorter: Sorter::new(&Share::new(budget), order.clone()),
+            held: 0,
+            progress: Progress::new(scope, "sorting"),
+        };
         let mut chain = Chain::ending_in(scope, spec, make)?.fed_by::<T, _>(spec, range)?;
         if targets.len() > 1 && !sources.is_empty() {
             let (first, (root, _), waiting) =
                 (within_ranks(spec), targets.split_at(1), Rc::<Waiting>::default());
             let (up, down) = (spec.stage(first.targets(), &root), spec.stage(&root, first.targets()));
             chain = chain
-                .fed_by(&down, || Dealer::new(sources, order, &waiting))?
+                .fed_by(&down, || Dealer::new(scope, sources, order, &waiting))?
                 .fed_by(&up, || Chooser::new(budget, order, targets.len()))?
                 .fed_by(&down, || Sampler::new(&waiting, targets.len()))?
                 .fed_by(&up, Tally::default)?
@@ -78,20 +85,30 @@ impl<'r, T: Record> Pattern<'r> for Sort<'r, T> {
 struct Range<'r> {
     sources: Tasks,
     sorter: Sorter<'r>,
+    held: u64,
+    progress: Progress,
 }
 
 impl<T: Record> Stage<T, T> for Range<'_> {
     fn take(&mut self, source: TaskId, records: Encoded<'_, T>, _: &mut Outlet<T>) -> Result<usize> {
         let tag = tag_of(&self.sources, source);
+        self.held += records.len() as u64;
         records.iter().try_for_each(|record| self.sorter.push(Entry { tag, record })).map(|()| records.len())
     }
 
     fn give(&mut self, out: &mut Outlet<T>) -> Result<Step> {
+        let mut given = 0;
         while out.has_room() {
-            let Some(entry) = self.sorter.peek()? else { return Ok(Step::Done) };
+            let Some(entry) = self.sorter.peek()? else {
+                self.held = 0;
+                self.progress.end(given);
+                return Ok(Step::Done);
+            };
             out.send(Raw(entry.record))?;
             self.sorter.advance();
+            given += 1;
         }
+        self.progress.advance(given, self.held);
         Ok(Step::Working)
     }
 }

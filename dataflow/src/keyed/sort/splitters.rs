@@ -12,10 +12,11 @@ use std::rc::Rc;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::progress::Progress;
 use crate::codec::{Encoded, Raw, decode, encode, field, split_key};
 use crate::keyed::local::{Compare, Entry, OfKeys, Share, Sorter, Tape, append_framed};
 use crate::keyed::stage::{Outlet, Stage, tag_of};
-use crate::{Budget, Bytes, Record, Result, Step, TaskId, Tasks};
+use crate::{Budget, Bytes, Network, Record, Result, Step, TaskId, Tasks};
 
 /// With this many, a target's part has a standard deviation of 3% of an even one.
 const SAMPLES_PER_TARGET: u64 = 1024;
@@ -42,6 +43,8 @@ fn read_sample(sample: &[u8]) -> Result<(&[u8], Origin)> {
 pub(super) struct Waiting {
     candidates: RefCell<VecDeque<Tape>>,
     records: RefCell<VecDeque<Tape>>,
+    /// How many records each of those has.
+    totals: RefCell<VecDeque<u64>>,
 }
 
 pub(super) struct Intake {
@@ -95,6 +98,7 @@ impl<T: Record> Stage<T, u64> for Intake {
         let take = |tape| std::mem::replace(tape, Tape::new(&self.share));
         self.waiting.records.borrow_mut().push_back(take(&mut self.records));
         self.waiting.candidates.borrow_mut().push_back(take(&mut self.candidates));
+        self.waiting.totals.borrow_mut().push_back(self.total);
         self.counts.fill(0);
         out.send(&std::mem::take(&mut self.total)).map(|()| Step::Done)
     }
@@ -225,12 +229,19 @@ pub(super) struct Dealer<'r> {
     waiting: Rc<Waiting>,
     splitters: Vec<Splitter>,
     counts: Vec<u64>,
+    progress: Progress,
 }
 
 impl<'r> Dealer<'r> {
-    pub(super) fn new(sources: &Tasks, order: &Rc<dyn Compare + 'r>, waiting: &Rc<Waiting>) -> Self {
+    pub(super) fn new(
+        net: &Network,
+        sources: &Tasks,
+        order: &Rc<dyn Compare + 'r>,
+        waiting: &Rc<Waiting>,
+    ) -> Self {
         let (order, waiting, counts) = (order.clone(), waiting.clone(), vec![0; sources.len()]);
-        Self { sources: sources.clone(), order, waiting, splitters: Vec::new(), counts }
+        let progress = Progress::new(net, "dividing the records to sort");
+        Self { sources: sources.clone(), order, waiting, splitters: Vec::new(), counts, progress }
     }
 }
 
@@ -248,6 +259,7 @@ impl<T: Record> Stage<Sample, T> for Dealer<'_> {
     }
 
     fn give(&mut self, out: &mut Outlet<T>) -> Result<Step> {
+        let mut dealt = 0;
         let step = give_oldest(&self.waiting.records, out, |Entry { tag, record }, out| {
             let (digit, count) = (self.order.digit(record, 0), &mut self.counts[tag as usize]);
             let lane = self.splitters.partition_point(|splitter| {
@@ -256,11 +268,17 @@ impl<T: Record> Stage<Sample, T> for Dealer<'_> {
                 ordering.then(splitter.origin.cmp(&(tag, *count))).is_le()
             });
             *count += 1;
+            dealt += 1;
             out.send_as(self.sources.as_slice()[tag as usize], lane, record)
         })?;
+        let totals = &mut *self.waiting.totals.borrow_mut();
         if step == Step::Done {
             self.splitters.clear();
             self.counts.fill(0);
+            totals.pop_front();
+            self.progress.end(dealt);
+        } else {
+            self.progress.advance(dealt, totals[0]);
         }
         Ok(step)
     }

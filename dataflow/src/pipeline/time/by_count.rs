@@ -21,7 +21,7 @@ impl<'r, K: Record + Ord + Clone, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K,
     ) -> Stream<'r, (K, A), impl Flow<'r, (K, A)>> {
         self.about.node.keep_order();
         self.about.has_event_time = false;
-        let (budget, fold) = (self.about.pipeline.net.budget().clone(), Rc::new(step));
+        let (budget, fold) = (self.about.budget("count_windows"), Rc::new(step));
         let windows = move |_| CountWindows {
             size: windows.size,
             step: windows.step.unwrap_or(windows.size),

@@ -68,7 +68,7 @@ impl<'r, K: Record + Ord + Clone, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K,
         start: A,
         fold: F,
     ) -> Stream<'r, Outcome<K, V, A>, impl Flow<'r, Outcome<K, V, A>>> {
-        let (budget, fold) = (self.about.pipeline.net.budget().clone(), Rc::new(fold));
+        let (budget, fold) = (self.about.budget(name), Rc::new(fold));
         let length = |length| nanoseconds(length).unwrap_or(LATEST);
         let shape = Windows { size: length(windows.size), step: windows.step.map(length) };
         self.then(name, move |_| {

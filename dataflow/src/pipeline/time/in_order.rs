@@ -79,7 +79,7 @@ impl<T: Form + ?Sized, U: Form + ?Sized, H: Holder<T, U>> Transform<T, U> for Wa
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub(in crate::pipeline) fn in_time_order(self) -> Stream<'r, T> {
-        let budget = self.about.pipeline.net.budget().clone();
+        let budget = self.about.budget("in time order");
         self.then::<T, _, _>("in time order", move |_| Watermarked::new(TimeQueue::new(&budget))).boxed()
     }
 }
