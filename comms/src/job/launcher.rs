@@ -9,13 +9,13 @@ use crate::{Network, Result, Settings};
 pub(super) const NOT_MPI: &str = "RANKFLOW_TRANSPORT is not `mpi`, so each would run the whole \
     job; unset it, or start the program without the launcher";
 
+/// Only Slurm's job steps have this, not its scripts.
+const SLURM: &str = "SLURM_STEP_NUM_TASKS";
+
 /// For each launcher, the variables that hold the number of ranks and this process's rank. Slurm
-/// is last, since `mpirun` may run inside it. Only its job steps have a step size, not its scripts.
-const VARIABLES: [(&str, &str); 3] = [
-    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
-    ("PMI_SIZE", "PMI_RANK"),
-    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
-];
+/// is last, since `mpirun` may run inside it.
+const VARIABLES: [(&str, &str); 3] =
+    [("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"), ("PMI_SIZE", "PMI_RANK"), (SLURM, "SLURM_PROCID")];
 
 #[derive(Clone, Copy)]
 pub(super) struct Launcher {
@@ -27,9 +27,11 @@ pub(super) struct Launcher {
 impl Launcher {
     pub(super) fn detect() -> Option<Self> {
         let number = |name| std::env::var(name).ok()?.parse().ok();
-        VARIABLES.iter().find_map(|&(variable, rank)| {
+        let launcher = VARIABLES.iter().find_map(|&(variable, rank)| {
             Some(Self { variable, size: number(variable)?, rank: number(rank).unwrap_or(0) })
-        })
+        });
+        // A step of one task is how Slurm runs a shell or a threaded program, often with no MPI.
+        launcher.filter(|launcher| launcher.variable != SLURM || launcher.size > 1)
     }
 
     /// The ranks cannot agree on who reports this. The launcher ends them all when one exits, so
@@ -72,11 +74,14 @@ pub(super) fn run_mpi<T>(
     let library = Library::start()?;
     let size = library.world_size()?;
     if let Some(launcher) = launcher.filter(|launcher| launcher.size != size) {
-        let why = format!(
-            "the MPI it was built with ({}) sees {size}; start it with that MPI's own launcher, \
-             or rebuild it with MPICC set to the `mpicc` that goes with this launcher",
-            library.name()
-        );
+        let advice = match launcher.variable {
+            SLURM => "give `srun` the `--mpi=pmix` or `--mpi=pmi2` that this MPI needs, or use `mpirun`",
+            _ => {
+                "start it with that MPI's own launcher, or rebuild it with MPICC set to the `mpicc` that \
+                 goes with this launcher"
+            }
+        };
+        let why = format!("the MPI it was built with ({}) sees {size}; {advice}", library.name());
         library.finish();
         return Err(launcher.refuse(part, &why));
     }

@@ -16,6 +16,7 @@ fn main() -> ExitCode {
             ("panic" | "busy", "1") => net.sleep(Duration::from_millis(200)).map(|()| panic!("planted"))?,
             ("busy", rank) if rank == args[1] => rankflow::sim::work(Duration::from_secs(3600)),
             ("kill", "1") => std::process::abort(),
+            ("transport", _) => println!("{}", net.transport()),
             ("idle", _) => return idle(net),
             _ => {}
         }

@@ -4,6 +4,14 @@ use assert_cmd::Command;
 use rankflow_tests::{Launch, mpirun};
 
 const FAULTS: &str = env!("CARGO_BIN_EXE_faults");
+/// For an MPI process that its own launcher did not start.
+const ALONE_ON_LOOPBACK: [(&str, &str); 5] = [
+    ("OMPI_MCA_ess_singleton_isolated", "1"),
+    ("OMPI_MCA_oob_tcp_if_include", "lo"),
+    ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_btl", "self"),
+    ("UCX_TLS", "self,sm"),
+];
 
 /// The stderr of a command that fails by itself, before its time limit, and reports no success.
 #[track_caller]
@@ -82,13 +90,20 @@ fn a_launcher_that_does_not_suit_is_refused() {
     let is_mpich = std::env::var("RANKFLOW_TEST_LAUNCHER").is_ok_and(|launcher| launcher.contains("mpich"));
     let mut other = Command::new("timeout");
     other.arg("60").args(if is_mpich { &open_mpi[..] } else { mpich }).args(["-n", "2", FAULTS, "none"]);
-    other.envs([
-        ("OMPI_MCA_oob_tcp_if_include", "lo"),
-        ("OMPI_MCA_pml", "ob1"),
-        ("OMPI_MCA_btl", "self"),
-        ("UCX_TLS", "self,sm"),
-    ]);
+    other.envs(ALONE_ON_LOOPBACK);
     assert!(report_of(&mut other).contains("start it with that MPI's own launcher"));
+}
+
+#[test]
+fn a_slurm_step_is_a_launch_only_if_it_has_several_tasks() {
+    let step = |tasks| {
+        let mut command = Launch::Threads(2).command(FAULTS);
+        command.arg("transport").env_remove("RANKFLOW_TRANSPORT").env("SLURM_STEP_NUM_TASKS", tasks);
+        command.envs(ALONE_ON_LOOPBACK);
+        command
+    };
+    step("1").assert().success().stdout("threads\nthreads\nfinished\n");
+    assert_one_report(&mut step("3"), &["one of 3 ranks", "sees 1; give `srun` the `--mpi=pmix`"]);
 }
 
 #[test]
