@@ -13,7 +13,7 @@ use rankflow_proto::{Control, Welcome};
 pub type Words = (String, Vec<Option<u16>>);
 
 /// Stands in a buffer for the check word of operation 0, and one more for that of operation 1.
-pub const CHECK: u32 = 0xc4ec_c4e0;
+const CHECK: u32 = 0xc4ec_c4e0;
 
 /// One thing that rank 0 sends.
 #[derive(Clone, Debug)]
@@ -22,6 +22,15 @@ pub enum Line {
     Data(Vec<u8>),
     /// A control message.
     Control(Vec<u8>),
+}
+
+/// A segment in the documented format, from task 0 on rank 0 to task 1 on rank 1, in round 0.
+pub fn segment(edge: u32, kind: u32, payload: &[u8]) -> Vec<u8> {
+    let header = [edge, CHECK + edge, 0, 1, 0, 1, 0, kind << 28 | payload.len() as u32];
+    let mut bytes: Vec<u8> =
+        header.iter().flat_map(|word| word.to_le_bytes()).chain(payload.iter().copied()).collect();
+    bytes.resize(bytes.len().next_multiple_of(16), 0xee);
+    bytes
 }
 
 /// Plays `script` to rank 1 of 2, which has the one target of two operations from task 0. Returns

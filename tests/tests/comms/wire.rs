@@ -3,21 +3,12 @@
 use proptest::prelude::*;
 use rankflow::ErrorKind;
 use rankflow_tests::cases;
-use rankflow_tests::script::{CHECK, Line, Words, play};
+use rankflow_tests::script::{Line, Words, play, segment};
 
 const RECORDS: u32 = 1;
 const PART: u32 = 2;
 const LAST_PART: u32 = 3;
 const MARK: u32 = 4;
-
-/// From task 0 on rank 0 to task 1 on rank 1, in round 0.
-fn segment(edge: u32, kind: u32, payload: &[u8]) -> Vec<u8> {
-    let header = [edge, CHECK + edge, 0, 1, 0, 1, 0, kind << 28 | payload.len() as u32];
-    let mut bytes: Vec<u8> =
-        header.iter().flat_map(|word| word.to_le_bytes()).chain(payload.iter().copied()).collect();
-    bytes.resize(bytes.len().next_multiple_of(16), 0xee);
-    bytes
-}
 
 fn buffers() -> [Vec<u8>; 2] {
     let end = [0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0];
