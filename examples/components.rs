@@ -62,10 +62,8 @@ fn link(net: &Network, plan: &Tasks, args: &Args) -> Result<HashMap<TaskId, Fore
             Ok(())
         },
     )?;
-    Source::new(TextLines::new(), [&args.file]).open(net, plan)?.for_each(|task, line| {
-        let Some([a, b]) = parse_edge(line)? else { return Ok(()) };
-        joins.send_all(task, [[a, b], [b, b]])
-    })?;
+    let edges = Source::new(TextLines::new().parse_with(parse_edge), [&args.file]).open(net, plan)?;
+    edges.for_each(|task, [a, b]| joins.send_all(task, [[a, b], [b, b]]))?;
     Ok(joins.finish()?.into_iter().collect())
 }
 

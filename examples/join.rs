@@ -58,14 +58,20 @@ fn main() -> ExitCode {
         let (left_columns, right_columns) = (left.columns(net)?, right.columns(net)?);
         let header = left_columns.iter().chain(&right_columns[1..]);
         let format = Csv::<Vec<String>>::new().columns(header).for_spreadsheets(args.for_spreadsheets);
-        let or_empty = |rest: Option<_>, columns: &[String]| rest.unwrap_or_else(|| vec![String::new(); columns.len() - 1]);
+        let or_empty = |rest: Option<_>, columns: &[String]| {
+            rest.unwrap_or_else(|| vec![String::new(); columns.len() - 1])
+        };
 
         let pipeline = Pipeline::new(net);
         pipeline
             .read_with(left, key_and_rest)
             .join_with(kind, pipeline.read_with(right, key_and_rest))
             .map(|(key, left, right)| {
-                [key].into_iter().chain(or_empty(left, &left_columns)).chain(or_empty(right, &right_columns)).collect::<Vec<_>>()
+                [key]
+                    .into_iter()
+                    .chain(or_empty(left, &left_columns))
+                    .chain(or_empty(right, &right_columns))
+                    .collect::<Vec<_>>()
             })
             .write(Sink::file(format, &args.output).overwrite(args.overwrite))
             .run()

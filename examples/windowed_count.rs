@@ -4,7 +4,7 @@ use std::io::{Write, stdout};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use rankflow::files::{Content, Format, Parsed, Source, TextLines};
+use rankflow::files::{Source, TextLines};
 use rankflow::pipeline::{Pipeline, Windows};
 use rankflow::{Error, Result};
 
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
     rankflow_examples::run(|net, Args { size, step, gap, disorder }| {
         let windows = gap.map_or_else(|| Windows::sliding(size, step.unwrap_or(size)), Windows::session)?;
         let (counts, late) = Pipeline::new(net)
-            .read_with(Source::stdin(Events(TextLines::new())), Ok)
+            .read(Source::stdin(TextLines::new().parse_with(parse_event)))
             .event_time(disorder, |(_key, seconds)| Duration::from_secs_f64(*seconds))
             .event_windows(windows, 0_u64, |count, _seconds| *count += 1);
 
@@ -45,21 +45,10 @@ fn main() -> ExitCode {
     })
 }
 
-/// As a format, it has its errors reported with their line.
-#[derive(Clone)]
-struct Events(TextLines);
-
-impl Format for Events {
-    type Record<'a> = (String, f64);
-    const CONTENT: Content = Content::Text;
-
-    fn parse(&mut self, bytes: &[u8], is_last: bool) -> Result<Parsed<(String, f64)>> {
-        self.0.parse(bytes, is_last)?.try_map(|line| {
-            let (time, key) = line.trim().split_once([' ', '\t', ',', ';']).unwrap_or((line.trim(), ""));
-            let seconds = seconds(time).ok_or_else(|| Error::msg(format!("{time:?} is not a time")))?;
-            Ok((key.trim_start().to_owned(), seconds))
-        })
-    }
+fn parse_event(line: &str) -> Result<Option<(String, f64)>> {
+    let (time, key) = line.trim().split_once([' ', '\t', ',', ';']).unwrap_or((line.trim(), ""));
+    let seconds = seconds(time).ok_or_else(|| Error::msg(format!("{time:?} is not a time")))?;
+    Ok(Some((key.trim_start().to_owned(), seconds)))
 }
 
 fn seconds(time: &str) -> Option<f64> {

@@ -12,7 +12,9 @@ use super::sources::Source;
 use super::stage::in_turn;
 use super::stream::About;
 use super::{Flow, Form, Job, Pipeline, Sendable, Stream};
-use crate::files::{self, Csv, Format, JsonLines, Lines, OutputFormat, Reader, TextLines, Writer};
+use crate::files::{
+    self, Csv, Format, JsonLines, Lines, OutputFormat, ParsedLines, Reader, TextLines, Writer,
+};
 use crate::{LoadBalance, Record, Result, Step};
 
 /// A format whose records a stream holds as they are. [`Pipeline::read_with`] takes any other.
@@ -25,8 +27,8 @@ pub trait Readable: Format + 'static {
 }
 
 macro_rules! readable {
-    ($($format:ty $(, $record:ident)? => $form:ty;)*) => {$(
-        impl$(<$record: Record + DeserializeOwned>)? Readable for $format {
+    ($($format:ty $(, $record:ident $(: $bound:path)?)? => $form:ty;)*) => {$(
+        impl$(<$record: Record $(+ $bound)?>)? Readable for $format {
             type Form = $form;
 
             #[inline(always)]
@@ -40,8 +42,9 @@ macro_rules! readable {
 readable! {
     Lines => [u8];
     TextLines => str;
-    Csv<T>, T => T;
-    JsonLines<T>, T => T;
+    ParsedLines<T>, T => T;
+    Csv<T>, T: DeserializeOwned => T;
+    JsonLines<T>, T: DeserializeOwned => T;
 }
 
 impl Pipeline {

@@ -60,6 +60,12 @@ impl TextLines {
     pub fn keep_blank(self) -> Self {
         Self { keeps_blank: true }
     }
+
+    /// The records that `parse` makes of the lines. It skips a line by returning `None`, and its
+    /// errors get the file and the line's number.
+    pub fn parse_with<T>(self, parse: fn(&str) -> Result<Option<T>>) -> ParsedLines<T> {
+        ParsedLines { lines: self, parse }
+    }
 }
 
 impl Format for TextLines {
@@ -93,6 +99,43 @@ impl OutputFormat for TextLines {
     #[inline]
     fn write(&mut self, line: &str, out: &mut Vec<u8>) -> Result<()> {
         Lines.write(line.as_bytes(), out)
+    }
+}
+
+/// Lines of text as records of `T`. [`TextLines::parse_with`] makes it.
+pub struct ParsedLines<T> {
+    lines: TextLines,
+    parse: fn(&str) -> Result<Option<T>>,
+}
+
+impl<T> Clone for ParsedLines<T> {
+    fn clone(&self) -> Self {
+        Self { ..*self }
+    }
+}
+
+impl<T> Format for ParsedLines<T> {
+    type Record<'a>
+        = T
+    where
+        T: 'a;
+    const CONTENT: Content = TextLines::CONTENT;
+
+    #[inline]
+    fn parse(&mut self, bytes: &[u8], is_last: bool) -> Result<Parsed<T>> {
+        Ok(match self.lines.parse(bytes, is_last)?.try_map(self.parse)? {
+            Parsed::Record(Some(record), size) => Parsed::Record(record, size),
+            Parsed::Record(None, size) | Parsed::Skip(size) => Parsed::Skip(size),
+            Parsed::Incomplete => Parsed::Incomplete,
+        })
+    }
+
+    fn split(&self) -> Split {
+        self.lines.split()
+    }
+
+    fn next_record(&self, state: u8, bytes: &[u8]) -> Option<usize> {
+        self.lines.next_record(state, bytes)
     }
 }
 

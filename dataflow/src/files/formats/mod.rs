@@ -6,4 +6,4 @@ mod lines;
 
 pub use self::csv::{AnyColumns, Csv, CsvRows, Row};
 pub use json_lines::JsonLines;
-pub use lines::{Lines, TextLines};
+pub use lines::{Lines, ParsedLines, TextLines};

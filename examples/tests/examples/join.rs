@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Command;
 
 use rankflow_tests::{Launch, example, mpirun};
+
+use crate::assert_fails;
 
 const LEFT: &str = "name,id\nann,1\nbob,2\n";
 const RIGHT: &str = "id,town\n1,Łódź\n3,=1+1\n";
@@ -25,9 +27,19 @@ fn random_table(seed: u64, header: [&str; 3], rows: usize, keys: std::ops::Range
     table.write_record(header).unwrap();
     for row in 0..rows {
         let key = random.u32(keys.clone());
-        let key = if key % 100 == 0 { String::new() } else { format!("{}{}", key / 10, bits[key as usize % 10]) };
-        let mut text = || (0..random.usize(..4)).map(|_| bits[random.usize(..bits.len())]).collect::<String>();
-        let field = |name| if name == "id" { key.clone() } else if name == "row" { row.to_string() } else { text() };
+        let key =
+            if key % 100 == 0 { String::new() } else { format!("{}{}", key / 10, bits[key as usize % 10]) };
+        let mut text =
+            || (0..random.usize(..4)).map(|_| bits[random.usize(..bits.len())]).collect::<String>();
+        let field = |name| {
+            if name == "id" {
+                key.clone()
+            } else if name == "row" {
+                row.to_string()
+            } else {
+                text()
+            }
+        };
         table.write_record(header.map(field)).unwrap();
     }
     table.into_inner().unwrap()
@@ -44,19 +56,14 @@ fn rows_of(table: &[u8]) -> Vec<Vec<String>> {
 fn sqlite(folder: &Path, how: &str) -> Vec<Vec<String>> {
     let query = format!("select id, l.row, l.a, r.b, r.row from l {how} join r using (id)");
     let arguments = ["-csv", "-header", ":memory:", ".import left.csv l", ".import right.csv r", &query];
-    let output = Command::new("sqlite3").args(arguments).current_dir(folder).output().expect("install sqlite3");
+    let output =
+        Command::new("sqlite3").args(arguments).current_dir(folder).output().expect("install sqlite3");
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     rows_of(&output.stdout)
 }
 
 fn output_in(folder: &Path) -> Vec<Vec<String>> {
     rows_of(&fs::read(folder.join("out.csv")).unwrap())
-}
-
-#[track_caller]
-fn assert_fails(output: &Output, expected: &str) {
-    let report = String::from_utf8_lossy(&output.stderr);
-    assert!(!output.status.success() && report.contains(expected), "expected {expected:?} in: {report}");
 }
 
 #[test]
@@ -91,7 +98,8 @@ fn a_table_from_a_spreadsheet_may_come_through_stdin() {
 #[test]
 fn a_join_with_no_rows_has_a_header_and_is_not_replaced() {
     let folder = folder_with("id\n", RIGHT);
-    let join = || Launch::Threads(2).command(example("join")).args(JOIN).current_dir(&folder).output().unwrap();
+    let join =
+        || Launch::Threads(2).command(example("join")).args(JOIN).current_dir(&folder).output().unwrap();
     assert!(join().status.success());
     assert_fails(&join(), "out.csv: it already exists");
     assert_eq!(fs::read_to_string(folder.path().join("out.csv")).unwrap(), "id,town\n");
@@ -105,7 +113,10 @@ fn a_bad_table_is_named_and_leaves_no_output() {
         (Launch::Mpi(2), "id,town\n1,\"x\ny\"\n2,y\n3,z,z\n", "right.csv, line 5: this row has 3 fields"),
     ] {
         let folder = folder_with(LEFT, right);
-        assert_fails(&launch.command(example("join")).args(JOIN).current_dir(&folder).output().unwrap(), expected);
+        assert_fails(
+            &launch.command(example("join")).args(JOIN).current_dir(&folder).output().unwrap(),
+            expected,
+        );
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
     }
 }

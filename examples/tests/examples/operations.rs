@@ -6,10 +6,7 @@ use std::fmt::Write;
 use rankflow_tests::{Launch, example};
 use serde_json::{Value, json};
 
-fn output(launch: Launch, name: &str, args: &[&str]) -> String {
-    let run = launch.command(example(name)).args(args).assert().success();
-    String::from_utf8(run.get_output().stdout.clone()).unwrap()
-}
+use crate::output;
 
 #[test]
 fn operations_gives_the_same_right_answers_everywhere() {
@@ -120,7 +117,7 @@ fn components_reads_edge_lists_as_people_save_them_or_names_the_bad_line() {
         let mut command = Launch::Threads(2).command(example("components"));
         let run = command.arg("-").write_stdin(format!("1 2\n{line}\n")).assert().failure();
         let message = String::from_utf8_lossy(&run.get_output().stderr);
-        assert!(message.contains(&format!("`{line}` is not two vertex numbers")), "{message}");
+        assert!(message.contains(&format!("line 2: `{line}` is not two vertex numbers")), "{message}");
     }
 }
 
