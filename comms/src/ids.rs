@@ -75,7 +75,7 @@ pub(crate) fn in_ranges(numbers: impl IntoIterator<Item = u32>) -> String {
 }
 
 /// Writes `rank 2` or `ranks 0-3, 7`.
-pub(crate) fn name_ranks(ranks: &[u32]) -> String {
+pub fn name_ranks(ranks: &[u32]) -> String {
     let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
     format!("{noun} {}", in_ranges(ranks.iter().copied()))
 }

@@ -177,7 +177,7 @@ impl Network {
 
     /// A meter for this rank's part of some long work.
     pub fn meter(&self, label: impl Into<String>, unit: Unit) -> Meter {
-        self.engine.meters.borrow_mut().start(label.into(), unit)
+        self.engine.meter(label.into(), unit)
     }
 
     /// What this rank has sent straight to each rank, by rank.

@@ -42,7 +42,7 @@ pub use channel::Channel;
 pub use operations::*;
 #[cfg(feature = "mpi")]
 pub use profile::try_run_on;
-pub use profile::{run, run_with, try_run, try_run_over};
+pub use profile::{run, run_with, sim, try_run, try_run_over};
 pub use rankflow_comms::codec::{Batch, Record};
 pub use rankflow_comms::edge::{Receiver, Round, Step};
 pub use rankflow_comms::*;

@@ -95,7 +95,7 @@ impl Inbox {
             state.frontier.advance(segment.header.from.0, mark.progress)?;
             state.mark = Mark { progress: state.frontier.progress(), paced: state.mark.paced || mark.paced };
         } else {
-            self.edge.counters.arrived(engine.buffers_read.get(), segment.payload.len());
+            self.edge.counters.arrived(engine.buffers_read.get(), segment.payload.len(), self.edge.is_routed);
             let task = segment.header.target;
             let found = state.targets.binary_search_by_key(&task, |target| target.task);
             let index =

@@ -44,6 +44,8 @@ pub(crate) struct Edge {
     pub(crate) name: Option<String>,
     pub(crate) location: &'static Location<'static>,
     pub(crate) counters: Rc<Counters>,
+    /// Whether its sources pick among several targets.
+    is_routed: bool,
     budget: Budget,
     pub(crate) routes: Routes,
     /// The bytes that one rank may send one target before it needs credit.

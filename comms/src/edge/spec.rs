@@ -146,10 +146,14 @@ impl EdgeSpec {
         let window =
             (engine.settings.memory / 8 / wiring.flows).clamp(2 * SMALLEST_CHUNK, WINDOW_BUFFERS * buffer);
         let counters = self.counters(engine);
-        counters.has_targets(sinks.len(), self.targets.len());
+        let is_routed = self.links.is_none() && !self.sources.is_empty() && self.targets.len() > 1;
+        if is_routed {
+            counters.routes_to(sinks.len(), self.targets.len());
+        }
         let edge = Rc::new(Edge {
             budget: engine.budget.of(counters.clone()),
             counters,
+            is_routed,
             number: descriptor.number,
             check: descriptor.fingerprint as u32,
             kind: self.kind.clone(),

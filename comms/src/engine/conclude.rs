@@ -46,7 +46,7 @@ impl Engine {
     /// Clears the progress bar, and hands the observer the statistics that have reached this rank.
     pub(crate) fn report(&self, error: Option<JobError>) -> Result<()> {
         let Some(observer) = &self.settings.observer else { return Ok(()) };
-        observer.progress(self.last_pump(), &[]);
+        observer.clear_progress();
         let Some(folder) = &self.settings.profile else { return Ok(()) };
         let statistics = self.control.borrow().ending.statistics();
         let (transport, ranks) = (self.layout.transport, self.layout.ranks());

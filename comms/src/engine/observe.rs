@@ -6,7 +6,7 @@ use rankflow_proto::WorkReport;
 use rankflow_proto::control::Kind;
 
 use super::Engine;
-use crate::statistics::{Activity, Counters, Doing, PeerStatistics, RankStatistics, nanos};
+use crate::statistics::{Activity, Counters, Doing, Meter, PeerStatistics, RankStatistics, Unit, nanos};
 use crate::{Rank, Result};
 
 /// While it lives, the rank's time is charged to an activity.
@@ -70,6 +70,11 @@ impl Engine {
             calls: links.transport.calls(),
             ..statistics
         }
+    }
+
+    pub(crate) fn meter(&self, label: String, unit: Unit) -> Meter {
+        let screen = self.settings.observer.as_ref().filter(|_| self.here == Rank::ROOT);
+        self.meters.borrow_mut().start(label, unit, screen)
     }
 
     /// Tells rank 0 how far this rank's work has come, and there shows the sums.

@@ -40,14 +40,15 @@ impl Counters {
 
     /// `buffer` numbers the buffer that the bytes came in.
     #[inline]
-    pub(crate) fn arrived(&self, buffer: u64, bytes: usize) {
+    pub(crate) fn arrived(&self, buffer: u64, bytes: usize, is_routed: bool) {
         let counts = &mut *self.edit();
         counts.buffers_received += u64::from(self.last_buffer.replace(buffer) != buffer);
         counts.bytes_received += bytes as u64;
+        counts.bytes_routed += if is_routed { bytes as u64 } else { 0 };
     }
 
-    /// An operation's last edge opens first, and has the targets that the user gave.
-    pub(crate) fn has_targets(&self, local: usize, all: usize) {
+    /// An operation's last routed edge opens first, and has the targets that the user gave.
+    pub(crate) fn routes_to(&self, local: usize, all: usize) {
         let counts = &mut *self.edit();
         if counts.targets == 0 {
             (counts.local_targets, counts.targets) = (local as u32, all as u32);
@@ -78,13 +79,15 @@ impl Ledger {
         let (name, kind) = if is_full { ("all further operations", "other") } else { (name, kind) };
         let create = || {
             let counters = Rc::<Counters>::default();
-            let (name, kind, times) = (name.to_owned(), kind.to_owned(), Some(super::Times::default()));
-            *counters.edit() =
-                OperationStatistics { name, kind, times, opened_at: now, ..Default::default() };
+            let (name, times) = (name.to_owned(), Some(super::Times::default()));
+            *counters.edit() = OperationStatistics { name, times, opened_at: now, ..Default::default() };
             self.in_order.push(counters.clone());
             counters
         };
-        self.by_name.entry_ref(name).or_insert_with(create).clone()
+        let counters = self.by_name.entry_ref(name).or_insert_with(create).clone();
+        // The edge that records enter by opens last, and says best what kind of operation it is.
+        kind.clone_into(&mut counters.edit().kind);
+        counters
     }
 
     pub(crate) fn statistics(&self) -> Vec<OperationStatistics> {

@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::WorkDone;
+use super::{Observer, WorkDone};
 use crate::Rank;
 
 /// What a [`Meter`] counts.
@@ -19,18 +20,30 @@ pub enum Unit {
 
 /// Counts this rank's part of some long work, for the job's progress bar. The parts with the same
 /// label are summed over all ranks. Dropping it says that this rank is through.
-pub struct Meter(Rc<RefCell<WorkDone>>);
+pub struct Meter {
+    work: Rc<RefCell<WorkDone>>,
+    /// Who shows it, on rank 0.
+    screen: Option<Arc<dyn Observer>>,
+}
 
 impl Meter {
     /// Adds to how much there is to do.
     pub fn expect(&self, amount: u64) {
-        self.0.borrow_mut().total += amount;
+        self.work.borrow_mut().total += amount;
     }
 
     /// Adds to how much is done.
     #[inline]
     pub fn advance(&self, amount: u64) {
-        self.0.borrow_mut().done += amount;
+        self.work.borrow_mut().done += amount;
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        // The other holder is the rank's list.
+        let is_last = Rc::strong_count(&self.work) == 2;
+        self.screen.iter().filter(|_| is_last).for_each(|screen| screen.clear_progress());
     }
 }
 
@@ -44,11 +57,16 @@ pub(crate) struct Meters {
 }
 
 impl Meters {
-    pub(crate) fn start(&mut self, label: String, unit: Unit) -> Meter {
-        let work =
-            Rc::new(RefCell::new(WorkDone { label, in_bytes: unit == Unit::Bytes, ..WorkDone::default() }));
-        self.live.extend(self.are_shown.then(|| work.clone()));
-        Meter(work)
+    /// Meters of one label share their count, so that a report stays small however many there are.
+    pub(crate) fn start(&mut self, label: String, unit: Unit, screen: Option<&Arc<dyn Observer>>) -> Meter {
+        let known = self.live.iter().find(|work| work.borrow().label == label).cloned();
+        let work = known.unwrap_or_else(|| {
+            let work = WorkDone { label, in_bytes: unit == Unit::Bytes, ..WorkDone::default() };
+            let work = Rc::new(RefCell::new(work));
+            self.live.extend(self.are_shown.then(|| work.clone()));
+            work
+        });
+        Meter { work, screen: screen.cloned() }
     }
 
     /// Whether a report is due. The more ranks report, the less often each does.

@@ -18,6 +18,7 @@ pub use rankflow_proto::{
 };
 pub(crate) use stopwatch::{Activity, Doing, Stopwatch};
 
+pub use crate::ids::name_ranks;
 use crate::{JobError, Result};
 
 /// What the ranks of a job did.
@@ -50,8 +51,12 @@ pub trait Observer: Debug + Send + Sync {
     fn report(&self, folder: &Path, profile: &Profile) -> Result<()>;
 
     /// Called on rank 0 a few times a second while the program shows progress, with the sums over
-    /// all ranks of each piece of work under way. It is called with none when all have finished.
+    /// all ranks of each piece of work under way, if there is any.
     fn progress(&self, now: Duration, work: &[WorkDone]);
+
+    /// Called when rank 0 is through with a piece of work or the job ends, since the program may
+    /// print next.
+    fn clear_progress(&self);
 }
 
 #[inline]

@@ -1,5 +1,15 @@
 //! The built-in profile, and live progress.
 
-#[cfg(feature = "mpi")]
-pub use rankflow_comms::try_run_on;
-pub use rankflow_comms::{run, run_with, try_run, try_run_over};
+mod charts;
+mod digest;
+mod entry;
+mod findings;
+mod progress;
+mod report;
+mod reporter;
+pub mod sim;
+mod summary;
+mod trace;
+mod wording;
+
+pub use entry::*;

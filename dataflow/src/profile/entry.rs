@@ -1,0 +1,62 @@
+//! The ways to start a job. Each adds the profile and the progress bar to its twin one layer down.
+
+use std::process::ExitCode;
+
+use super::reporter::observed;
+use crate::transport::Transport;
+use crate::{JobError, Network, Result, Settings};
+
+/// Runs `program` once on each rank, with the default settings: on threads, or on MPI ranks if a
+/// launcher such as `mpirun` started this process.
+///
+/// It owns the process. If any rank fails, it prints one report to stderr and returns a failure
+/// code. If a rank is then too busy to notice, it ends the process, or aborts MPI.
+pub fn run(program: impl Fn(&Network) -> Result<()> + Sync) -> ExitCode {
+    run_with(Settings::new(), program)
+}
+
+/// Like [`run`], with settings.
+pub fn run_with(settings: Settings, program: impl Fn(&Network) -> Result<()> + Sync) -> ExitCode {
+    rankflow_comms::run_with(observed(settings), program)
+}
+
+/// Runs `program` inside a program of your own. It prints only the progress and the profile's
+/// summary, if they are asked for. It never ends the process, so it returns only when every rank
+/// has. It gives what the ranks of this process returned: all of them on threads, and one under MPI.
+///
+/// It leaves MPI as it found it: if it has to initialize MPI, it also finalizes it.
+///
+/// # Errors
+/// If any rank fails. Every rank gets the same error.
+pub fn try_run<T: Send>(
+    settings: Settings,
+    program: impl Fn(&Network) -> Result<T> + Sync,
+) -> Result<Vec<T>, JobError> {
+    rankflow_comms::try_run(observed(settings), program)
+}
+
+/// Like [`try_run`], on the ranks of a communicator of yours, all of which must call it. Neither
+/// side sees the other's messages, and MPI stays usable afterwards.
+///
+/// # Errors
+/// If any rank fails. Every rank gets the same error.
+#[cfg(feature = "mpi")]
+pub fn try_run_on<T>(
+    communicator: &impl crate::mpi::traits::Communicator,
+    settings: Settings,
+    program: impl FnOnce(&Network) -> Result<T>,
+) -> Result<T, JobError> {
+    rankflow_comms::try_run_on(communicator, observed(settings), program)
+}
+
+/// Like [`try_run`], as one rank on a transport of your own.
+///
+/// # Errors
+/// If any rank fails. Every rank gets the same error.
+pub fn try_run_over<T>(
+    transport: impl Transport + 'static,
+    settings: Settings,
+    program: impl FnOnce(&Network) -> Result<T>,
+) -> Result<T, JobError> {
+    rankflow_comms::try_run_over(transport, observed(settings), program)
+}
