@@ -91,7 +91,10 @@ fn a_launcher_that_does_not_suit_is_refused() {
     let mut other = Command::new("timeout");
     other.arg("60").args(if is_mpich { &open_mpi[..] } else { mpich }).args(["-n", "2", FAULTS, "none"]);
     other.envs(ALONE_ON_LOOPBACK);
-    assert!(report_of(&mut other).contains("start it with that MPI's own launcher"));
+    // MPICH 5 notices by itself, and ends the process while it initializes.
+    let refusals = ["start it with that MPI's own launcher", "unsupported PMI version PMIx"];
+    let report = report_of(&mut other);
+    assert!(refusals.iter().any(|refusal| report.contains(refusal)), "{report}");
 }
 
 #[test]
