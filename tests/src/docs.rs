@@ -27,6 +27,7 @@ pages! {
     messages: "docs/messages.md",
     operations: "docs/operations.md",
     pipelines: "docs/pipelines.md",
+    profile: "docs/profile.md",
     settings: "docs/settings.md",
     testing: "docs/testing.md",
     windows: "docs/windows.md",

@@ -6,6 +6,7 @@ use rankflow_proto::WorkReport;
 use rankflow_proto::control::Kind;
 
 use super::Engine;
+use crate::edge::Edge;
 use crate::statistics::{Activity, Counters, Doing, Meter, PeerStatistics, RankStatistics, Unit, nanos};
 use crate::{Rank, Result};
 
@@ -26,6 +27,24 @@ impl Engine {
     #[inline]
     pub(crate) fn timing(&self, activity: Activity, operation: Option<&Rc<Counters>>) -> Timing<'_> {
         Timing(self.stopwatch.as_ref().map(|_| (self, self.switch((activity, operation.cloned())))))
+    }
+
+    /// A blocking call on `edge` has run out of work. If an edge is backed up, it waits for credit
+    /// there. Otherwise it waits for data: on `edge`, or else on the open edge furthest upstream.
+    #[inline]
+    pub(super) fn explain_wait(&self, edge: Option<&Edge>) {
+        if self.stopwatch.is_none() {
+            return;
+        }
+        let (outboxes, inboxes) = (self.busy_outboxes.borrow(), self.inboxes.borrow());
+        let backed_up = outboxes.iter().filter(|outbox| outbox.is_overdrawn()).map(|outbox| &*outbox.edge);
+        let (activity, edge) = match backed_up.min_by_key(|edge| edge.number) {
+            Some(edge) => (Activity::WaitingForCredit, Some(edge)),
+            None => {
+                (Activity::WaitingForData, edge.or(inboxes.values().next_back().map(|inbox| &*inbox.edge)))
+            }
+        };
+        self.switch((activity, edge.map(|edge| edge.counters.clone())));
     }
 
     #[inline(never)]

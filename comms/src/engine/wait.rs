@@ -60,11 +60,12 @@ impl Engine {
         let activity =
             if matches!(wait, Wait::Room(_)) { Activity::WaitingForCredit } else { Activity::WaitingForData };
         let _timing = self.timing(activity, edge.map(|edge| &edge.counters));
-        self.block_until(wait, Location::caller(), &mut done)
+        self.block_until(edge, wait, Location::caller(), &mut done)
     }
 
     fn block_until(
         &self,
+        edge: Option<&Edge>,
         wait: Wait<'_>,
         caller: &Location<'_>,
         done: &mut dyn FnMut() -> Result<bool>,
@@ -86,6 +87,9 @@ impl Engine {
             if self.activity() != before {
                 idle_since = None;
                 continue;
+            }
+            if idle_since.is_none() && matches!(wait, Wait::Network(_)) {
+                self.explain_wait(edge);
             }
             self.idle(wait, caller, *idle_since.get_or_insert(self.last_pump()))?;
             // The rest of the pump can wait until after the reply to whatever woke us has left.

@@ -7,7 +7,7 @@ use std::rc::{Rc, Weak};
 use super::receipts::Receipts;
 use super::{Envelope, rank_of};
 use crate::codec::Encoded;
-use crate::{Error, ErrorKind, Network, Rank, Receiver, Record, RecordQueue, Result, Step, TaskId};
+use crate::{Budget, Error, ErrorKind, Network, Rank, Receiver, Record, RecordQueue, Result, Step, TaskId};
 
 /// Where a started receive gets its message.
 type Slot<T> = Cell<Option<(Rank, T)>>;
@@ -28,8 +28,8 @@ pub(super) struct Mailbox<T> {
 }
 
 impl<T: Record> Mailbox<T> {
-    pub(super) fn new(net: &Network, receipts: Rc<Receipts>) -> Self {
-        let queues = (0..net.ranks()).map(|_| RecordQueue::new(net.budget())).collect();
+    pub(super) fn new(net: &Network, budget: &Budget, receipts: Rc<Receipts>) -> Self {
+        let queues = (0..net.ranks()).map(|_| RecordQueue::new(budget)).collect();
         Self {
             net: net.clone(),
             receipts,

@@ -91,10 +91,15 @@ impl<T: Record> Channel<T> {
         let ranks = net.plan(net.ranks())?;
         let spec = options(EdgeSpec::new("channel", &ranks, &ranks));
         let receipts = Receipts::open(net, &spec)?;
-        let mailbox = Rc::new(RefCell::new(Mailbox::new(net, receipts.clone())));
+        let mailbox = Rc::new(RefCell::new(Mailbox::new(net, &spec.budget(net), receipts.clone())));
         let (edge, results) = spec.open(net, |_| Ok(Delivery(mailbox.clone())))?;
         results.detach();
-        Ok(Self(Rc::new(Ends { net: net.clone(), outgoing: Outgoing::new(net, edge), mailbox, receipts })))
+        Ok(Self(Rc::new(Ends {
+            net: net.clone(),
+            outgoing: Outgoing::new(net, &spec, edge),
+            mailbox,
+            receipts,
+        })))
     }
 
     /// Sends a message eagerly: it returns once the message is buffered and on its way.

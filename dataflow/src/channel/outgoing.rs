@@ -7,11 +7,12 @@ use std::rc::Rc;
 use super::request::Goal;
 use super::task_of;
 use crate::codec::{Item, Raw};
-use crate::edge::EdgeSender;
-use crate::{Network, Rank, Record, RecordQueue, Result, Step, TaskId};
+use crate::edge::{EdgeSender, EdgeSpec};
+use crate::{Budget, Network, Rank, Record, RecordQueue, Result, Step, TaskId};
 
 pub(super) struct Outgoing<T> {
     net: Network,
+    budget: Budget,
     edge: EdgeSender<T>,
     source: TaskId,
     /// How many messages have been sent to each rank, those in its queue included.
@@ -20,10 +21,11 @@ pub(super) struct Outgoing<T> {
 }
 
 impl<T: Record> Outgoing<T> {
-    pub(super) fn new(net: &Network, edge: EdgeSender<T>) -> Rc<Self> {
+    pub(super) fn new(net: &Network, spec: &EdgeSpec, edge: EdgeSender<T>) -> Rc<Self> {
         let sent = vec![Cell::new(0); net.ranks()];
         Rc::new(Self {
             net: net.clone(),
+            budget: spec.budget(net),
             edge,
             source: task_of(net.rank()),
             sent,
@@ -53,7 +55,7 @@ impl<T: Record> Outgoing<T> {
                 let outgoing = self.clone();
                 self.net.spawn(move || outgoing.pass_on());
             }
-            queues.entry(to).or_insert_with(|| RecordQueue::new(self.net.budget())).push(message)?;
+            queues.entry(to).or_insert_with(|| RecordQueue::new(&self.budget)).push(message)?;
         }
         self.sent[to.index()].update(|sent| sent + 1);
         Ok(self.sent[to.index()].get())

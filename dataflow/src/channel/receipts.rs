@@ -35,7 +35,7 @@ impl Receipts {
         let receipts = Rc::new(Self { outgoing: RefCell::new(None), peers });
         let (edge, results) = spec.open(net, |_| Ok(Reader(receipts.clone())))?;
         results.detach();
-        receipts.outgoing.replace(Some(Outgoing::new(net, edge)));
+        receipts.outgoing.replace(Some(Outgoing::new(net, spec, edge)));
         Ok(receipts)
     }
 

@@ -52,7 +52,7 @@ impl<'p> Finding<'p> {
                 "Divide the work more evenly. If it is even, look at what else runs on that host."
             }
             Kind::Waiting => {
-                "The network or the input is slow, or the ranks take turns. Fewer, larger rounds wait less."
+                "The network or the input is slow, or ranks take turns or share cores. Use fewer rounds."
             }
             Kind::SmallBuffers => "Flush and end rounds less often, or raise RANKFLOW_FLUSH_INTERVAL.",
             Kind::Spill => "Raise RANKFLOW_MEMORY, or use more ranks.",
@@ -159,8 +159,12 @@ fn uneven<'p>(job: &Digest<'p>, operation: &Operation<'p>, routed: u64) -> Optio
 fn skew<'p>(job: &Digest<'p>, operation: &Operation<'p>) -> Option<Finding<'p>> {
     let (rank, got, fair) = heaviest(job, operation).filter(|_| !UNEVEN_KINDS.contains(&operation.kind))?;
     let is_skewed = got >= SKEW * fair && got * bytes_routed(operation) as f64 >= LEAST_SKEWED_BYTES as f64;
-    let text =
-        format!("rank {rank} received {} of `{}`, not {}", percent(got), operation.name, percent(fair));
+    let text = format!(
+        "rank {rank} received {} of `{}`, where {} would be even",
+        percent(got),
+        operation.name,
+        percent(fair)
+    );
     is_skewed.then(|| Finding { ranks: vec![rank], ..Finding::new(Kind::Skew, Some(operation), text) })
 }
 

@@ -34,7 +34,8 @@ impl Observer for Reporter {
     fn prepare(&self, folder: &Path) -> Result<()> {
         for name in [REPORT, TRACE, DIGEST] {
             write(folder, name, b"")?;
-            fs::remove_file(folder.join(name))?;
+            // Another job with the same folder may have been quicker.
+            let _ = fs::remove_file(folder.join(name));
         }
         Ok(())
     }

@@ -11,10 +11,11 @@ const FINDINGS_SHOWN: usize = 3;
 pub(super) fn lines(job: &Digest<'_>, report: &Path) -> Vec<String> {
     let mean = job.mean_seconds();
     let part = |(activity, seconds)| format!("{} {activity}", percent(share(seconds, mean.total())));
-    let parts: Vec<_> = ACTIVITIES.into_iter().zip(mean.split()).map(part).collect();
+    let notable = ACTIVITIES.into_iter().zip(mean.split()).filter(|(_, time)| *time >= mean.total() / 100.0);
+    let parts: Vec<_> = notable.map(part).collect();
     let mut lines = vec![
         format!(
-            "{} on {}; {} between them, at most {} held, {} spilled",
+            "{} on {}; {} between them, at most {} in memory on one, {} spilled",
             time(job.seconds),
             counted(job.ranks as u64, "rank"),
             bytes(job.bytes_between_ranks()),

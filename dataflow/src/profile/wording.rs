@@ -27,7 +27,7 @@ pub(super) fn time(seconds: f64) -> String {
 
 pub(super) fn percent(share: f64) -> String {
     let percent = 100.0 * share;
-    format!("{percent:.*}%", if percent > 0.0 && percent < 0.95 { 2 } else { 0 })
+    format!("{percent:.*}%", if (0.005..0.95).contains(&percent) { 2 } else { 0 })
 }
 
 /// Zero if the whole is.
@@ -64,6 +64,6 @@ mod tests {
 
     #[test]
     fn a_small_share_is_not_rounded_to_nothing() {
-        assert_eq!([0.0, 1.0 / 1024.0, 0.61, 1.0].map(percent), ["0%", "0.10%", "61%", "100%"]);
+        assert_eq!([1e-6, 1.0 / 1024.0, 0.61, 1.0].map(percent), ["0%", "0.10%", "61%", "100%"]);
     }
 }

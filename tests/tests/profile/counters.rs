@@ -193,3 +193,16 @@ fn operations_are_named_by_the_program_or_after_its_lines() {
     ];
     assert_eq!(*names, expected.map(|(name, kind)| (name, kind.to_owned())));
 }
+
+#[test]
+fn a_pipelines_waits_are_charged_to_its_exchange() {
+    let folder = Folder::new();
+    let ran = Simulation::new(folder.settings(2).buffer_size(1024)).run(0, |net| {
+        let numbers = Pipeline::new(net).generate(|task| 0..100_000 * task.index() as u64);
+        numbers.gather_streaming().named("funnel").for_each(|_| work(Duration::from_micros(10))).run()
+    });
+    ran.unwrap();
+    let profile = folder.profile();
+    let waited = &operation(&profile["per_rank"][1], "funnel")["seconds"]["waiting_for_credit"];
+    assert!((0.9..1.1).contains(&waited.as_f64().unwrap()), "{}", profile["per_rank"][1]);
+}

@@ -58,7 +58,7 @@ fn a_slow_rank_comes_before_its_slow_receivers() {
 #[test]
 fn a_hot_key_is_named_whether_or_not_its_records_cost_time() {
     let hot = Shuffle { hot: 48, ..HEALTHY };
-    let words = "rank 2 received 61% of `by_word`, not 25%; the others waited 960 ms for it";
+    let words = "rank 2 received 61% of `by_word`, where 25% would be even; the others waited 960 ms for it";
     assert_first(findings(4, Simulation::new, &|net| hot.run(net)), "skew", json!([HOT_RANK]), words);
     let free = Shuffle { taking: |_| Duration::ZERO, ..hot };
     assert_first(

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use crate::codec::{Raw, field};
 use crate::edge::EdgeSender;
-use crate::{Network, Record, Result, SpillQueue, Step, TaskId};
+use crate::{Budget, Network, Record, Result, SpillQueue, Step, TaskId};
 
 pub(super) struct Backlog<T> {
     net: Network,
@@ -20,8 +20,8 @@ pub(super) struct Backlog<T> {
 }
 
 impl<T: Record> Backlog<T> {
-    pub(super) fn new(net: &Network, task: TaskId, edge: &EdgeSender<T>) -> Rc<Self> {
-        let blocks = RefCell::new(SpillQueue::new(net.budget()));
+    pub(super) fn new(net: &Network, budget: &Budget, task: TaskId, edge: &EdgeSender<T>) -> Rc<Self> {
+        let blocks = RefCell::new(SpillQueue::new(budget));
         Rc::new(Self { net: net.clone(), task, edge: edge.clone(), blocks, has_chore: Cell::new(false) })
     }
 

@@ -80,11 +80,12 @@ impl<'r, T: Record, W: Route<T> + Clone + 'r> Builder<'r, Partition<T, W>> {
 
         let (step, own_edge) = (Rc::new(RefCell::new(step)), Rc::new(OnceCell::new()));
         let (inner, mut results) = spec.stage(targets, targets).open(&scope, |task| {
+            let budget = spec.budget(net);
             let (net, tally, mut route) = (net.clone(), tallies[&task].clone(), route.clone());
             let (step, own_edge, backlog) = (step.clone(), own_edge.clone(), OnceCell::new());
             let take = move |state: &mut S, batch: Batch<'_, T>| {
                 let edge = own_edge.get().expect("receivers are called only once the edge is open");
-                let backlog = backlog.get_or_init(|| Backlog::new(&net, task, edge));
+                let backlog = backlog.get_or_init(|| Backlog::new(&net, &budget, task, edge));
                 let mut again =
                     Feedback { task, route: &mut route, edge, backlog, block: Vec::new(), sent: 0 };
                 tally.taken.update(|taken| taken + batch.len() as u64);
