@@ -36,8 +36,14 @@ pub(crate) fn framed_size<T: Record>(size: usize) -> usize {
     match stride::<T>() {
         Some(stride) => stride,
         None if size < 0x80 => size + 1,
-        None => size + size.ilog2() as usize / 7 + 1,
+        None => size + long_length_size(size),
     }
+}
+
+// Out of line, or the compiler computes it for every short record too.
+#[inline(never)]
+fn long_length_size(size: usize) -> usize {
+    size.ilog2() as usize / 7 + 1
 }
 
 /// The size of `item` as a field.
@@ -51,11 +57,15 @@ pub fn size<T: Record>(item: &Item<T>) -> Result<usize> {
 
 /// Writes the length of a `T` if it has one, moves `out` past the field, and returns the place
 /// for its `size` bytes.
-#[inline]
+#[inline(always)]
 pub(crate) fn frame<'a, T: Record>(size: usize, out: &mut &'a mut [u8]) -> Result<&'a mut [u8]> {
     let field = out.split_off_mut(..framed_size::<T>(size)).ok_or_else(changed_size)?;
     if stride::<T>().is_some() {
         return Ok(field);
+    }
+    if size < 0x80 {
+        field[0] = size as u8;
+        return Ok(&mut field[1..]);
     }
     let (length, body) = field.split_at_mut(field.len() - size);
     let mut rest = size;
