@@ -107,6 +107,20 @@ fn keys_that_one_partition_picked_fit_in_memory_as_well_as_any() {
     });
 }
 
+#[test]
+fn a_table_of_many_megabytes_keeps_every_sum() {
+    const KEYS: u64 = 300_000;
+    let program = |net: &Network| {
+        let plan = net.plan(1)?;
+        let mut sums = KeyedReduce::between(net, &plan, &plan, u64::wrapping_add).receive(rounds)?;
+        sums.send_all(plan.first(), (0..2 * KEYS).map(|number| ((number % KEYS) as u32, number)))?;
+        let expected = (0..KEYS).map(|key| (key as u32, 2 * key + KEYS));
+        assert!(sums.finish()?[0].1[0].iter().copied().eq(expected));
+        Ok(net.budget().spilled())
+    };
+    assert_eq!(rankflow::try_run(Settings::new().ranks(1), program).unwrap(), [0]);
+}
+
 fn bytes_to_others(net: &Network) -> usize {
     net.traffic()[1 - net.rank().index()].bytes as usize
 }

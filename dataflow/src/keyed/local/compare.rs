@@ -11,6 +11,8 @@ use crate::codec::{size_of_record, split_key};
 /// What is known of two records whose digits are equal so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tie {
+    /// Their bytes are the same, so their order cannot be seen.
+    Identical,
     Equal,
     /// The next digits say more.
     Deeper,
@@ -53,7 +55,7 @@ impl Compare for Bytewise {
 
     #[inline]
     fn tie(&self, digit: u64) -> Tie {
-        if digit as u8 == 8 { Tie::Deeper } else { Tie::Equal }
+        if digit as u8 == 8 { Tie::Deeper } else { Tie::Identical }
     }
 }
 
@@ -103,7 +105,10 @@ impl<K: Record, P: Deref<Target: Compare>> Compare for OfKeys<K, P> {
     }
 
     fn tie(&self, digit: u64) -> Tie {
-        self.0.tie(digit)
+        match self.0.tie(digit) {
+            Tie::Identical => Tie::Equal,
+            tie => tie,
+        }
     }
 }
 

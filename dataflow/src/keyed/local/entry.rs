@@ -11,7 +11,7 @@ pub(crate) struct Entry<'a> {
 }
 
 /// Adds `bytes` after their length.
-#[inline]
+#[inline(always)]
 pub(crate) fn append_framed(bytes: &[u8], out: &mut Vec<u8>) -> Result<()> {
     if bytes.len() >= 0x80 {
         return field::append::<Bytes>(bytes, out);

@@ -78,7 +78,7 @@ impl<'r> Merge<'r> {
         winner
     }
 
-    #[inline]
+    #[inline(always)]
     fn beats(&self, left: usize, right: usize) -> bool {
         match (self.digits[left], self.digits[right]) {
             (Some(one), Some(other)) if one != other => one < other,

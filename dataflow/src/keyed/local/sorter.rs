@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use prefetch_index::prefetch_index;
+
 use super::entry::framed_at;
 use super::merge::Merge;
 use super::{Compare, Entry, Share, Tape, Tie, append_framed};
@@ -9,6 +11,10 @@ use crate::Result;
 
 /// Records that agree in this many digits are compared, which bounds the recursion.
 const DEEPEST: usize = 32;
+/// How many records are brought into the cache together.
+const FETCHED: usize = 64;
+/// So few records are quicker to compare whole than digit by digit.
+const FEW: usize = 4;
 
 /// Sorts entries by their records, then by their tags, then by when they were pushed.
 ///
@@ -94,7 +100,12 @@ impl<'r> Sorter<'r> {
     pub(crate) fn advance(&mut self) {
         match &mut self.reading {
             Reading::NotYet => {}
-            Reading::InMemory { next } => *next += 1,
+            Reading::InMemory { next } => {
+                if next.is_multiple_of(FETCHED) {
+                    fetch(&self.places[*next..], &self.records);
+                }
+                *next += 1;
+            }
             Reading::Merging(merge) => merge.advance(),
         }
     }
@@ -106,8 +117,9 @@ impl<'r> Sorter<'r> {
         }
         sort(&mut self.places, &self.records, &*self.order, 0);
         let mut run = Tape::on_disk(&self.share);
-        for place in &self.places {
-            run.push(place.entry(&self.records))?;
+        for places in self.places.chunks(FETCHED) {
+            fetch(places, &self.records);
+            places.iter().try_for_each(|place| run.push(place.entry(&self.records)))?;
         }
         run.close()?;
         self.runs.push(run);
@@ -168,25 +180,50 @@ impl Place {
     }
 }
 
+/// Starts to bring the first few records into the cache, so that they wait for memory together.
+#[inline]
+fn fetch(places: &[Place], records: &[u8]) {
+    for place in places.iter().take(FETCHED) {
+        prefetch_index(records, place.start as usize);
+        prefetch_index(records, place.start as usize + 48);
+    }
+}
+
 /// Sorts places that hold their digits of `depth`, and agree in all before.
 fn sort(places: &mut [Place], records: &[u8], order: &dyn Compare, depth: usize) {
     places.sort_unstable_by_key(|place| place.digit);
-    for tied in places.chunk_by_mut(|left, right| left.digit == right.digit).filter(|tied| tied.len() > 1) {
-        let tie = order.tie(tied[0].digit);
-        if tie == Tie::Deeper && depth < DEEPEST {
-            for place in &mut *tied {
-                place.digit = order.digit(place.entry(records).record, depth + 1);
-            }
-            sort(tied, records, order, depth + 1);
-            continue;
+    // The digits of a few have just been read from their records.
+    let mut fetched = if places.len() <= FETCHED { places.len() } else { 0 };
+    let mut end = 0;
+    while let Some(&Place { digit, .. }) = places.get(end) {
+        let start = end;
+        end += places[start..].iter().take_while(|place| place.digit == digit).count();
+        let tie = if end - start == 1 { Tie::Identical } else { order.tie(digit) };
+        if matches!(tie, Tie::Deeper | Tie::Open) && end > fetched {
+            fetch(&places[start..], records);
+            fetched = start + FETCHED;
         }
-        // If all turn out equal, this leaves the comparisons one pass to make.
-        tied.sort_unstable_by_key(Place::arrival);
-        if tie != Tie::Equal {
-            tied.sort_unstable_by(|left, right| {
-                let ordering = order.compare(left.entry(records).record, right.entry(records).record);
-                ordering.then(left.arrival().cmp(&right.arrival()))
-            });
+        let tied = &mut places[start..end];
+        match tie {
+            Tie::Identical => {}
+            Tie::Equal => tied.sort_unstable_by_key(Place::arrival),
+            Tie::Deeper if depth < DEEPEST && tied.len() > FEW => {
+                for places in tied.chunks_mut(FETCHED) {
+                    fetch(places, records);
+                    for place in places {
+                        place.digit = order.digit(place.entry(records).record, depth + 1);
+                    }
+                }
+                sort(tied, records, order, depth + 1);
+            }
+            Tie::Deeper | Tie::Open => {
+                // If all turn out equal, this leaves the comparisons one pass to make.
+                tied.sort_unstable_by_key(Place::arrival);
+                tied.sort_unstable_by(|left, right| {
+                    let ordering = order.compare(left.entry(records).record, right.entry(records).record);
+                    ordering.then(left.arrival().cmp(&right.arrival()))
+                });
+            }
         }
     }
 }

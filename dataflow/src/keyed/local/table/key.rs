@@ -78,12 +78,19 @@ impl<K: Record> Keys<K> {
         Self::WORDS == 2 && slot[1] >= LONG
     }
 
+    /// Whether `slot`, which is not the first, is known by its words alone to hold this key.
+    #[inline(always)]
+    pub(super) fn holds_short(slot: &[u64], words: Words) -> bool {
+        let is_same = (slot[0] == words[0]) & (slot[Self::WORDS - 1] == words[Self::WORDS - 1]);
+        is_same & !Self::is_long(&words) & !Self::is_empty(&words)
+    }
+
     #[inline(always)]
     pub(super) fn matches(&self, slot: &[u64], words: Words, key: &[u8]) -> bool {
         if Self::is_long(&words) {
             slot[1] == words[1] && framed_at(&self.long, slot[0] as usize) == key
         } else {
-            (slot[0] == words[0]) & (slot[Self::WORDS - 1] == words[Self::WORDS - 1])
+            Self::holds_short(slot, words)
         }
     }
 

@@ -4,11 +4,13 @@
 //! of look-ups has its misses together. Its hash is fixed, so that the simulator replays.
 
 mod key;
+mod slots;
 mod value;
 
-use std::hint::black_box;
+use prefetch_index::prefetch_index;
 
 use self::key::{Keys, Words};
+use self::slots::Slots;
 use self::value::Values;
 use super::Share;
 use crate::codec::{Encoded, decode, field};
@@ -23,7 +25,7 @@ const FIRST_HOMES: usize = 64;
 /// Holds one value for each key, as long as its share allows.
 pub(crate) struct Table<K, V> {
     /// A slot for the key whose words mark an empty one, the home slots, and room to probe on.
-    slots: Vec<u64>,
+    slots: Slots,
     homes: usize,
     len: usize,
     keys: Keys<K>,
@@ -48,7 +50,7 @@ impl<K: Record, V: Record> Table<K, V> {
     /// A table that is filled from another needs another `multiplier`, or keys come in clumps.
     pub(crate) fn new(share: &Share, multiplier: u64) -> Self {
         let (keys, values) = (Keys::new(multiplier), Values::new());
-        Self { slots: Vec::new(), homes: 0, len: 0, keys, values, share: share.part(), drained: 0 }
+        Self { slots: Slots::zeroed(0), homes: 0, len: 0, keys, values, share: share.part(), drained: 0 }
     }
 
     /// How many keys it holds.
@@ -66,31 +68,62 @@ impl<K: Record, V: Record> Table<K, V> {
             let probe = self.probe(records.iter().next().unwrap_or_default(), &[])?;
             return self.put(&probe, combine).map(usize::from);
         };
-        let mut group = [Probe::default(); GROUP];
+        let (mut group, mut homes) = ([Probe::default(); GROUP], [0; GROUP]);
         for first in (0..records.len()).step_by(GROUP) {
             let group = &mut group[..GROUP.min(records.len() - first)];
-            for probe in &mut *group {
+            let slots = &*self.slots;
+            for (probe, home) in group.iter_mut().zip(&mut homes) {
                 let onwards = bytes;
                 *probe = self.probe(field::take::<(K, V)>(&mut bytes)?, onwards)?;
+                *home = self.home(probe.hash) * Self::STRIDE;
+                prefetch_index(slots, *home);
+                prefetch_index(slots, *home + 2 * Self::STRIDE - 1);
             }
-            // With no branch between them, these loads all wait for memory at the same time.
-            let word = |probe: &Probe| self.slots.get(self.home(probe.hash) * Self::STRIDE).copied();
-            black_box(group.iter().fold(0, |all, probe| all ^ word(probe).unwrap_or(0)));
-            for (probe, taken) in group.iter().zip(first..) {
+            let mut done = 0;
+            loop {
+                done += self.combine_at_homes(&group[done..], &homes[done..], combine)?;
+                let Some(probe) = group.get(done) else { break };
                 if !self.put(probe, combine)? {
-                    return Ok(taken);
+                    return Ok(first + done);
                 }
+                done += 1;
             }
         }
         Ok(records.len())
+    }
+
+    /// The common case: combines records as long as their keys are short and at home or next to
+    /// it, and returns how many. A home from before the table grew only makes it stop.
+    #[inline(always)]
+    fn combine_at_homes(
+        &mut self,
+        probes: &[Probe<'_>],
+        homes: &[usize],
+        combine: &impl Fn(V, V) -> V,
+    ) -> Result<usize> {
+        if !Values::<V>::IS_INLINE {
+            return Ok(0);
+        }
+        let slots = &mut *self.slots;
+        for (done, (probe, &home)) in probes.iter().zip(homes).enumerate() {
+            let Some(pair) = slots.get_mut(home..home + 2 * Self::STRIDE) else { return Ok(done) };
+            let start = usize::from(pair[0] != probe.words[0]) * Self::STRIDE;
+            let slot = &mut pair[start..start + Self::STRIDE];
+            if !Keys::<K>::holds_short(slot, probe.words) {
+                return Ok(done);
+            }
+            let value = decode(probe.value)?;
+            self.values.combine(&mut slot[Keys::<K>::WORDS..], value, probe.value.len(), combine)?;
+        }
+        Ok(probes.len())
     }
 
     /// Takes out the next key, and encodes it with its value in `record`. False once it is empty.
     /// Nothing may be added until then.
     #[inline]
     pub(crate) fn drain_into(&mut self, record: &mut Vec<u8>) -> Result<bool> {
-        while let Some(slot) = self.slots.get(self.drained * Self::STRIDE..(self.drained + 1) * Self::STRIDE)
-        {
+        let slots = &*self.slots;
+        while let Some(slot) = slots.get(self.drained * Self::STRIDE..(self.drained + 1) * Self::STRIDE) {
             self.drained += 1;
             let (key, value) = slot.split_at(Keys::<K>::WORDS);
             if !Keys::<K>::is_empty(key) {
@@ -120,9 +153,9 @@ impl<K: Record, V: Record> Table<K, V> {
     fn find(&self, probe: &Probe<'_>) -> Result<usize, Option<usize>> {
         let is_odd_one = Keys::<K>::is_empty(&probe.words);
         let home = if is_odd_one { 0 } else { self.home(probe.hash) };
+        let slots = &*self.slots;
         for index in home..home + MOST_PROBES {
-            let Some(key) = self.slots.get(index * Self::STRIDE..index * Self::STRIDE + Keys::<K>::WORDS)
-            else {
+            let Some(key) = slots.get(index * Self::STRIDE..index * Self::STRIDE + Keys::<K>::WORDS) else {
                 break;
             };
             if Keys::<K>::is_empty(key) {
@@ -171,34 +204,56 @@ impl<K: Record, V: Record> Table<K, V> {
         size_of_val(&self.slots[..]) + self.keys.size() + self.values.size()
     }
 
-    /// Doubles the slots, or takes what the share has left if that is worth the move.
+    /// Doubles the slots, or takes what the share has left if that is worth the move. The keys are
+    /// packed meanwhile, so the old slots and the new are never held together.
     fn grow(&mut self) -> bool {
-        let room = self.share.limit().saturating_sub(self.size()) / (Self::STRIDE * size_of::<u64>());
+        let slot_size = Self::STRIDE * size_of::<u64>();
+        let beside = self.keys.size() + self.values.size() + (self.len + 2) * slot_size;
+        let room = self.share.limit().saturating_sub(beside) / slot_size;
         let homes = (2 * self.homes).min(room.saturating_sub(MOST_PROBES + 1)).max(FIRST_HOMES);
         if homes <= self.homes + self.homes / 4 {
             return false;
         }
-        let words = (1 + homes + MOST_PROBES.min(homes)) * Self::STRIDE;
-        self.share.hold(self.size() + words * size_of::<u64>());
-        let old_homes = std::mem::replace(&mut self.homes, homes);
-        match self.rehash(words) {
-            Some(slots) => self.slots = slots,
-            None => self.homes = old_homes,
+        self.share.hold(beside + Self::slots_for(homes) * slot_size);
+        let (old_homes, packed) = (self.homes, self.pack());
+        let has_grown = self.unpack(&packed, homes);
+        if !has_grown {
+            self.unpack(&packed, old_homes);
         }
         self.share.hold(self.size());
-        self.homes == homes
+        has_grown
     }
 
-    /// `None` if a key would lie too far from its home to be found.
-    fn rehash(&self, words: usize) -> Option<Vec<u64>> {
-        let mut slots = vec![0; words];
-        for (old, slot) in self.slots.chunks_exact(Self::STRIDE).enumerate() {
+    fn slots_for(homes: usize) -> usize {
+        1 + homes + MOST_PROBES.min(homes)
+    }
+
+    /// The first slot, and then the full ones.
+    fn pack(&self) -> Slots {
+        let mut packed = Slots::zeroed((self.len + 2) * Self::STRIDE);
+        let (words, mut end) = (&mut *packed, 0);
+        for slot in self.slots.chunks_exact(Self::STRIDE) {
+            words[end..end + Self::STRIDE].copy_from_slice(slot);
+            end += usize::from((end == 0) | !Keys::<K>::is_empty(slot)) * Self::STRIDE;
+        }
+        packed
+    }
+
+    /// False if a key would lie too far from its home to be found. With the homes that they were
+    /// packed from, all go back to their places.
+    fn unpack(&mut self, packed: &[u64], homes: usize) -> bool {
+        self.slots = Slots::zeroed(0);
+        self.homes = homes;
+        let mut slots = Slots::zeroed(Self::slots_for(homes) * Self::STRIDE);
+        for (at, slot) in packed.chunks_exact(Self::STRIDE).enumerate() {
             if !Keys::<K>::is_empty(slot) {
-                let home = if old == 0 { 0 } else { self.home(self.keys.hash(Keys::<K>::load(slot))) };
+                let home = if at == 0 { 0 } else { self.home(self.keys.hash(Keys::<K>::load(slot))) };
                 let mut near = slots[home * Self::STRIDE..].chunks_exact_mut(Self::STRIDE).take(MOST_PROBES);
-                near.find(|slot| Keys::<K>::is_empty(slot))?.copy_from_slice(slot);
+                let Some(free) = near.find(|slot| Keys::<K>::is_empty(slot)) else { return false };
+                free.copy_from_slice(slot);
             }
         }
-        Some(slots)
+        self.slots = slots;
+        true
     }
 }
