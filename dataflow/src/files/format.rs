@@ -30,6 +30,15 @@ pub trait Format: Clone {
     /// If the record is bad. The reader adds the file and the line.
     fn parse<'a>(&'a mut self, bytes: &'a [u8], is_last: bool) -> Result<Parsed<Self::Record<'a>>>;
 
+    /// For a format whose records are its lines: some whole `lines`, with their ends, as one record.
+    /// A pipeline asks for that when its next step would split them at line ends anyway.
+    fn as_one_record<'a>(_lines: &'a [u8]) -> Option<Self::Record<'a>>
+    where
+        Self: 'a,
+    {
+        None
+    }
+
     /// How a task finds the first record of its byte range.
     fn split(&self) -> Split {
         Split::Never

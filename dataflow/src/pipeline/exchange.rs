@@ -62,7 +62,12 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
         P: Pattern<'r, In = T::Owned, Out = U::Owned, Route: Route<T::Owned> + Clone + 'r>,
         F: FnOnce(&Run<'r>) -> Result<Builder<'r, P>> + 'r,
     {
-        self.exchange_by(name, build, |sender, task, record| sender.send(task, record.item()))
+        self.exchange_by(
+            name,
+            build,
+            #[inline(always)]
+            |sender, task, record| sender.send(task, record.item()),
+        )
     }
 
     /// Like [`exchange`](Self::exchange), for an operation that takes what `send` makes of a record.

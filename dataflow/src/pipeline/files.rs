@@ -112,7 +112,11 @@ impl<'r, T: Sendable + ?Sized, F: Format + 'static, C: Convert<F, T> + 'r> Flow<
         let Self { about, source, convert } = self;
         let input = source.open(&run.scope, &run.tasks)?;
         let is_spread = input.needs_spreading() && !about.node.is_order_needed();
-        let readers = in_turn(input.into_iter().map(move |reader| Converted(reader, convert.clone())));
+        // Where the lines are cut depends on the budget, so it must not decide which task gets them.
+        let joins_lines = about.node.may_join_lines() && !is_spread;
+        let converted =
+            move |reader: Reader<F>| Converted(reader.joining_lines(joins_lines), convert.clone());
+        let readers = in_turn(input.into_iter().map(converted));
         let dealing = format!("spreading the {}", about.node.label());
         let read = about.pipeline.clone().source::<T, _, _>(about, readers);
         if !is_spread {

@@ -72,9 +72,14 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
         let open = |run: &Run<'r>| {
             Ok(KeyedReduce::<T::Owned, V, F>::between(&run.scope, &run.tasks, &run.tasks, combine))
         };
-        self.exchange_by(name, open, move |sender, task, key| sender.send_pair(task, key.item(), item(&one)))
-            .at_the_end()
-            .by_key_if(true)
+        self.exchange_by(
+            name,
+            open,
+            #[inline(always)]
+            move |sender, task, key| sender.send_pair(task, key.item(), item(&one)),
+        )
+        .at_the_end()
+        .by_key_if(true)
     }
 }
 

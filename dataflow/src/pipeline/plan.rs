@@ -16,6 +16,7 @@ pub(super) struct Node {
     is_exchange: bool,
     /// Whether a later step depends on the order of its records.
     is_order_needed: Cell<bool>,
+    may_join_lines: Cell<bool>,
 }
 
 impl Node {
@@ -40,6 +41,7 @@ impl Node {
             inputs,
             is_exchange: false,
             is_order_needed: Cell::new(false),
+            may_join_lines: Cell::new(false),
         }
     }
 
@@ -57,6 +59,15 @@ impl Node {
 
     pub(super) fn is_order_needed(&self) -> bool {
         self.is_order_needed.get()
+    }
+
+    /// Notes that the next step takes a line end for white space.
+    pub(super) fn let_join_lines(&self) {
+        self.may_join_lines.set(true);
+    }
+
+    pub(super) fn may_join_lines(&self) -> bool {
+        self.may_join_lines.get()
     }
 
     /// Names the source or the exchange that its stage starts with.

@@ -1,5 +1,7 @@
 //! Splitting text into words.
 
+use std::hint::select_unpredictable;
+
 use super::sink::{Sink, Transform};
 use super::{Flow, Stream};
 use crate::Result;
@@ -8,6 +10,7 @@ impl<'r, S: Flow<'r, [u8]>> Stream<'r, [u8], S> {
     /// The runs of bytes other than space, `\t`, `\n`, `\v`, `\f` and `\r`. Nothing is copied.
     #[track_caller]
     pub fn words(self) -> Stream<'r, [u8], impl Flow<'r, [u8]>> {
+        self.about.node.let_join_lines();
         self.then::<[u8], _, _>("words", |_| Words)
     }
 }
@@ -16,18 +19,47 @@ impl<'r, S: Flow<'r, str>> Stream<'r, str, S> {
     /// The runs of characters other than Unicode's white space. Nothing is copied.
     #[track_caller]
     pub fn words(self) -> Stream<'r, str, impl Flow<'r, str>> {
+        self.about.node.let_join_lines();
         self.split(str::split_whitespace)
     }
 }
 
+/// Looks at 64 bytes at a time, so that no branch depends on the length of a word.
 struct Words;
 
 impl Transform<[u8], [u8]> for Words {
     #[inline(always)]
     fn push(&mut self, text: &[u8], next: &mut impl Sink<[u8]>) -> Result<()> {
-        for word in text.split(|&byte| matches!(byte, b' ' | b'\t'..=b'\r')).filter(|word| !word.is_empty()) {
-            next.push(word)?;
+        let (chunks, rest) = text.as_chunks();
+        let mut last = [b' '; 64];
+        last[..rest.len()].copy_from_slice(rest);
+        // Where the word starts that reaches into the chunk. With no such word, the chunk's start.
+        let mut open = 0;
+        for (base, chunk) in (0..).step_by(64).zip(chunks.iter().chain([&last])) {
+            let spaces = spaces_in(chunk);
+            let after_last = move |spaces: u64| {
+                select_unpredictable(spaces == 0, open, base + 64 - spaces.leading_zeros() as usize)
+            };
+            let mut ends = spaces & (!spaces << 1 | u64::from(open < base));
+            while ends != 0 {
+                let start = after_last(spaces & (ends - 1) & !ends);
+                next.push(&text[start..base + ends.trailing_zeros() as usize])?;
+                ends &= ends - 1;
+            }
+            open = after_last(spaces);
         }
         Ok(())
     }
+}
+
+/// A bit for each byte that parts words, lowest first.
+#[inline(always)]
+fn spaces_in(chunk: &[u8; 64]) -> u64 {
+    let mut flags = [0; 64];
+    for (flag, byte) in flags.iter_mut().zip(chunk) {
+        *flag = u8::from((*byte == b' ') | (byte.wrapping_sub(b'\t') <= b'\r' - b'\t'));
+    }
+    // The product moves the low bit of each byte into the top byte.
+    let bits = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().rev().fold(0, |all, eight| all << 8 | bits(eight))
 }

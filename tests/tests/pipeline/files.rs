@@ -66,6 +66,26 @@ fn words_are_split_at_every_kind_of_space_and_at_any_length() {
 }
 
 #[test]
+fn words_of_text_are_read_many_lines_at_a_time_and_a_bad_byte_still_has_its_line() {
+    let text = "één\u{a0}twee\r\n\r\n drie\rvier\n".repeat(2000);
+    let prepare = |folder: &Path| {
+        fs::write(folder.join("good"), &text).unwrap();
+        fs::write(folder.join("bad"), [text.as_bytes(), b"\xff\nmore\n"].concat()).unwrap();
+    };
+    let words = |net: &Network, file| {
+        Pipeline::new(net).read(Source::new(TextLines::new(), [file])).words().collect().run()
+    };
+    in_a_folder(prepare, |net, folder| {
+        assert_eq!(words(net, folder.join("good"))?, on_root(net, text.split_whitespace()));
+        if net.is_root() {
+            let failed = rankflow::try_run(Settings::new().ranks(2), |net| words(net, folder.join("bad")));
+            assert!(failed.unwrap_err().to_string().contains("bad, line 8001: the byte 0xFF"));
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn both_outputs_of_a_job_appear_or_neither() {
     let prepare =
         |folder: &Path| fs::write(folder.join("in.csv"), "place;value\r\nx;1\r\ny;-2\r\nz;3").unwrap();

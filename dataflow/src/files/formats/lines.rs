@@ -22,6 +22,13 @@ impl Format for Lines {
         })
     }
 
+    fn as_one_record<'a>(lines: &'a [u8]) -> Option<&'a [u8]>
+    where
+        Self: 'a,
+    {
+        Some(lines)
+    }
+
     fn split(&self) -> Split {
         Split::Search
     }
@@ -81,6 +88,13 @@ impl Format for TextLines {
             Some((line, size)) => Parsed::Record(text(line)?, size),
             None => Parsed::Incomplete,
         })
+    }
+
+    fn as_one_record<'a>(lines: &'a [u8]) -> Option<&'a str>
+    where
+        Self: 'a,
+    {
+        str::from_utf8(lines).ok()
     }
 
     fn split(&self) -> Split {

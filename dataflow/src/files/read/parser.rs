@@ -49,7 +49,11 @@ impl<F: Format> Parser<F> {
 
     /// Reads a block, and calls `each` with its records until that returns false.
     #[inline]
-    pub(super) fn read(&mut self, each: &mut impl FnMut(F::Record<'_>) -> Result<bool>) -> Result<Step> {
+    pub(super) fn read(
+        &mut self,
+        joins_lines: bool,
+        each: &mut impl FnMut(F::Record<'_>) -> Result<bool>,
+    ) -> Result<Step> {
         if !std::mem::take(&mut self.has_leftovers) && !self.fill()? {
             return Ok(Step::Waiting);
         }
@@ -58,7 +62,8 @@ impl<F: Format> Parser<F> {
         let mut rest = bytes;
         let (mut outcome, mut wants_more) = (Ok(()), !self.is_in_header);
         while wants_more && !rest.is_empty() {
-            let size = match self.format.parse(rest, is_last) {
+            let joined = if joins_lines { self.limits.join_lines::<F>(rest) } else { None };
+            let size = match joined.map_or_else(|| self.format.parse(rest, is_last), Ok) {
                 Ok(Parsed::Record(record, size)) if (1..=self.limits.max_record).contains(&size) => {
                     wants_more = each(record)?;
                     size
@@ -140,6 +145,13 @@ const NOT_TEXT: &str =
     "it starts with a zero byte, so it is binary, or UTF-16 with no byte-order mark; save it as UTF-8";
 
 impl Limits {
+    /// The first lines as one record: few enough that what a step makes of them stays small.
+    fn join_lines<'a, F: Format + 'a>(self, bytes: &'a [u8]) -> Option<Parsed<F::Record<'a>>> {
+        let most = bytes.len().min(self.block / 16).min(self.max_record);
+        let size = memchr::memrchr(b'\n', &bytes[..most])? + 1;
+        Some(Parsed::Record(F::as_one_record(&bytes[..size])?, size))
+    }
+
     /// Parsing has stopped at `parsed`, which is right only if more bytes can complete it.
     fn check_stop<R>(self, parsed: Parsed<R>, is_last: bool) -> Result<()> {
         match parsed {

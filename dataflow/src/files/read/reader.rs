@@ -20,6 +20,7 @@ pub struct Reader<F> {
     open: VecDeque<Parser<F>>,
     /// `None` if someone types the input, which a progress bar would draw over.
     meter: Option<Meter>,
+    joins_lines: bool,
     _memory: Reservation,
 }
 
@@ -29,7 +30,20 @@ impl<F: Format> Reader<F> {
         let _memory = net.budget().charge(if pieces.is_empty() { 0 } else { block_size(net) });
         let meter = (!pieces.iter().any(Piece::is_typed_in)).then(|| net.meter("reading", Unit::Bytes));
         meter.iter().for_each(|meter| meter.expect(pieces.iter().map(Piece::size).sum()));
-        Self { net: net.clone(), task, closed: pieces.into(), open: VecDeque::new(), meter, _memory }
+        Self {
+            net: net.clone(),
+            task,
+            closed: pieces.into(),
+            open: VecDeque::new(),
+            meter,
+            joins_lines: false,
+            _memory,
+        }
+    }
+
+    /// Whether it gives several lines [as one record](Format::as_one_record).
+    pub(crate) fn joining_lines(self, joins_lines: bool) -> Self {
+        Self { joins_lines, ..self }
     }
 
     /// The task that it reads for.
@@ -61,7 +75,7 @@ impl<F: Format> Reader<F> {
         self.open_next()?;
         for _ in 0..self.open.len() {
             let parser = &mut self.open[0];
-            let (start, step) = (parser.window.position()?, parser.read(&mut each)?);
+            let (start, step) = (parser.window.position()?, parser.read(self.joins_lines, &mut each)?);
             let read = parser.window.position()? - start;
             self.meter.iter().for_each(|meter| meter.advance(read));
             match step {
