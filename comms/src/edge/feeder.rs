@@ -79,7 +79,7 @@ impl Feeder {
     pub(super) fn feed(
         &mut self,
         at: &Surroundings<'_>,
-        segment: Segment<'_>,
+        segment: &Segment<'_>,
         taken: &mut usize,
         large: &mut Large,
     ) -> Result<Outcome> {
@@ -105,7 +105,7 @@ impl Feeder {
         Ok(outcome)
     }
 
-    fn add_part(&mut self, at: &Surroundings<'_>, part: Segment<'_>, large: &mut Large) -> Result<Outcome> {
+    fn add_part(&mut self, at: &Surroundings<'_>, part: &Segment<'_>, large: &mut Large) -> Result<Outcome> {
         let mut record = match std::mem::replace(large, Large::None) {
             Large::Growing(record) => record,
             _ => {

@@ -45,7 +45,7 @@ impl Held {
         self.queue.is_empty() && matches!(self.large, Large::None)
     }
 
-    pub(super) fn push(&mut self, segment: Segment<'_>) -> Result<()> {
+    pub(super) fn push(&mut self, segment: &Segment<'_>) -> Result<()> {
         self.cost += segment.cost();
         self.queue.push(&[&segment.header_bytes(), segment.payload])
     }

@@ -82,7 +82,7 @@ impl Inbox {
     pub(crate) fn arrive(
         self: &Rc<Self>,
         engine: &Engine,
-        segment: Segment<'_>,
+        segment: &Segment<'_>,
         deliver: bool,
     ) -> Result<()> {
         if segment.header.check != self.edge.check {

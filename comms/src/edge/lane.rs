@@ -91,10 +91,12 @@ impl Lane {
     }
 
     /// Whether it holds data that should have left.
+    #[inline]
     pub(super) fn is_backed_up(&self) -> bool {
         self.streaming || !self.backlog.is_empty()
     }
 
+    #[inline]
     pub(super) fn has_room(&self, edge: &Edge) -> bool {
         self.unpaid < edge.window && !self.is_backed_up()
     }
@@ -106,6 +108,7 @@ impl Lane {
         })
     }
 
+    #[inline]
     fn header(&self, tools: &Tools<'_>, writer: Writer, kind: Kind) -> Header {
         Header {
             edge: tools.edge.id(),
@@ -170,6 +173,31 @@ impl Lane {
         Some(MpiBuffer::with_capacity(size))
     }
 
+    /// A buffer for one record of `size` bytes, with its header written, if the lane has room.
+    #[inline]
+    pub(super) fn lend_alone(&self, tools: &mut Tools<'_>, writer: Writer, size: usize) -> Option<MpiBuffer> {
+        if size > tools.edge.fill - HEADER || !self.has_room(tools.edge) || self.hop != self.rank {
+            return None;
+        }
+        let mut buffer = tools.links.lend(self.rank)?;
+        let header = self.header(tools, writer, Kind::Records).to_bytes(size);
+        segment::extend(&mut buffer, HEADER + size)[..HEADER].copy_from_slice(&header);
+        Some(buffer)
+    }
+
+    /// Sends what [`lend_alone`](Self::lend_alone) lent, or gives it back if it has been emptied.
+    #[inline]
+    pub(super) fn ship_alone(&mut self, tools: &mut Tools<'_>, buffer: MpiBuffer) -> Result<()> {
+        let cost = buffer.size();
+        tools.links.ship(self.rank, buffer)?;
+        if cost > 0 {
+            self.unpaid += cost;
+            tools.edge.counters.sent(1, cost - HEADER);
+            tools.edge.counters.filled(tools.edge.fill);
+        }
+        Ok(())
+    }
+
     /// Goes on filling a chunk that was flushed but has not left, so that many small flushed
     /// records to a busy rank do not make their sender wait.
     pub(super) fn reclaim(&mut self, edge: &Edge, size: usize) {
@@ -187,13 +215,13 @@ impl Lane {
     #[inline]
     pub(super) fn close_segment(&mut self, edge: &Edge, cursor: &Cursor) {
         let Some((header, start)) = self.segment.take() else { return };
-        let Some((mut buffer, records)) = cursor.detach() else { return };
+        let Some((mut buffer, framed)) = cursor.detach() else { return };
         match buffer.size() - start - HEADER {
             0 => buffer.set_size(start),
             length => {
                 buffer.space()[start..start + HEADER].copy_from_slice(&header.to_bytes(length));
                 self.cost += HEADER + length;
-                edge.counters.sent(records, length);
+                edge.counters.sent(edge.stride.map_or(framed, |stride| length / stride) as u64, length);
             }
         }
         self.parked = Some(buffer);

@@ -39,6 +39,7 @@ impl Marks {
         self.latest
     }
 
+    #[inline]
     pub(super) fn are_sent(&self) -> bool {
         self.behind.is_empty()
     }

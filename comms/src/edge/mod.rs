@@ -48,6 +48,8 @@ pub(crate) struct Edge {
     is_routed: bool,
     budget: Budget,
     pub(crate) routes: Routes,
+    /// The size of every record, if they carry no length.
+    stride: Option<usize>,
     /// The bytes that one rank may send one target before it needs credit.
     window: usize,
     /// How much of a buffer one target's records may fill.

@@ -14,6 +14,8 @@ use crate::error::error;
 use crate::memory::Cursor;
 use crate::protocol::frontier::{Frontier, Progress};
 use crate::protocol::mark::Mark;
+use crate::protocol::segment::HEADER;
+use crate::statistics::Activity;
 use crate::{Rank, Result, TaskId};
 
 const LARGEST_CHUNK: usize = 16 << 10;
@@ -68,6 +70,7 @@ impl LaneSet {
         self.lanes.pop().inspect(|&lane| self.has[lane] = false)
     }
 
+    #[inline]
     fn is_empty(&self) -> bool {
         self.lanes.is_empty()
     }
@@ -125,6 +128,7 @@ impl Outbox {
     }
 
     /// Whether everything written so far, and the marks after it, has left.
+    #[inline]
     pub(super) fn is_settled(&self) -> bool {
         let state = self.state.borrow();
         state.written.is_empty() && state.backed_up.is_empty() && state.marks.are_sent()
@@ -192,6 +196,35 @@ impl Outbox {
             }
             lane.open(tools, writer, size, overdraw)
         })
+    }
+
+    /// Sends one record of `size` bytes in a buffer of its own, if nothing waits ahead of it and
+    /// there is room. That leaves the pump nothing to look after.
+    #[inline]
+    pub(super) fn send_alone(
+        &self,
+        engine: &Engine,
+        lane: usize,
+        writer: Writer,
+        size: usize,
+        encode: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<bool> {
+        if !self.is_settled() {
+            return Ok(false);
+        }
+        let lend = |lane: &mut Lane, tools: &mut Tools<'_>| Ok(lane.lend_alone(tools, writer, size));
+        let Some(mut buffer) = self.on_lane(engine, &mut self.state.borrow_mut(), lane, lend)? else {
+            return Ok(false);
+        };
+        let encoded = encode(&mut buffer.space()[HEADER..HEADER + size]);
+        if encoded.is_err() {
+            buffer.set_size(0);
+        }
+        let _timing = engine.timing(Activity::Transport, None);
+        self.on_lane(engine, &mut self.state.borrow_mut(), lane, |lane, tools| {
+            lane.ship_alone(tools, buffer)
+        })?;
+        encoded.map(|()| true)
     }
 
     /// Lets `work` write to a lane, and has the pump look after what it leaves there.

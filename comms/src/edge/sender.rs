@@ -116,14 +116,28 @@ impl<T: Record> EdgeSender<T> {
     #[track_caller]
     pub fn send_any(&self, source: TaskId, first: usize, message: impl Message<T>) -> Result<usize> {
         let size = self.measure(&message)?;
-        let mut lane = first;
-        while !self.write(source, lane, size, &message)? {
-            lane = self.shared.free_lane(source, lane, field::framed_size::<T>(size))?;
-            if self.put(source, source, lane, &message, WhenFull::Wait)? {
-                break;
-            }
+        if self.write(source, first, size, &message)? {
+            return Ok(first);
         }
-        Ok(lane)
+        let lane = self.shared.free_lane(source, first, field::framed_size::<T>(size))?;
+        self.put(source, source, lane, &message, WhenFull::Wait).map(|_| lane)
+    }
+
+    /// Sends a record and flushes, in less time than the two calls take.
+    ///
+    /// # Errors
+    /// As [`send`](Self::send).
+    #[inline]
+    #[track_caller]
+    pub fn send_now(&self, source: TaskId, lane: usize, message: impl Message<T>) -> Result<()> {
+        let Shared { engine, outbox } = &*self.shared;
+        let size = self.measure(&message)?;
+        let encode = |mut out: &mut [u8]| message.encode(field::frame::<T>(size, &mut out)?);
+        let writer = self.shared.writer(source, source, lane)?;
+        if outbox.send_alone(engine, lane, writer, field::framed_size::<T>(size), encode)? {
+            return engine.pump_if_overdue();
+        }
+        self.send(source, lane, message).and_then(|()| self.flush())
     }
 
     /// Sends `records` down one lane, with one copy for each buffer if they are plain.
@@ -184,12 +198,13 @@ impl<T: Record> EdgeSender<T> {
     #[inline(always)]
     fn write(&self, source: TaskId, lane: usize, size: usize, message: &impl Message<T>) -> Result<bool> {
         let Some(cursor) = self.cursors.get(lane) else { return Ok(false) };
-        cursor.write(source, field::framed_size::<T>(size), |mut out| {
+        cursor.write(source, field::framed_size::<T>(size), field::stride::<T>().is_none(), |mut out| {
             message.encode(field::frame::<T>(size, &mut out)?)
         })
     }
 
-    // The slow path never sees a small record, so the record can stay in registers.
+    // The slow path never sees a small record and is no loop, so the caller's values can stay in
+    // registers.
     #[inline(always)]
     #[track_caller]
     fn put(
@@ -201,21 +216,24 @@ impl<T: Record> EdgeSender<T> {
         when_full: WhenFull,
     ) -> Result<bool> {
         let size = self.measure(message)?;
-        while !self.write(source, lane, size, message)? {
-            match self.shared.make_room(sender, source, lane, field::framed_size::<T>(size), when_full)? {
-                Room::Full => return Ok(false),
-                Room::TooLarge if !Self::IS_SMALL => {
-                    let encode = || {
-                        message
-                            .bytes()
-                            .map_or_else(|| codec::to_vec(message).map(Cow::Owned), |bytes| Ok(bytes.into()))
-                    };
-                    return self.shared.send_large(sender, source, lane, size, &encode, when_full);
-                }
-                _ => {}
+        if self.write(source, lane, size, message)? {
+            return Ok(true);
+        }
+        match self.shared.make_room(sender, source, lane, field::framed_size::<T>(size), when_full)? {
+            Room::Full => Ok(false),
+            Room::TooLarge if !Self::IS_SMALL => {
+                let encode = || {
+                    message
+                        .bytes()
+                        .map_or_else(|| codec::to_vec(message).map(Cow::Owned), |bytes| Ok(bytes.into()))
+                };
+                self.shared.send_large(sender, source, lane, size, &encode, when_full)
+            }
+            _ => {
+                assert!(self.write(source, lane, size, message)?, "room was made");
+                Ok(true)
             }
         }
-        Ok(true)
     }
 
     /// Sends part-filled buffers now. It never waits.
@@ -316,18 +334,21 @@ impl Shared {
         let may_wait = when_full == WhenFull::Wait && !engine.is_pumping();
         let overdraw = when_full == WhenFull::Wait && !may_wait;
         let open = || outbox.open(engine, lane, self.writer(sender, source, lane)?, size, overdraw);
-        let mut room = open()?;
-        if may_wait && room == Room::Full {
-            self.wait_for_room(Some(lane), || {
-                open().map(|opened| {
-                    room = opened;
-                    room != Room::Full
-                })
-            })?;
-        } else if may_wait && room == Room::Ready {
-            engine.pump_if_due()?;
+        loop {
+            let mut room = open()?;
+            if may_wait && room == Room::Full {
+                self.wait_for_room(Some(lane), || {
+                    room = open()?;
+                    Ok(room != Room::Full)
+                })?;
+            } else if may_wait && room == Room::Ready {
+                engine.pump_if_due()?;
+            }
+            // That pump may have flushed the lane.
+            if room != Room::Ready || outbox.cursors[lane].fits(source, size) {
+                return Ok(room);
+            }
         }
-        Ok(room)
     }
 
     /// The first lane from `first` on that can take a record of `size` bytes.

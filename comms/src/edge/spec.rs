@@ -160,6 +160,7 @@ impl EdgeSpec {
             name: self.name.clone(),
             location: self.location,
             routes: self.routes(engine),
+            stride: record_size.filter(|&size| size > 0),
             window,
             fill: buffer.min(window / 2),
             flush_interval: self.flush_interval.unwrap_or(engine.settings.flush_interval),

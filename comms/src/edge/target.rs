@@ -70,7 +70,7 @@ impl Target {
 
     /// Delivers a segment in place if it can, and holds a copy if not. True if it needs a turn.
     #[inline]
-    pub(super) fn arrive(&mut self, at: &Surroundings<'_>, segment: Segment<'_>) -> Result<bool> {
+    pub(super) fn arrive(&mut self, at: &Surroundings<'_>, segment: &Segment<'_>) -> Result<bool> {
         let origin = (segment.header.from, segment.header.source);
         let feeder =
             self.feeder.as_mut().ok_or_else(|| error!(Codec, "records came after the end of a stream"))?;
@@ -173,7 +173,7 @@ impl Target {
             Outcome::Early
         } else {
             let Some(bytes) = held.queue.front()? else { return Ok(None) };
-            let segment = Segment::read(&mut &*bytes)?;
+            let segment = &Segment::read(&mut &*bytes)?;
             held.first_round = Some(segment.header.round);
             if segment.header.round != self.round as u32 {
                 return Ok(Some(Outcome::Early));

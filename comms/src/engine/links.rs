@@ -70,6 +70,7 @@ impl Links {
         }
     }
 
+    #[inline]
     pub(crate) fn here(&self) -> Rank {
         self.here
     }
@@ -78,6 +79,12 @@ impl Links {
     #[inline]
     pub(super) fn moves(&self) -> u64 {
         self.sent + self.received + self.packed
+    }
+
+    /// Whether it holds nothing that the pump has to pass on.
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.looped_back.is_empty() && self.filling.is_empty() && self.relayed.is_empty()
     }
 
     /// The most bytes of buffers that have been in use.
@@ -207,7 +214,7 @@ impl Links {
 
     #[inline]
     pub(super) fn release(&mut self, buffer: MpiBuffer) -> Result<()> {
-        if buffer.owner == Some(self.here) && buffer.peer == self.here {
+        if buffer.owner() == Some(self.here) && buffer.peer() == self.here {
             self.loopback_pool.release(buffer);
             return Ok(());
         }

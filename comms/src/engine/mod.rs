@@ -142,6 +142,15 @@ impl Engine {
         self.check_running()
     }
 
+    /// Whether the pump has nothing to do until another rank sends something.
+    #[inline]
+    fn is_quiet(&self) -> bool {
+        self.busy_outboxes.borrow().is_empty()
+            && self.busy_inboxes.borrow().is_empty()
+            && self.chores.borrow().is_empty()
+            && self.links.borrow().is_empty()
+    }
+
     pub(crate) fn last_pump(&self) -> Duration {
         self.last_pump.get()
     }
@@ -176,7 +185,7 @@ impl Engine {
         self.guarded(|| {
             self.announce(descriptor)?;
             while let Some(bytes) = early.as_mut().map_or(Ok(None), SpillQueue::pop)? {
-                inbox.arrive(self, Segment::read(&mut &bytes[..])?, false)?;
+                inbox.arrive(self, &Segment::read(&mut &bytes[..])?, false)?;
             }
             Ok(())
         })

@@ -10,6 +10,8 @@ use crate::{Result, SpillQueue};
 
 /// How many buffers one pump reads from each of the transport and the rank itself.
 const BUFFERS_PER_PUMP: usize = 16;
+/// How many buffers may come and go by a short cut before a whole pump reads the control lane.
+const MOVES_WITHOUT_PUMP: u64 = 64;
 
 /// Stops the rank if a panic unwinds through the pump, which leaves its state half changed.
 struct StopOnPanic<'a>(&'a Cell<Phase>);
@@ -66,30 +68,51 @@ impl Engine {
         }
     }
 
+    #[inline]
+    pub(super) fn is_overdue(&self) -> bool {
+        self.links.borrow().moves() - self.moves_at_last_pump.get() > MOVES_WITHOUT_PUMP
+    }
+
+    #[inline]
+    pub(crate) fn pump_if_overdue(&self) -> Result<()> {
+        if self.is_overdue() && !self.is_pumping() {
+            let _timing = self.timing(Activity::Transport, None);
+            self.pump()?;
+        }
+        Ok(())
+    }
+
     /// Sends every part-filled buffer.
     #[inline]
     pub(crate) fn flush(&self) -> Result<()> {
         self.guarded(|| self.check_abandoned().and_then(|()| self.advance_outboxes(true)))
     }
 
-    #[inline]
     pub(super) fn read_data(&self) -> Result<()> {
         for from_self in [true, false] {
             for _ in 0..BUFFERS_PER_PUMP {
-                let Some(buffer) = self.links.borrow_mut().receive(from_self)? else { break };
-                let _timing = self.timing(Activity::Transport, None);
-                self.buffers_read.update(|count| count + 1);
-                let mut bytes = buffer.bytes();
-                while !bytes.is_empty() {
-                    self.dispatch(Segment::read(&mut bytes)?)?;
+                if !self.read_buffer(from_self)? {
+                    break;
                 }
-                self.links.borrow_mut().release(buffer)?;
             }
         }
         Ok(())
     }
 
-    #[inline]
+    /// False if none has come.
+    #[inline(always)]
+    pub(super) fn read_buffer(&self, from_self: bool) -> Result<bool> {
+        let Some(buffer) = self.links.borrow_mut().receive(from_self)? else { return Ok(false) };
+        let _timing = self.timing(Activity::Transport, None);
+        self.buffers_read.update(|count| count + 1);
+        let mut bytes = buffer.bytes();
+        while !bytes.is_empty() {
+            self.dispatch(Segment::read(&mut bytes)?)?;
+        }
+        self.links.borrow_mut().release(buffer).map(|()| true)
+    }
+
+    #[inline(always)]
     fn dispatch(&self, segment: Segment<'_>) -> Result<()> {
         let Header { edge, from, to, kind, .. } = segment.header;
         if from.max(to).index() >= self.layout.ranks() {
@@ -103,7 +126,7 @@ impl Engine {
         }
         let inbox = self.inboxes.borrow().get(&edge).cloned();
         match inbox {
-            Some(inbox) => inbox.arrive(self, segment, true),
+            Some(inbox) => inbox.arrive(self, &segment, true),
             None => self.keep_unopened(segment),
         }
     }

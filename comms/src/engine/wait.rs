@@ -60,7 +60,23 @@ impl Engine {
         let activity =
             if matches!(wait, Wait::Room(_)) { Activity::WaitingForCredit } else { Activity::WaitingForData };
         let _timing = self.timing(activity, edge.map(|edge| &edge.counters));
+        self.note_work();
+        if matches!(wait, Wait::Network(_)) && self.catch_reply()? && done()? {
+            return Ok(());
+        }
         self.block_until(edge, wait, Location::caller(), &mut done)
+    }
+
+    /// Spins for a moment, since a reply often comes sooner than a pump would return. True if a
+    /// buffer came.
+    fn catch_reply(&self) -> Result<bool> {
+        if !self.is_quiet() || self.is_overdue() {
+            return Ok(false);
+        }
+        self.links.borrow_mut().transport.idle(Duration::ZERO, Duration::ZERO);
+        let mut has_come = false;
+        self.guarded(|| self.read_buffer(false).map(|read| has_come = read))?;
+        Ok(has_come)
     }
 
     fn block_until(
@@ -70,7 +86,6 @@ impl Engine {
         caller: &Location<'_>,
         done: &mut dyn FnMut() -> Result<bool>,
     ) -> Result<()> {
-        self.note_work();
         if !matches!(wait, Wait::Room(_)) {
             self.flush()?;
         }

@@ -1,8 +1,11 @@
 //! The fixed-size buffer that transports move.
-#![allow(unsafe_code, reason = "a buffer may be a piece of an MPI shared window")]
+#![allow(unsafe_code, reason = "a buffer may be a piece of a mapping or of an MPI shared window")]
 
 use std::fmt;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use memmap2::{MmapMut, MmapRaw};
 
 use crate::Rank;
 
@@ -14,15 +17,26 @@ struct Line([u8; 64]);
 /// A block of bytes of a fixed capacity, of which the first [`size`](Self::size) are in use.
 ///
 /// Its bytes are aligned to 64 and stay at one address while it lives.
-pub struct MpiBuffer {
+pub struct MpiBuffer(Box<Block>);
+
+/// It is boxed so that a buffer changes hands in one register.
+struct Block {
     start: NonNull<u8>,
     capacity: usize,
     size: usize,
-    on_heap: bool,
-    /// The rank whose pool it came from, if it came from one.
-    pub(crate) owner: Option<Rank>,
-    /// The rank that the pool lent it for.
-    pub(crate) peer: Rank,
+    home: Home,
+    owner: Option<Rank>,
+    peer: Rank,
+}
+
+/// Where a buffer's bytes lie.
+enum Home {
+    Heap,
+    Mapping {
+        _kept: Arc<MmapRaw>,
+    },
+    #[cfg(feature = "mpi")]
+    Window,
 }
 
 // SAFETY: a buffer has its bytes to itself, as a `Box<[u8]>` does.
@@ -33,7 +47,25 @@ impl MpiBuffer {
     pub fn with_capacity(capacity: usize) -> Self {
         let lines = vec![Line([0; 64]); capacity.div_ceil(size_of::<Line>())];
         let start = NonNull::from(Box::leak(lines.into_boxed_slice())).cast();
-        Self { start, capacity, size: 0, on_heap: true, owner: None, peer: Rank::ROOT }
+        Self::at(start, capacity, Home::Heap)
+    }
+
+    /// Empty buffers side by side, in huge pages if the system has them. Those take far fewer page
+    /// faults, and MPI pins them faster.
+    pub(crate) fn many(count: usize, capacity: usize) -> impl Iterator<Item = Self> {
+        let stride = capacity.next_multiple_of(size_of::<Line>());
+        let mapping = Arc::new(MmapRaw::from(MmapMut::map_anon(count * stride).expect("memory for buffers")));
+        #[cfg(target_os = "linux")]
+        let _ = mapping.advise(memmap2::Advice::HugePage);
+        (0..count).map(move |index| {
+            let start =
+                NonNull::new(mapping.as_mut_ptr().wrapping_add(index * stride)).expect("it is mapped");
+            Self::at(start, capacity, Home::Mapping { _kept: mapping.clone() })
+        })
+    }
+
+    fn at(start: NonNull<u8>, capacity: usize, home: Home) -> Self {
+        Self(Box::new(Block { start, capacity, size: 0, home, owner: None, peer: Rank::ROOT }))
     }
 
     /// An empty buffer over memory that it does not free.
@@ -43,19 +75,19 @@ impl MpiBuffer {
     /// the buffer lives they must stay mapped, and nothing else may write to them.
     #[cfg(feature = "mpi")]
     pub(crate) unsafe fn over(start: NonNull<u8>, capacity: usize) -> Self {
-        Self { start, capacity, size: 0, on_heap: false, owner: None, peer: Rank::ROOT }
+        Self::at(start, capacity, Home::Window)
     }
 
     /// How many bytes it can hold.
     #[inline]
     pub fn capacity(&self) -> usize {
-        self.capacity
+        self.0.capacity
     }
 
     /// How many bytes are in use.
     #[inline]
     pub fn size(&self) -> usize {
-        self.size
+        self.0.size
     }
 
     /// Says how many bytes are in use.
@@ -64,41 +96,58 @@ impl MpiBuffer {
     /// If that is more than the capacity.
     #[inline]
     pub fn set_size(&mut self, size: usize) {
-        assert!(size <= self.capacity, "a buffer's size cannot pass its capacity");
-        self.size = size;
+        assert!(size <= self.0.capacity, "a buffer's size cannot pass its capacity");
+        self.0.size = size;
     }
 
     /// The bytes in use.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: all `capacity` bytes are initialized and ours, and `size` is no larger.
-        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.size) }
+        unsafe { std::slice::from_raw_parts(self.0.start.as_ptr(), self.0.size) }
     }
 
     /// All of its bytes, in use or not.
     #[inline]
     pub fn space(&mut self) -> &mut [u8] {
         // SAFETY: all `capacity` bytes are initialized and ours.
-        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.capacity) }
+        unsafe { std::slice::from_raw_parts_mut(self.0.start.as_ptr(), self.0.capacity) }
     }
 
     /// The address of its first byte, which stays valid when the buffer is moved.
     #[inline]
     pub(crate) fn start(&self) -> *mut u8 {
-        self.start.as_ptr()
+        self.0.start.as_ptr()
     }
 
-    #[cfg(feature = "mpi")]
+    /// The rank whose pool it came from, if it came from one.
+    #[inline]
+    pub(crate) fn owner(&self) -> Option<Rank> {
+        self.0.owner
+    }
+
+    /// The rank that it was lent for, or that it came from.
+    #[inline]
+    pub(crate) fn peer(&self) -> Rank {
+        self.0.peer
+    }
+
+    #[inline]
+    pub(crate) fn label(&mut self, owner: Option<Rank>, peer: Rank) {
+        (self.0.owner, self.0.peer) = (owner, peer);
+    }
+
+    #[inline]
     pub(crate) fn is_on_heap(&self) -> bool {
-        self.on_heap
+        matches!(self.0.home, Home::Heap)
     }
 }
 
 impl Drop for MpiBuffer {
     fn drop(&mut self) {
-        if self.on_heap {
-            let count = self.capacity.div_ceil(size_of::<Line>());
-            let lines = ptr::slice_from_raw_parts_mut(self.start.as_ptr().cast::<Line>(), count);
+        if self.is_on_heap() {
+            let count = self.0.capacity.div_ceil(size_of::<Line>());
+            let lines = ptr::slice_from_raw_parts_mut(self.0.start.as_ptr().cast::<Line>(), count);
             // SAFETY: this is the box that `with_capacity` leaked.
             drop(unsafe { Box::from_raw(lines) });
         }
@@ -107,6 +156,6 @@ impl Drop for MpiBuffer {
 
 impl fmt::Debug for MpiBuffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "MpiBuffer({} of {} bytes)", self.size, self.capacity)
+        write!(f, "MpiBuffer({} of {} bytes)", self.0.size, self.0.capacity)
     }
 }

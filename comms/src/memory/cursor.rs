@@ -1,108 +1,104 @@
 //! The write position in an open buffer: all that the fast path of `send` touches.
-#![allow(unsafe_code, reason = "a `RefCell` and a second bounds check per record slow `shuffle`")]
+#![allow(unsafe_code, reason = "a record is written 1.4 times as fast at a pointer as at an offset")]
 
 use std::cell::Cell;
+use std::ptr;
 
 use crate::{MpiBuffer, Result, TaskId};
 
-/// The position's low half is the offset and its high half counts records, so one addition
-/// advances both.
-const ONE_RECORD: u64 = 1 << 32;
-/// An offset past every end. It stands while a codec writes, in case the codec calls back in.
-const WRITING: u64 = u32::MAX as u64;
+/// More than any buffer holds.
+const TOO_LARGE: usize = 1 << 28;
+/// An address past every end, to which a size can still be added. It stands while a codec writes,
+/// in case the codec calls back in.
+const WRITING: usize = usize::MAX - TOO_LARGE;
 
 /// Appends one source's records to a buffer. The sender and the pump share it.
 #[repr(C, align(64))]
 pub(crate) struct Cursor {
-    start: Cell<*mut u8>,
-    position: Cell<u64>,
-    /// Zero while there is no buffer.
-    end: Cell<u32>,
+    next: Cell<*mut u8>,
+    /// An address, which is zero while there is no buffer.
+    end: Cell<usize>,
     source: Cell<TaskId>,
+    /// Only records that carry a length are counted. The number of others follows from their bytes.
+    framed: Cell<u32>,
     buffer: Cell<Option<MpiBuffer>>,
 }
 
 impl Cursor {
     pub(crate) fn new() -> Self {
         Self {
-            start: Cell::new(std::ptr::dangling_mut()),
-            position: Cell::new(0),
+            next: Cell::new(ptr::dangling_mut()),
             end: Cell::new(0),
             source: Cell::new(TaskId(0)),
+            framed: Cell::new(0),
             buffer: Cell::new(None),
         }
     }
 
     /// Lets `source` write after the buffer's bytes in use, up to the offset `end`.
     pub(crate) fn attach(&self, buffer: MpiBuffer, end: usize, source: TaskId) {
-        assert!(self.position.get() != WRITING, "a codec must not send");
-        assert!(end <= buffer.capacity() && buffer.capacity() < WRITING as usize);
-        self.start.set(buffer.start());
-        self.position.set(buffer.size() as u64);
-        self.end.set(end as u32);
+        assert!(self.next.get().addr() != WRITING, "a codec must not send");
+        assert!(end <= buffer.capacity() && buffer.start().addr() + buffer.capacity() < WRITING);
+        self.next.set(buffer.start().wrapping_add(buffer.size()));
+        self.end.set(buffer.start().addr() + end);
         self.source.set(source);
         self.buffer.set(Some(buffer));
     }
 
-    /// Takes the buffer back, with the number of records written. A buffer stays here for good
-    /// if a codec panicked in it.
-    pub(crate) fn detach(&self) -> Option<(MpiBuffer, u64)> {
-        let position = self.position.get();
-        if position == WRITING {
+    /// Takes the buffer back, with the number of framed records written. A buffer stays here for
+    /// good if a codec panicked in it.
+    pub(crate) fn detach(&self) -> Option<(MpiBuffer, usize)> {
+        let next = self.next.get().addr();
+        if next == WRITING {
             return None;
         }
         let mut buffer = self.buffer.take()?;
-        buffer.set_size(position as u32 as usize);
+        buffer.set_size(next - buffer.start().addr());
         self.end.set(0);
-        Some((buffer, position / ONE_RECORD))
-    }
-
-    #[inline(always)]
-    fn offset(&self) -> usize {
-        self.position.get() as u32 as usize
+        Some((buffer, self.framed.take() as usize))
     }
 
     /// Whether `source` can write `size` bytes.
     #[inline(always)]
     pub(crate) fn fits(&self, source: TaskId, size: usize) -> bool {
-        self.offset().saturating_add(size) <= self.end.get() as usize && self.source.get() == source
+        size < TOO_LARGE && self.next.get().addr() + size <= self.end.get() && self.source.get() == source
     }
 
-    /// Has `encode` fill the next `size` bytes with one record, if that [`fits`](Self::fits).
+    /// Has `encode` fill the next `size` bytes, if that [`fits`](Self::fits).
     #[inline(always)]
     pub(crate) fn write(
         &self,
         source: TaskId,
         size: usize,
+        is_framed: bool,
         encode: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<bool> {
         if !self.fits(source, size) {
             return Ok(false);
         }
-        let (position, offset) = (self.position.get(), self.offset());
-        self.position.set(WRITING);
-        // SAFETY: the range is empty or ends by `end`, so it lies in the attached buffer. Until
-        // the position is set again, `WRITING` turns away every other use of that buffer.
-        let out = unsafe { std::slice::from_raw_parts_mut(self.start.get().add(offset), size) };
-        let encoded = encode(out);
-        let written = if encoded.is_ok() { ONE_RECORD + size as u64 } else { 0 };
-        self.position.set(position + written);
+        let next = self.next.replace(ptr::without_provenance_mut(WRITING));
+        // SAFETY: the range ends by `end`, so it lies in the attached buffer. Until `next` is set
+        // again, `WRITING` turns away every other use of that buffer.
+        let encoded = encode(unsafe { std::slice::from_raw_parts_mut(next, size) });
+        self.next.set(next.wrapping_add(if encoded.is_ok() { size } else { 0 }));
+        if is_framed && encoded.is_ok() {
+            self.framed.update(|count| count + 1);
+        }
         encoded.map(|()| true)
     }
 
     /// Moves as many records of `stride` bytes as fit from the start of `records`. False if none do.
     pub(crate) fn copy(&self, source: TaskId, stride: usize, records: &mut &[u8]) -> bool {
-        let count = records.len().min((self.end.get() as usize).saturating_sub(self.offset())) / stride;
+        let count = records.len().min(self.end.get().saturating_sub(self.next.get().addr())) / stride;
         let (copied, rest) = records.split_at(count * stride);
         let copy = |out: &mut [u8]| {
             out.copy_from_slice(copied);
             Ok(())
         };
-        if count == 0 || !matches!(self.write(source, copied.len(), copy), Ok(true)) {
-            return false;
+        let has_moved = count > 0 && matches!(self.write(source, copied.len(), false, copy), Ok(true));
+        if has_moved {
+            *records = rest;
         }
-        self.position.update(|position| position + (count as u64 - 1) * ONE_RECORD);
-        *records = rest;
-        true
+        has_moved
     }
 }

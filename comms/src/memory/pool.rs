@@ -1,6 +1,14 @@
 //! The pool that a transport lends its buffers from.
 
+use std::collections::VecDeque;
+
 use crate::{MpiBuffer, Rank};
+
+/// A write to memory that another core has in its cache is several times slower than one to memory
+/// that it has dropped. So a buffer that it has read rests until this many bytes have followed it.
+const RESTING_BYTES: usize = 8 << 20;
+/// A buffer with less in it is not worth a rest.
+const FEW_BYTES: usize = 4096;
 
 /// Why a buffer is wanted, which decides how low the pool may run for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,24 +29,36 @@ pub struct BufferPool {
     buffer_size: usize,
     limit: usize,
     lent: usize,
-    most_lent: usize,
+    made: usize,
     lent_for: Vec<u32>,
     /// A stack, so that the buffer used next is the likeliest to be in cache.
     free: Vec<MpiBuffer>,
+    resting: VecDeque<MpiBuffer>,
+    /// How many buffers take turns, once any needs a rest.
+    rotation: usize,
 }
 
 impl BufferPool {
     /// The pool of rank `owner` in a job of `ranks` ranks, which holds up to `limit` buffers.
     pub fn new(owner: Rank, ranks: usize, buffer_size: usize, limit: usize) -> Self {
-        let lent_for = vec![0; ranks];
-        Self { owner, buffer_size, limit, lent: 0, most_lent: 0, lent_for, free: Vec::new() }
+        Self {
+            owner,
+            buffer_size,
+            limit,
+            lent: 0,
+            made: 0,
+            lent_for: vec![0; ranks],
+            free: Vec::new(),
+            resting: VecDeque::new(),
+            rotation: limit.min(RESTING_BYTES / buffer_size),
+        }
     }
 
     /// A pool of the given buffers and no others.
     #[cfg(feature = "mpi")]
-    pub(crate) fn of(owner: Rank, ranks: usize, free: Vec<MpiBuffer>) -> Self {
-        let pool = Self::new(owner, ranks, free[0].capacity(), free.len());
-        Self { free, ..pool }
+    pub(crate) fn of(owner: Rank, ranks: usize, buffers: VecDeque<MpiBuffer>) -> Self {
+        let pool = Self::new(owner, ranks, buffers[0].capacity(), buffers.len());
+        Self { made: buffers.len(), resting: buffers, ..pool }
     }
 
     /// An empty buffer for `peer`, if one can be spared.
@@ -53,26 +73,44 @@ impl BufferPool {
             return None;
         }
         self.lent += 1;
-        self.most_lent = self.most_lent.max(self.lent);
         self.lent_for[peer.index()] += 1;
-        let mut buffer = self.free.pop().unwrap_or_else(|| MpiBuffer::with_capacity(self.buffer_size));
-        buffer.owner = Some(self.owner);
-        buffer.peer = peer;
+        let mut buffer = self.free.pop().unwrap_or_else(|| self.rested_or_new());
+        buffer.label(Some(self.owner), peer);
         buffer.set_size(0);
         Some(buffer)
+    }
+
+    fn rested_or_new(&mut self) -> MpiBuffer {
+        if !self.resting.is_empty() && self.made < self.rotation {
+            for buffer in MpiBuffer::many(self.rotation - self.made, self.buffer_size) {
+                self.resting.push_front(buffer);
+            }
+            self.made = self.rotation;
+        }
+        self.resting.pop_front().unwrap_or_else(|| {
+            self.made += 1;
+            MpiBuffer::with_capacity(self.buffer_size)
+        })
     }
 
     /// Takes back a buffer that [`acquire`](Self::acquire) lent.
     #[inline]
     pub fn release(&mut self, buffer: MpiBuffer) {
         self.lent -= 1;
-        self.lent_for[buffer.peer.index()] -= 1;
+        self.lent_for[buffer.peer().index()] -= 1;
         self.free.push(buffer);
     }
 
-    /// The bytes of the buffers that it has ever had in use at once.
+    /// Like [`release`](Self::release), for a buffer that another core has read.
+    pub(crate) fn release_read(&mut self, buffer: MpiBuffer) {
+        let needs_rest = buffer.size() >= FEW_BYTES;
+        self.release(buffer);
+        self.resting.extend(self.free.pop_if(|_| needs_rest));
+    }
+
+    /// The bytes of all the buffers that it has made.
     pub fn peak_bytes(&self) -> usize {
-        self.most_lent * self.buffer_size
+        self.made * self.buffer_size
     }
 }
 
@@ -102,5 +140,22 @@ mod tests {
         let second = pool.acquire(Rank::ROOT, Claim::Send).unwrap();
         assert_eq!((second.start(), second.size(), second.capacity()), (address, 0, 256));
         assert_eq!(pool.peak_bytes(), 256);
+    }
+
+    #[test]
+    fn buffers_that_another_core_has_read_take_turns_within_the_limit() {
+        for (limit, turns) in [(100, 8), (4, 4)] {
+            let mut pool = BufferPool::new(Rank::ROOT, 1, RESTING_BYTES / 8, limit);
+            let send = |_| {
+                let mut buffer = pool.acquire(Rank::ROOT, Claim::Send).unwrap();
+                let address = buffer.start();
+                buffer.set_size(FEW_BYTES);
+                pool.release_read(buffer);
+                address
+            };
+            let addresses: Vec<_> = (0..2 * turns).map(send).collect();
+            assert_eq!(addresses[..turns], addresses[turns..]);
+            assert_eq!(pool.peak_bytes(), turns * RESTING_BYTES / 8);
+        }
     }
 }

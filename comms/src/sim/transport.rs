@@ -60,7 +60,7 @@ impl Transport for SimTransport {
     }
 
     fn release(&mut self, buffer: MpiBuffer) -> Result<()> {
-        match buffer.owner {
+        match buffer.owner() {
             Some(owner) if owner == self.layout.here => self.pool.release(buffer),
             Some(owner) => self.world.send(self.layout.here, owner, Parcel::Return(buffer)),
             None => {}
@@ -87,7 +87,9 @@ impl Transport for SimTransport {
     }
 
     fn idle(&mut self, _waited: Duration, limit: Duration) {
-        self.world.idle(self.layout.here, limit);
+        if !limit.is_zero() {
+            self.world.idle(self.layout.here, limit);
+        }
     }
 
     fn now(&self) -> Duration {

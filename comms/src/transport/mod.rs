@@ -15,6 +15,9 @@ pub use crate::memory::{BufferPool, Claim};
 use crate::statistics::CallStatistics;
 use crate::{MpiBuffer, Rank, Result, Settings};
 
+/// Inside a host, a buffer of up to this many bytes is copied into the notice that would name it.
+const INLINE: usize = 56;
+
 /// The ranks of a job, as one of them sees it.
 #[derive(Clone, Debug)]
 pub struct Layout {

@@ -76,9 +76,14 @@ impl<'a, W: Word, const ENTRIES: usize> Ring<'a, W, ENTRIES> {
         true
     }
 
+    #[inline]
+    pub(super) fn has_entry(&self, reader: &Reader) -> bool {
+        self.peek(reader).is_some()
+    }
+
     /// The number of the next entry, if it is there.
     #[inline]
-    pub(super) fn peek(&self, reader: &Reader) -> Option<u32> {
+    fn peek(&self, reader: &Reader) -> Option<u32> {
         let stamp = self.line(reader.taken)[0].get(Ordering::Acquire);
         (stamp >> 32 == (reader.taken + 1) & u64::from(u32::MAX)).then_some(stamp as u32)
     }
@@ -194,7 +199,8 @@ mod tests {
             |memory| {
                 let mut reader = Reader::default();
                 for value in 1..=2 {
-                    until(|| OneEntry::over(&memory.ring).pop(&mut reader));
+                    until(|| OneEntry::over(&memory.ring).has_entry(&reader).then_some(()));
+                    OneEntry::over(&memory.ring).pop(&mut reader).unwrap();
                     assert_eq!(memory.buffer.get(), value);
                     give_back(&memory.flag);
                 }

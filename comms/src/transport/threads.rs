@@ -5,12 +5,17 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Select, Sender, unbounded};
 
-use super::{Layout, Transport, back_off, host_name};
+use super::{INLINE, Layout, Transport, back_off, host_name};
 use crate::{BufferPool, Claim, MpiBuffer, Rank, Result, Settings};
+
+enum Parcel {
+    Buffer(MpiBuffer),
+    Inline { bytes: [u8; INLINE], size: u8 },
+}
 
 /// The ways into one rank.
 struct Door {
-    data: Sender<MpiBuffer>,
+    data: Sender<Parcel>,
     control: Sender<(Rank, Vec<u8>)>,
     /// Its own buffers, once they have been read.
     returns: Sender<MpiBuffer>,
@@ -21,9 +26,11 @@ pub(crate) struct Threads {
     start: Instant,
     pool: BufferPool,
     doors: Arc<[Door]>,
-    data: Receiver<MpiBuffer>,
+    data: Receiver<Parcel>,
     control: Receiver<(Rank, Vec<u8>)>,
     returns: Receiver<MpiBuffer>,
+    /// Where an inline parcel is read.
+    landing: Option<MpiBuffer>,
 }
 
 /// A transport for each rank.
@@ -41,7 +48,16 @@ pub(crate) fn connect(hosts: &Arc<[usize]>, settings: &Settings) -> Vec<Threads>
             hosts: hosts.clone(),
             host_name: host_name.clone(),
         };
-        Threads { pool: layout.pool(settings), layout, start, doors: doors.clone(), data, control, returns }
+        Threads {
+            pool: layout.pool(settings),
+            layout,
+            start,
+            doors: doors.clone(),
+            data,
+            control,
+            returns,
+            landing: None,
+        }
     };
     insides.into_iter().enumerate().map(transport).collect()
 }
@@ -53,22 +69,43 @@ impl Transport for Threads {
     }
 
     fn acquire(&mut self, peer: Rank, claim: Claim) -> Option<MpiBuffer> {
-        self.returns.try_iter().for_each(|buffer| self.pool.release(buffer));
+        while !self.returns.is_empty()
+            && let Ok(buffer) = self.returns.try_recv()
+        {
+            self.pool.release_read(buffer);
+        }
         self.pool.acquire(peer, claim)
     }
 
-    fn send(&mut self, peer: Rank, buffer: MpiBuffer) -> Result<()> {
-        let _ = self.doors[peer.index()].data.send(buffer);
+    fn send(&mut self, peer: Rank, mut buffer: MpiBuffer) -> Result<()> {
+        let parcel = match buffer.size() {
+            size @ ..=INLINE => {
+                let bytes = bytemuck::pod_read_unaligned(&buffer.space()[..INLINE]);
+                self.pool.release(buffer);
+                Parcel::Inline { bytes, size: size as u8 }
+            }
+            _ => Parcel::Buffer(buffer),
+        };
+        let _ = self.doors[peer.index()].data.send(parcel);
         Ok(())
     }
 
     fn receive(&mut self) -> Result<Option<MpiBuffer>> {
-        Ok(self.data.try_recv().ok())
+        Ok(self.data.try_recv().ok().map(|parcel| match parcel {
+            Parcel::Buffer(buffer) => buffer,
+            Parcel::Inline { bytes, size } => {
+                let mut landing = self.landing.take().unwrap_or_else(|| MpiBuffer::with_capacity(INLINE));
+                landing.space().copy_from_slice(&bytes);
+                landing.set_size(size.into());
+                landing
+            }
+        }))
     }
 
     fn release(&mut self, buffer: MpiBuffer) -> Result<()> {
-        if let Some(owner) = buffer.owner {
-            let _ = self.doors[owner.index()].returns.send(buffer);
+        match buffer.owner() {
+            Some(owner) => drop(self.doors[owner.index()].returns.send(buffer)),
+            None => self.landing = Some(buffer),
         }
         Ok(())
     }

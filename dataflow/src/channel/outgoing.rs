@@ -40,9 +40,9 @@ impl<T: Record> Outgoing<T> {
             let count = self.start(to, message)?;
             return self.net.wait_for(|| Goal::Room(to).to_string(), || Ok(self.has_buffered(to, count)));
         }
-        self.edge.send(self.source, to.index(), message)?;
+        self.edge.send_now(self.source, to.index(), message)?;
         self.sent[to.index()].update(|sent| sent + 1);
-        self.edge.flush()
+        Ok(())
     }
 
     /// Returns how many messages have been sent to `to`, this one included.

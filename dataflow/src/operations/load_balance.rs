@@ -10,61 +10,53 @@ use crate::{Receiver, Record, Result, Scope, TaskId, Tasks};
 
 /// Spreads records over the targets. Each source takes the targets in turn and passes over those
 /// that have no room, so a slow target gets less.
-pub struct LoadBalance<T> {
-    is_strict: bool,
-    record: PhantomData<fn(T)>,
-}
+pub struct LoadBalance<T, const STRICT: bool = false>(PhantomData<fn(T)>);
 
 impl<T: Record> LoadBalance<T> {
     /// A load-balance from `sources` to `targets`. `net` is a `&Network` or a [`Scope`].
     #[track_caller]
     pub fn between<'r>(net: impl Into<Scope<'r>>, sources: &Tasks, targets: &Tasks) -> Builder<'r, Self> {
-        Builder::new(
-            net,
-            EdgeSpec::new("load_balance", sources, targets),
-            Self { is_strict: false, record: PhantomData },
-        )
+        Builder::new(net, EdgeSpec::new("load_balance", sources, targets), Self(PhantomData))
     }
 }
 
-impl<T> Builder<'_, LoadBalance<T>> {
+impl<'r, T> Builder<'r, LoadBalance<T>> {
     /// Waits for each target in turn, so that record `n` of the source at position `s` goes to
     /// the target at position `(s + n) % targets` on every run.
-    pub fn round_robin(self) -> Self {
-        self.with(|pattern| LoadBalance { is_strict: true, ..pattern })
+    pub fn round_robin(self) -> Builder<'r, LoadBalance<T, true>> {
+        self.with(|_| LoadBalance(PhantomData))
     }
 }
 
-impl<'r, T: Record> Pattern<'r> for LoadBalance<T> {
+impl<'r, T: Record, const STRICT: bool> Pattern<'r> for LoadBalance<T, STRICT> {
     type In = T;
     type Out = T;
-    type Route = Turns;
+    type Route = Turns<STRICT>;
 
     fn open<R: Receiver<T> + 'r>(
         self,
         scope: &Scope<'r>,
         spec: &EdgeSpec,
         make: impl FnMut(TaskId) -> Result<R>,
-    ) -> Result<(Sender<T, Turns>, Results<T, R>)> {
+    ) -> Result<(Sender<T, Turns<STRICT>>, Results<T, R>)> {
         let (edge, results) = spec.open(scope, make)?;
         let local = spec.sources().iter().enumerate().filter(|&(_, source)| spec.sources().is_local(source));
         let others = local.map(|(position, source)| (source, position % spec.targets().len())).collect();
-        let turns = Turns { is_strict: self.is_strict, source: TaskId::new(usize::MAX), next: 0, others };
+        let turns = Turns { source: TaskId::new(usize::MAX), next: 0, others };
         Ok((Sender::new(edge, turns), results))
     }
 }
 
 /// Whose turn it is, for each source.
 #[derive(Clone)]
-pub struct Turns {
-    is_strict: bool,
+pub struct Turns<const STRICT: bool = false> {
     /// The source that sent last, and its next lane.
     source: TaskId,
     next: usize,
     others: BTreeMap<TaskId, usize>,
 }
 
-impl Turns {
+impl<const STRICT: bool> Turns<STRICT> {
     #[inline(always)]
     fn first_choice(&mut self, source: TaskId) -> usize {
         if source != self.source {
@@ -85,7 +77,7 @@ impl Turns {
     }
 }
 
-impl<T: Record> Route<T> for Turns {
+impl<T: Record, const STRICT: bool> Route<T> for Turns<STRICT> {
     fn lane(&mut self, _: &EdgeSender<T>, source: TaskId, _: &Item<T>) -> Result<usize> {
         Ok(self.first_choice(source))
     }
@@ -94,7 +86,7 @@ impl<T: Record> Route<T> for Turns {
     #[track_caller]
     fn send(&mut self, edge: &EdgeSender<T>, source: TaskId, record: &Item<T>) -> Result<()> {
         let mut lane = self.first_choice(source);
-        if self.is_strict {
+        if STRICT {
             edge.send(source, lane, record)?;
         } else {
             lane = edge.send_any(source, lane, record)?;
@@ -106,7 +98,7 @@ impl<T: Record> Route<T> for Turns {
     #[inline]
     fn try_send(&mut self, edge: &EdgeSender<T>, source: TaskId, record: &Item<T>) -> Result<bool> {
         let mut lane = self.first_choice(source);
-        for _ in 0..if self.is_strict { 1 } else { edge.lanes().max(1) } {
+        for _ in 0..if STRICT { 1 } else { edge.lanes().max(1) } {
             if edge.try_send(source, lane, record)? {
                 self.served(lane, edge.lanes());
                 return Ok(true);

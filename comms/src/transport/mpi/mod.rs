@@ -43,6 +43,19 @@ struct Messages {
     posted_bytes: usize,
 }
 
+impl Messages {
+    /// Inside a host, MPI has the receiver copy a large message out of the sender's buffer.
+    fn reap(&mut self, layout: &Layout) -> Result<()> {
+        self.lane.sends.reap(|buffer| {
+            if layout.hosts[buffer.peer().index()] == layout.hosts[layout.here.index()] {
+                self.pool.release_read(buffer);
+            } else {
+                self.pool.release(buffer);
+            }
+        })
+    }
+}
+
 impl MpiTransport {
     /// Collective over `communicator`, which it duplicates. The ranks' settings may differ, since
     /// it is this transport that lets them find out.
@@ -105,7 +118,7 @@ impl MpiTransport {
     fn receive_message(&mut self) -> Result<Option<MpiBuffer>> {
         let Some(messages) = &mut self.messages else { return Ok(None) };
         let Some((peer, mut buffer)) = messages.lane.receive()? else { return Ok(None) };
-        buffer.peer = peer;
+        buffer.label(None, peer);
         Ok(Some(buffer))
     }
 }
@@ -140,12 +153,13 @@ impl Transport for MpiTransport {
         let number = self.sends;
         self.sends += 1;
         if let Some((shared, place)) = self.shared_with(peer) {
+            shared.advance();
             shared.send(place, number, buffer);
             return Ok(());
         }
-        let Messages { lane, pool, .. } = open(&mut self.messages)?;
-        lane.send(peer, number, buffer)?;
-        lane.sends.reap(|buffer| pool.release(buffer))
+        let messages = open(&mut self.messages)?;
+        messages.lane.send(peer, number, buffer)?;
+        messages.reap(&self.layout)
     }
 
     fn receive(&mut self) -> Result<Option<MpiBuffer>> {
@@ -162,9 +176,9 @@ impl Transport for MpiTransport {
     }
 
     fn release(&mut self, buffer: MpiBuffer) -> Result<()> {
-        match self.shared_with(buffer.peer) {
+        match self.shared_with(buffer.peer()) {
             Some((shared, place)) => shared.release(place, buffer),
-            None if buffer.owner.is_some() => open(&mut self.messages)?.pool.release(buffer),
+            None if buffer.owner().is_some() => open(&mut self.messages)?.pool.release(buffer),
             None => open(&mut self.messages)?.lane.post(buffer)?,
         }
         Ok(())
@@ -181,8 +195,8 @@ impl Transport for MpiTransport {
         if let Some(shared) = &mut self.shared {
             shared.advance();
         }
-        if let Some(Messages { lane, pool, .. }) = &mut self.messages {
-            lane.sends.reap(|buffer| pool.release(buffer))?;
+        if let Some(messages) = &mut self.messages {
+            messages.reap(&self.layout)?;
         }
         let control = open(&mut self.control)?;
         control.sends.reap(drop)?;
@@ -192,7 +206,12 @@ impl Transport for MpiTransport {
     fn idle(&mut self, waited: Duration, limit: Duration) {
         // Only a call into MPI can tell that a message has come, and the pump makes that call.
         let shared = self.shared.as_ref().filter(|_| self.messages.is_none());
-        back_off(waited, limit, || shared.is_none_or(Shared::has_arrived), std::thread::sleep);
+        back_off(
+            waited,
+            limit,
+            || shared.is_none_or(|shared| shared.next_sender().is_some()),
+            std::thread::sleep,
+        );
     }
 
     fn now(&self) -> Duration {

@@ -7,14 +7,12 @@ use std::sync::atomic::AtomicU64;
 
 use super::ffi::Comm;
 use super::window::{Shape, Window};
-use crate::transport::Layout;
 use crate::transport::ring::{self, Entry, Reader, Writer};
+use crate::transport::{INLINE, Layout};
 use crate::{BufferPool, Claim, MpiBuffer, Rank, Result, Settings};
 
 type Ring<'a> = ring::Ring<'a, AtomicU64, 32>;
 
-/// A buffer of up to this many bytes is copied into its ring entry, whose number is its size.
-const INLINE: usize = size_of::<[u64; 7]>();
 const FEWEST_BUFFERS: usize = 8;
 
 pub(super) struct Shared {
@@ -33,7 +31,7 @@ pub(super) struct Shared {
     overflow: VecDeque<(u64, usize, MpiBuffer)>,
     /// Where an inline message is read.
     landing: Option<MpiBuffer>,
-    next_to_read: usize,
+    last_read: usize,
 }
 
 struct Peer {
@@ -77,7 +75,7 @@ impl Shared {
             place_of[rank.index()] = Some(place as u32);
         }
         // SAFETY: a rank starts out with the buffers of its own piece, and each is made once.
-        let free = (0..buffers).rev().map(|index| unsafe { window.buffer(own, index) }).collect();
+        let free = (0..buffers).map(|index| unsafe { window.buffer(own, index) }).collect();
         let peer = |rank| Peer { rank, writer: Writer::default(), reader: Reader::default(), waiting: 0 };
         Ok(Ok(Self {
             pool: BufferPool::of(here, layout.ranks(), free),
@@ -86,7 +84,7 @@ impl Shared {
             out: VecDeque::new(),
             overflow: VecDeque::new(),
             landing: None,
-            next_to_read: 0,
+            last_read: 0,
             window,
             here,
             own,
@@ -119,7 +117,7 @@ impl Shared {
         for _ in 0..self.out.len() {
             let (index, buffer) = self.out.pop_front()?;
             if ring::take_back(self.flag(self.own, index)) {
-                self.pool.release(buffer);
+                self.pool.release_read(buffer);
             } else {
                 self.out.push_back((index, buffer));
             }
@@ -127,6 +125,8 @@ impl Shared {
         self.pool.acquire(peer, claim)
     }
 
+    /// An entry's number is the buffer's size. Its words are the buffer's bytes if they fit, and
+    /// otherwise its index.
     #[inline]
     pub(super) fn send(&mut self, place: usize, number: u64, mut buffer: MpiBuffer) {
         let size = buffer.size();
@@ -167,21 +167,26 @@ impl Shared {
         }
     }
 
+    /// The place of a peer whose ring has an entry. Each gets its turn.
     #[inline]
-    pub(super) fn has_arrived(&self) -> bool {
-        let has_entry = |(place, peer): (usize, &Peer)| {
-            place != self.own && ring_of(&self.window, place, self.own).peek(&peer.reader).is_some()
-        };
-        self.peers.iter().enumerate().any(has_entry)
+    pub(super) fn next_sender(&self) -> Option<usize> {
+        let mut place = self.last_read;
+        for _ in 0..self.peers.len() {
+            place = if place + 1 < self.peers.len() { place + 1 } else { 0 };
+            if place != self.own
+                && ring_of(&self.window, place, self.own).has_entry(&self.peers[place].reader)
+            {
+                return Some(place);
+            }
+        }
+        None
     }
 
     #[inline]
     pub(super) fn receive(&mut self) -> Option<MpiBuffer> {
-        let mut places = (self.next_to_read..self.peers.len()).chain(0..self.next_to_read);
-        let pop =
-            |place| Some((place, ring_of(&self.window, place, self.own).pop(&mut self.peers[place].reader)?));
-        let (place, (size, words)) = places.find_map(pop)?;
-        self.next_to_read = place + 1;
+        let place = self.next_sender()?;
+        let (size, words) = ring_of(&self.window, place, self.own).pop(&mut self.peers[place].reader)?;
+        self.last_read = place;
         let mut buffer = if size as usize <= INLINE {
             let mut landing = self.landing.take().unwrap_or_else(|| MpiBuffer::with_capacity(INLINE));
             landing.space().copy_from_slice(bytemuck::bytes_of(&words));
@@ -191,13 +196,13 @@ impl Shared {
             unsafe { self.window.buffer(place, words[0] as usize) }
         };
         buffer.set_size(size as usize);
-        buffer.peer = self.peers[place].rank;
+        buffer.label(None, self.peers[place].rank);
         Some(buffer)
     }
 
     #[inline]
     pub(super) fn release(&mut self, place: usize, buffer: MpiBuffer) {
-        if buffer.owner == Some(self.here) {
+        if buffer.owner() == Some(self.here) {
             self.pool.release(buffer);
         } else if buffer.is_on_heap() {
             self.landing = Some(buffer);

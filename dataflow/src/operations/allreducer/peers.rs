@@ -42,8 +42,13 @@ impl<T: Element> Peers<T> {
             incoming.elements.clear();
         }
         if let Some((to, elements)) = send {
-            self.edge.send_slice(task_of(self.net.rank()), self.edge.lane_to(task_of(to))?, elements)?;
-            self.edge.flush()?;
+            let (source, lane) = (task_of(self.net.rank()), self.edge.lane_to(task_of(to))?);
+            if let [only] = elements {
+                self.edge.send_now(source, lane, only)?;
+            } else {
+                self.edge.send_slice(source, lane, elements)?;
+                self.edge.flush()?;
+            }
         }
         let Some((from, _)) = receive else { return Ok(()) };
         let what = || format!("the values of rank {from} in an allreduce");
