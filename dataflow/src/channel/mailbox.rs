@@ -40,6 +40,11 @@ impl<T: Record> Mailbox<T> {
         }
     }
 
+    #[inline]
+    pub(super) fn has(&self, from: Option<Rank>) -> bool {
+        from.map_or(!self.senders.is_empty(), |rank| !self.queues[rank.index()].is_empty())
+    }
+
     /// The place in `senders` of the rank to receive from.
     #[inline]
     fn find(&self, from: Option<Rank>) -> Option<usize> {
@@ -50,7 +55,7 @@ impl<T: Record> Mailbox<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, from: Option<Rank>) -> Result<Option<(Rank, T)>> {
         let Some(rank) = self.find(from).and_then(|place| self.senders.remove(place)) else {
             return Ok(None);

@@ -178,13 +178,11 @@ impl<T: Record> Channel<T> {
         from: Option<Rank>,
         look: impl Fn(&mut Mailbox<T>, Option<Rank>) -> Result<Option<R>>,
     ) -> Result<R> {
-        let (from, mut found) = (self.existing_or_any(from)?, None);
-        let has_found = || {
-            found = look(&mut self.0.mailbox.borrow_mut(), from)?;
-            Ok(found.is_some())
-        };
-        self.0.net.wait_for(|| request::Goal::Message(from).to_string(), has_found)?;
-        Ok(found.expect("the wait ended when it was found"))
+        let (from, mailbox) = (self.existing_or_any(from)?, &self.0.mailbox);
+        self.0
+            .net
+            .wait_for(|| request::Goal::Message(from).to_string(), || Ok(mailbox.borrow().has(from)))?;
+        Ok(look(&mut mailbox.borrow_mut(), from)?.expect("the wait ended when it came"))
     }
 
     #[inline]

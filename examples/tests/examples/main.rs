@@ -1,7 +1,9 @@
 //! The examples, run as programs. One binary holds all their tests, since each binary costs a link.
 
 mod cluster;
+mod failures;
 mod join;
+mod load_balance;
 mod operations;
 mod pipelines;
 

@@ -1,0 +1,110 @@
+"""What is compared with what, and the ratio that each aims for."""
+
+import gzip
+from pathlib import Path
+
+from measure import EMPTY, FOLDER, OUTPUT, Case, Side
+
+OPEN_MPI = (
+    "mpirun.openmpi --allow-run-as-root --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader -n 2"
+)
+MPICH = "UCX_TLS=self,sm mpirun.mpich -hosts 127.0.0.1 -bind-to core -n 2"
+TEXT, LINES = FOLDER / "text", FOLDER / "lines"
+SHUFFLE = "shuffle 50000000"
+WIRE = {
+    "shuffle": (SHUFFLE, 1.35),
+    "balance": ("balance 100000000", 0.95),
+    "bulk": ("bulk 2000", 0.9),
+    "latency": ("latency 300000", 0.8),
+    "allreduce, a million numbers": ("allreduce 200 1000000", 0.7),
+    "allreduce, one number": ("allreduce 300000 1", 0.4),
+}
+
+HAND_WRITTEN = "against hand-written MPI, on Open MPI"
+PEERS = "against other tools"
+
+
+def write_inputs() -> None:
+    text = gzip.decompress(Path("/usr/share/dictd/gcide.dict.dz").read_bytes())
+    for path, copies in (EMPTY, 0), (TEXT, 10), (LINES, 25):
+        if not path.exists() or path.stat().st_size != copies * len(text):
+            with path.open("wb") as file:
+                file.writelines([text] * copies)
+
+
+def bench(arguments: str, setting: str = "", work: int = 1) -> Side:
+    return Side(f"{setting} {OPEN_MPI}", f"{FOLDER}/rankflow-openmpi {arguments}", work=work)
+
+
+def baseline(arguments: str) -> Side:
+    return Side(OPEN_MPI, f"{FOLDER}/baseline-openmpi {arguments}")
+
+
+def wire() -> list[Case]:
+    cases = [Case(HAND_WRITTEN, name, goal, baseline(run), bench(run)) for name, (run, goal) in WIRE.items()]
+    messages = bench(SHUFFLE, "RANKFLOW_SHARED_MEMORY=off")
+    cases.insert(1, Case(HAND_WRITTEN, "shuffle, shared memory off", 1.05, baseline(SHUFFLE), messages))
+    for name, (run, goal) in WIRE.items():
+        threads = Side("RANKFLOW_RANKS=2", f"{FOLDER}/rankflow-openmpi {run}")
+        cases.append(Case("on threads, against hand-written Open MPI", name, goal, baseline(run), threads))
+    for name, (run, _) in WIRE.items():
+        theirs, ours = (Side(MPICH, f"{FOLDER}/{side}-mpich {run}") for side in ("baseline", "rankflow"))
+        cases.append(Case("against hand-written MPI, on MPICH", name, None, theirs, ours))
+    return cases
+
+
+def whole_jobs() -> list[Case]:
+    keyed = "keyed-reduce 50000000"
+    return [
+        Case(PEERS, "shuffle, Timely", 3.0, Side("", f"{FOLDER}/timely-peer {SHUFFLE}"), bench(SHUFFLE)),
+        Case(PEERS, "keyed-reduce, Timely", 1.5, Side("", f"{FOLDER}/timely-peer {keyed}"), bench(keyed)),
+        Case(
+            PEERS,
+            "wordcount, one thread",
+            1.6,
+            Side("", f"{FOLDER}/wordcount-peer {{input}} > {OUTPUT}", TEXT),
+            # The ranks write to the file themselves, and not through the launcher.
+            Side(OPEN_MPI, f"sh -c 'exec {FOLDER}/wordcount {{input}} >> {OUTPUT}'", TEXT),
+        ),
+        Case(
+            PEERS,
+            "sort, GNU sort",
+            1.5,
+            Side("LC_ALL=C", f"sort --parallel=2 -S 256M {{input}} -o {OUTPUT}", LINES),
+            Side(f"RANKFLOW_MEMORY=128MiB {OPEN_MPI}", f"{FOLDER}/sort {{input}} --output {OUTPUT}", LINES),
+        ),
+        Case(
+            PEERS,
+            "jobs, mpi4py.futures",
+            20,
+            Side(OPEN_MPI, "/usr/bin/python3 -m mpi4py.futures benches/peers/jobs.py 100000"),
+            bench("jobs 100000"),
+        ),
+    ]
+
+
+def scaling() -> list[Case]:
+    group, plain, pump = "against rankflow on the plain workload", bench(SHUFFLE), "pump 3000000"
+    profiled = bench(SHUFFLE, f"RANKFLOW_PROFILE={FOLDER}/profile")
+    cases = [
+        Case(
+            group,
+            "shuffle, 64 tasks on each rank",
+            0.5,
+            plain,
+            bench(f"{SHUFFLE} --tasks-per-rank 64"),
+            False,
+        ),
+        Case(group, "pump, 200 idle operations", 0.5, bench(pump), bench(f"{pump} --operations 200"), False),
+        Case(group, "shuffle, profiled", 0.95, plain, profiled, fewest_rounds=21),
+    ]
+    for size in "16KiB", "64KiB", "256KiB", "1MiB":
+        sized = bench(SHUFFLE, f"RANKFLOW_BUFFER_SIZE={size}")
+        cases.append(Case(group, f"shuffle, buffers of {size}", None, plain, sized))
+    for run in SHUFFLE, "balance 100000000", "bulk 2000", "keyed-reduce 50000000", "jobs 100000":
+        name = f"{run.split()[0]}, ten times the count, for each record"
+        cases.append(Case(group, name, 0.87, bench(run), bench(f"{run}0", work=10), False))
+    return cases
+
+
+CASES = wire() + whole_jobs() + scaling()
