@@ -147,7 +147,7 @@ impl Settings {
     }
 
     pub(crate) fn local_ranks(&self) -> usize {
-        self.ranks.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+        self.ranks.unwrap_or_else(cores)
     }
 
     /// These settings under the environment's, checked.
@@ -216,6 +216,10 @@ impl Settings {
         .map(|(variable, value)| Setting { variable: variable.to_owned(), value })
         .into()
     }
+}
+
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 pub(crate) fn show_size(bytes: usize) -> ByteSize {

@@ -6,7 +6,6 @@ mod rank;
 mod report;
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 pub use panic::catch_panic;
 pub(crate) use rank::{Part, on_threads};
@@ -99,8 +98,7 @@ fn launch<T: Send>(
         TransportKind::Sim => Simulation::launch(&settings?, part, program),
         TransportKind::Threads => {
             let settings = settings?;
-            let hosts: Arc<[usize]> = vec![0; settings.local_ranks()].into();
-            on_threads(threads::connect(&hosts, &settings), &part, &settings, program)
+            on_threads(threads::connect(&settings), &part, &settings, program)
         }
     }
 }

@@ -32,11 +32,8 @@ struct Block {
 /// Where a buffer's bytes lie.
 enum Home {
     Heap,
-    Mapping {
-        _kept: Arc<MmapRaw>,
-    },
-    #[cfg(feature = "mpi")]
-    Window,
+    Mapping { _kept: Arc<MmapRaw> },
+    Shared,
 }
 
 // SAFETY: a buffer has its bytes to itself, as a `Box<[u8]>` does.
@@ -50,18 +47,12 @@ impl MpiBuffer {
         Self::at(start, capacity, Home::Heap)
     }
 
-    /// Empty buffers side by side, in huge pages if the system has them. Those take far fewer page
-    /// faults, and MPI pins them faster.
+    /// Empty buffers side by side, in one mapping.
     pub(crate) fn many(count: usize, capacity: usize) -> impl Iterator<Item = Self> {
-        let stride = capacity.next_multiple_of(size_of::<Line>());
-        let mapping = Arc::new(MmapRaw::from(MmapMut::map_anon(count * stride).expect("memory for buffers")));
-        #[cfg(target_os = "linux")]
-        let _ = mapping.advise(memmap2::Advice::HugePage);
-        (0..count).map(move |index| {
-            let start =
-                NonNull::new(mapping.as_mut_ptr().wrapping_add(index * stride)).expect("it is mapped");
-            Self::at(start, capacity, Home::Mapping { _kept: mapping.clone() })
-        })
+        let (mapping, starts) = map_huge(count, capacity);
+        starts
+            .into_iter()
+            .map(move |start| Self::at(start, capacity, Home::Mapping { _kept: mapping.clone() }))
     }
 
     fn at(start: NonNull<u8>, capacity: usize, home: Home) -> Self {
@@ -73,9 +64,8 @@ impl MpiBuffer {
     /// # Safety
     /// `start` must be aligned to 64 and point to `capacity` initialized bytes. While a slice of
     /// the buffer lives they must stay mapped, and nothing else may write to them.
-    #[cfg(feature = "mpi")]
     pub(crate) unsafe fn over(start: NonNull<u8>, capacity: usize) -> Self {
-        Self::at(start, capacity, Home::Window)
+        Self::at(start, capacity, Home::Shared)
     }
 
     /// How many bytes it can hold.
@@ -141,6 +131,19 @@ impl MpiBuffer {
     pub(crate) fn is_on_heap(&self) -> bool {
         matches!(self.0.home, Home::Heap)
     }
+}
+
+/// Maps `count` blocks of `size` zero bytes, in huge pages if the system has them. Those take far
+/// fewer page faults, and MPI pins them faster.
+pub(crate) fn map_huge(count: usize, size: usize) -> (Arc<MmapRaw>, Vec<NonNull<u8>>) {
+    let stride = size.next_multiple_of(size_of::<Line>());
+    let mapping = MmapRaw::from(MmapMut::map_anon(count * stride).expect("memory for buffers"));
+    #[cfg(target_os = "linux")]
+    let _ = mapping.advise(memmap2::Advice::HugePage);
+    let start =
+        |block| NonNull::new(mapping.as_mut_ptr().wrapping_add(block * stride)).expect("it is mapped");
+    let starts = (0..count).map(start).collect();
+    (Arc::new(mapping), starts)
 }
 
 impl Drop for MpiBuffer {

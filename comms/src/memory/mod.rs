@@ -10,6 +10,8 @@ mod spill_queue;
 pub(crate) use budget::{Account, Shares};
 pub use budget::{Budget, Reservation};
 pub use buffer::MpiBuffer;
+pub(crate) use buffer::map_huge;
 pub(crate) use cursor::Cursor;
+pub(crate) use pool::RESTING_BYTES;
 pub use pool::{BufferPool, Claim};
 pub use spill_queue::SpillQueue;

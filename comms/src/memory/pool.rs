@@ -6,7 +6,7 @@ use crate::{MpiBuffer, Rank};
 
 /// A write to memory that another core has in its cache is several times slower than one to memory
 /// that it has dropped. So a buffer that it has read rests until this many bytes have followed it.
-const RESTING_BYTES: usize = 8 << 20;
+pub(crate) const RESTING_BYTES: usize = 8 << 20;
 /// A buffer with less in it is not worth a rest.
 const FEW_BYTES: usize = 4096;
 
@@ -55,7 +55,6 @@ impl BufferPool {
     }
 
     /// A pool of the given buffers and no others.
-    #[cfg(feature = "mpi")]
     pub(crate) fn of(owner: Rank, ranks: usize, buffers: VecDeque<MpiBuffer>) -> Self {
         let pool = Self::new(owner, ranks, buffers[0].capacity(), buffers.len());
         Self { made: buffers.len(), resting: buffers, ..pool }

@@ -2,8 +2,7 @@
 
 #[cfg(feature = "mpi")]
 pub(crate) mod mpi;
-#[cfg(any(feature = "mpi", test))]
-mod ring;
+mod shared;
 pub(crate) mod threads;
 
 use std::ops::Range;
@@ -14,9 +13,6 @@ use crate::memory::Shares;
 pub use crate::memory::{BufferPool, Claim};
 use crate::statistics::CallStatistics;
 use crate::{MpiBuffer, Rank, Result, Settings};
-
-/// Inside a host, a buffer of up to this many bytes is copied into the notice that would name it.
-const INLINE: usize = 56;
 
 /// The ranks of a job, as one of them sees it.
 #[derive(Clone, Debug)]

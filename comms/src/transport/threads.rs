@@ -1,21 +1,23 @@
-//! Ranks as threads. Buffers change hands over channels, with no copy.
+//! Ranks as threads. Buffers change hands with no copy.
+//!
+//! While each rank has a core, they go through the rings that MPI ranks on one host use, which are
+//! the fastest to poll. With more ranks they go over channels, which can wake a rank that sleeps.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Select, Sender, unbounded};
 
-use super::{INLINE, Layout, Transport, back_off, host_name};
+use super::shared::{Pieces, Shape, Shared};
+use super::{Layout, Transport, back_off, host_name};
+use crate::memory::Shares;
+use crate::settings::cores;
 use crate::{BufferPool, Claim, MpiBuffer, Rank, Result, Settings};
 
-enum Parcel {
-    Buffer(MpiBuffer),
-    Inline { bytes: [u8; INLINE], size: u8 },
-}
-
-/// The ways into one rank.
+/// The channels into one rank.
 struct Door {
-    data: Sender<Parcel>,
+    data: Sender<MpiBuffer>,
     control: Sender<(Rank, Vec<u8>)>,
     /// Its own buffers, once they have been read.
     returns: Sender<MpiBuffer>,
@@ -24,40 +26,38 @@ struct Door {
 pub(crate) struct Threads {
     layout: Layout,
     start: Instant,
+    sends: u64,
+    /// If there are rings, the pool and the channels for buffers are not used.
+    rings: Option<Shared>,
     pool: BufferPool,
     doors: Arc<[Door]>,
-    data: Receiver<Parcel>,
+    data: Receiver<MpiBuffer>,
     control: Receiver<(Rank, Vec<u8>)>,
     returns: Receiver<MpiBuffer>,
-    /// Where an inline parcel is read.
-    landing: Option<MpiBuffer>,
 }
 
 /// A transport for each rank.
-pub(crate) fn connect(hosts: &Arc<[usize]>, settings: &Settings) -> Vec<Threads> {
+pub(crate) fn connect(settings: &Settings) -> Vec<Threads> {
+    let ranks = settings.local_ranks();
+    let shape = Shape::new(ranks, settings.buffer_bytes(), Shares::of(settings.memory).transport);
+    let mut pieces = shape.filter(|_| (2..=cores()).contains(&ranks)).map(Pieces::in_process);
     let open = |_| {
         let (data, control, returns) = (unbounded(), unbounded(), unbounded());
         (Door { data: data.0, control: control.0, returns: returns.0 }, (data.1, control.1, returns.1))
     };
-    let (doors, insides): (Vec<_>, Vec<_>) = hosts.iter().map(open).unzip();
-    let (doors, start, host_name) = (Arc::<[Door]>::from(doors), Instant::now(), host_name());
+    let (doors, insides): (Vec<_>, Vec<_>) = (0..ranks).map(open).unzip();
+    let (doors, start) = (Arc::<[Door]>::from(doors), Instant::now());
+    let root = Layout {
+        transport: "threads",
+        here: Rank::ROOT,
+        hosts: vec![0; ranks].into(),
+        host_name: host_name(),
+    };
     let transport = |(rank, (data, control, returns))| {
-        let layout = Layout {
-            transport: "threads",
-            here: Rank::new(rank),
-            hosts: hosts.clone(),
-            host_name: host_name.clone(),
-        };
-        Threads {
-            pool: layout.pool(settings),
-            layout,
-            start,
-            doors: doors.clone(),
-            data,
-            control,
-            returns,
-            landing: None,
-        }
+        let layout = Layout { here: Rank::new(rank), ..root.clone() };
+        let rings = pieces.as_mut().and_then(Iterator::next).map(|pieces| Shared::new(pieces, &layout));
+        let (pool, doors) = (layout.pool(settings), doors.clone());
+        Threads { layout, start, sends: 0, rings, pool, doors, data, control, returns }
     };
     insides.into_iter().enumerate().map(transport).collect()
 }
@@ -69,43 +69,31 @@ impl Transport for Threads {
     }
 
     fn acquire(&mut self, peer: Rank, claim: Claim) -> Option<MpiBuffer> {
-        while !self.returns.is_empty()
-            && let Ok(buffer) = self.returns.try_recv()
-        {
-            self.pool.release_read(buffer);
+        if let Some(rings) = &mut self.rings {
+            return rings.acquire(peer, claim);
         }
+        self.returns.try_iter().for_each(|buffer| self.pool.release_read(buffer));
         self.pool.acquire(peer, claim)
     }
 
-    fn send(&mut self, peer: Rank, mut buffer: MpiBuffer) -> Result<()> {
-        let parcel = match buffer.size() {
-            size @ ..=INLINE => {
-                let bytes = bytemuck::pod_read_unaligned(&buffer.space()[..INLINE]);
-                self.pool.release(buffer);
-                Parcel::Inline { bytes, size: size as u8 }
-            }
-            _ => Parcel::Buffer(buffer),
-        };
-        let _ = self.doors[peer.index()].data.send(parcel);
+    fn send(&mut self, peer: Rank, buffer: MpiBuffer) -> Result<()> {
+        match &mut self.rings {
+            Some(rings) => rings.send(peer.index(), self.sends, buffer),
+            None => drop(self.doors[peer.index()].data.send(buffer)),
+        }
+        self.sends += 1;
         Ok(())
     }
 
     fn receive(&mut self) -> Result<Option<MpiBuffer>> {
-        Ok(self.data.try_recv().ok().map(|parcel| match parcel {
-            Parcel::Buffer(buffer) => buffer,
-            Parcel::Inline { bytes, size } => {
-                let mut landing = self.landing.take().unwrap_or_else(|| MpiBuffer::with_capacity(INLINE));
-                landing.space().copy_from_slice(&bytes);
-                landing.set_size(size.into());
-                landing
-            }
-        }))
+        Ok(self.rings.as_mut().map_or_else(|| self.data.try_recv().ok(), Shared::receive))
     }
 
     fn release(&mut self, buffer: MpiBuffer) -> Result<()> {
-        match buffer.owner() {
-            Some(owner) => drop(self.doors[owner.index()].returns.send(buffer)),
-            None => self.landing = Some(buffer),
+        match (&mut self.rings, buffer.owner()) {
+            (Some(rings), _) => rings.release(buffer.peer().index(), buffer),
+            (None, Some(owner)) => drop(self.doors[owner.index()].returns.send(buffer)),
+            (None, None) => {}
         }
         Ok(())
     }
@@ -116,6 +104,7 @@ impl Transport for Threads {
     }
 
     fn receive_control(&mut self) -> Result<Option<(Rank, Vec<u8>)>> {
+        self.rings.iter_mut().for_each(Shared::advance);
         Ok(self.control.try_recv().ok())
     }
 
@@ -126,7 +115,11 @@ impl Transport for Threads {
             either.recv(&self.control);
             let _ = either.ready_timeout(time);
         };
-        back_off(waited, limit, || !(self.data.is_empty() && self.control.is_empty()), sleep);
+        let has_arrived = || match &self.rings {
+            Some(rings) => rings.next_sender().is_some(),
+            None => !(self.data.is_empty() && self.control.is_empty()),
+        };
+        back_off(waited, limit, has_arrived, sleep);
     }
 
     fn now(&self) -> Duration {
@@ -134,6 +127,10 @@ impl Transport for Threads {
     }
 
     fn peak_bytes(&self) -> usize {
-        self.pool.peak_bytes()
+        self.rings.as_ref().map_or(self.pool.peak_bytes(), Shared::bytes)
+    }
+
+    fn sending(&self) -> Range<u64> {
+        self.rings.as_ref().and_then(Shared::oldest).unwrap_or(self.sends)..self.sends
     }
 }

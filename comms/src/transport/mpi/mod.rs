@@ -3,7 +3,6 @@
 mod ffi;
 mod lane;
 mod requests;
-mod shared;
 mod window;
 
 use std::ops::Range;
@@ -11,6 +10,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use ffi::Library;
 
+use super::shared::Shared;
 use super::{Layout, Transport, back_off, host_name};
 use crate::error::error;
 use crate::memory::Shares;
@@ -18,7 +18,7 @@ use crate::statistics::{CallStatistics, calls};
 use crate::{BufferPool, Claim, MpiBuffer, Rank, Result, Settings};
 use ffi::Comm;
 use lane::Lane;
-use shared::Shared;
+use window::Window;
 
 const MOST_POSTED: usize = 4;
 /// A launcher may drop what it has not forwarded from stderr when MPI aborts.
@@ -33,6 +33,7 @@ pub(crate) struct MpiTransport {
     /// `None` if every peer shares memory with this rank.
     messages: Option<Messages>,
     shared: Option<Shared>,
+    window: Option<Window>,
     /// Which of the two is read first, in turn.
     shared_first: bool,
 }
@@ -67,11 +68,10 @@ impl MpiTransport {
         let is_one_host = host.size()? == layout.ranks();
         let mut allowance = Shares::of(settings.memory).transport;
 
-        let mut shared = None;
+        let (mut shared, mut window) = (None, None);
         if host.size()? > 1 {
-            match Shared::open(&host, &layout, settings, if is_one_host { allowance } else { allowance / 2 })?
-            {
-                Ok(opened) => shared = Some(opened),
+            match Window::open(&host, settings, if is_one_host { allowance } else { allowance / 2 })? {
+                Ok((opened, pieces)) => (window, shared) = (Some(opened), Some(Shared::new(pieces, &layout))),
                 Err(why) if host.rank()? == 0 => {
                     let level = if settings.shared_memory { log::Level::Warn } else { log::Level::Info };
                     log::log!(
@@ -104,6 +104,7 @@ impl MpiTransport {
             control: Some(control),
             messages,
             shared,
+            window,
             shared_first: false,
         })
     }
@@ -153,7 +154,6 @@ impl Transport for MpiTransport {
         let number = self.sends;
         self.sends += 1;
         if let Some((shared, place)) = self.shared_with(peer) {
-            shared.advance();
             shared.send(place, number, buffer);
             return Ok(());
         }
@@ -237,7 +237,8 @@ impl Transport for MpiTransport {
     fn close(&mut self) -> Result<()> {
         self.control.take().map_or(Ok(()), Lane::close)?;
         self.messages.take().map_or(Ok(()), |messages| messages.lane.close())?;
-        self.shared.take().map_or(Ok(()), Shared::close)
+        self.shared = None;
+        self.window.take().map_or(Ok(()), Window::free)
     }
 
     fn abort(&mut self) -> ! {

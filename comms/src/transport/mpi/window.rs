@@ -2,51 +2,42 @@
 #![allow(unsafe_code, reason = "this is the MPI binding")]
 
 use std::ptr::{self, NonNull};
-use std::sync::atomic::AtomicU64;
 
 use mpi::ffi;
 
 use super::ffi::{Comm, call, output};
 use crate::settings::show_size;
-use crate::{MpiBuffer, Result};
+use crate::transport::shared::{Pieces, Shape};
+use crate::{Result, Settings};
 
 /// Pieces start on a page, which is then the same place in every process.
 const PAGE: usize = 4096;
 /// Where MPI libraries keep their windows on Linux.
 const SHARED_FOLDER: &str = "/dev/shm";
 
-/// Each piece is atomic words, then buffers.
-#[derive(Clone, Copy)]
-pub(super) struct Shape {
-    pub(super) words: usize,
-    pub(super) buffers: usize,
-    pub(super) buffer_size: usize,
-}
-
-impl Shape {
-    fn first_buffer(self) -> usize {
-        (8 * self.words).next_multiple_of(128)
-    }
-
-    fn stride(self) -> usize {
-        self.buffer_size.next_multiple_of(64)
-    }
-
-    pub(super) fn bytes(self) -> usize {
-        self.first_buffer() + self.buffers * self.stride()
-    }
-}
-
 /// [`free`](Self::free) is collective, so it is not left to `Drop`.
-pub(super) struct Window {
-    raw: ffi::MPI_Win,
-    pieces: Vec<NonNull<u8>>,
-    shape: Shape,
-}
+pub(super) struct Window(ffi::MPI_Win);
+
+/// A window and its pieces, or why there is none.
+type Offer = Result<(Window, Pieces), String>;
 
 impl Window {
-    /// Collective over `host`, whose ranks all get a window or all get a reason why not.
-    pub(super) fn allocate(host: &Comm, shape: Shape) -> Result<Result<Self, String>> {
+    /// Collective over `host`, whose ranks all get a piece of at most `allowance` bytes, or none.
+    pub(super) fn open(host: &Comm, settings: &Settings, allowance: usize) -> Result<Offer> {
+        let size = settings.buffer_bytes();
+        let shape = Shape::new(host.size()?, size, allowance);
+        let buffers = shape.map_or(0, |shape| shape.buffers);
+        let wish = if settings.shared_memory { (size as u64) << 32 | buffers as u64 } else { 0 };
+        let refusal = match (host.all_gather(wish)?, shape) {
+            (wishes, _) if wishes.contains(&0) => "RANKFLOW_SHARED_MEMORY is off",
+            (wishes, _) if wishes.iter().any(|&other| other != wish) => "the ranks' settings differ",
+            (_, None) => "RANKFLOW_MEMORY is too small for it",
+            (_, Some(shape)) => return Self::allocate(host, shape),
+        };
+        Ok(Err(refusal.to_owned()))
+    }
+
+    fn allocate(host: &Comm, shape: Shape) -> Result<Offer> {
         let (size, ranks) = (shape.bytes().next_multiple_of(PAGE) + PAGE, host.size()?);
         // Touching a page that the folder has no room for is a SIGBUS. MPI needs some room too.
         let free = rustix::fs::statvfs(SHARED_FOLDER).map_or(u64::MAX, |disk| disk.f_bavail * disk.f_frsize);
@@ -79,61 +70,40 @@ impl Window {
         let raw = raw?;
         // SAFETY: the handle is live.
         unsafe { call!(MPI_Win_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN))? };
-        let pieces = (0..ranks).map(|rank| piece_of(raw, rank)).collect::<Result<_>>()?;
-        let window = Self { raw, pieces, shape };
-        // No rank uses the words before this collective, by which all are zero.
-        if host.all(window.claim(host.rank()?))? {
-            return Ok(Ok(window));
+        let starts: Vec<_> = (0..ranks).map(|rank| piece_of(raw, rank)).collect::<Result<_>>()?;
+        let own = host.rank()?;
+        // SAFETY: the piece is this rank's, and no other uses it before this collective.
+        if host.all(unsafe { claim(starts[own].as_ptr(), shape) })? {
+            // SAFETY: every rank has zeroed its words, and the transport frees the window last.
+            return Ok(Ok((Self(raw), unsafe { Pieces::at(starts, shape, own) })));
         }
-        window.free().map(|()| Err(format!("{SHARED_FOLDER} ran out of room")))
-    }
-
-    /// Takes the pages of this rank's piece now, while a shortage is still an error code.
-    fn claim(&self, own: usize) -> bool {
-        let start = self.pieces[own].as_ptr();
-        #[cfg(target_os = "linux")]
-        {
-            use rustix::io::Errno;
-            use rustix::mm::{Advice, madvise};
-            // SAFETY: the range is mapped, and this advice changes no byte.
-            let claimed = unsafe { madvise(start.cast(), self.shape.bytes(), Advice::LinuxPopulateWrite) };
-            if matches!(claimed, Err(Errno::FAULT | Errno::NOMEM)) {
-                return false;
-            }
-        }
-        // SAFETY: the piece is this rank's, and no other looks at it yet.
-        unsafe { start.write_bytes(0, self.shape.first_buffer()) };
-        true
-    }
-
-    #[inline]
-    pub(super) fn words(&self, piece: usize) -> &[AtomicU64] {
-        // SAFETY: they are mapped, aligned and initialized, and every process uses them atomically.
-        unsafe { std::slice::from_raw_parts(self.pieces[piece].as_ptr().cast(), self.shape.words) }
-    }
-
-    /// # Safety
-    /// The caller must have been handed this buffer, and must not use it after handing it on or
-    /// after [`free`](Self::free).
-    #[inline]
-    pub(super) unsafe fn buffer(&self, piece: usize, index: usize) -> MpiBuffer {
-        assert!(index < self.shape.buffers);
-        let offset = self.shape.first_buffer() + index * self.shape.stride();
-        // SAFETY: it lies in the piece and is aligned; the rest is the caller's promise.
-        unsafe { MpiBuffer::over(self.pieces[piece].add(offset), self.shape.buffer_size) }
-    }
-
-    /// The index of a buffer of `piece`.
-    #[inline]
-    pub(super) fn index_of(&self, piece: usize, buffer: &MpiBuffer) -> usize {
-        (buffer.start().addr() - self.pieces[piece].addr().get() - self.shape.first_buffer())
-            / self.shape.stride()
+        Self(raw).free().map(|()| Err(format!("{SHARED_FOLDER} ran out of room")))
     }
 
     pub(super) fn free(mut self) -> Result<()> {
         // SAFETY: the handle is live, and `self` is used up.
-        unsafe { call!(MPI_Win_free(&mut self.raw)) }
+        unsafe { call!(MPI_Win_free(&mut self.0)) }
     }
+}
+
+/// Takes the pages of a piece now, while a shortage is still an error code, and zeroes its words.
+///
+/// # Safety
+/// The piece must be mapped, and not in use.
+unsafe fn claim(start: *mut u8, shape: Shape) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::io::Errno;
+        use rustix::mm::{Advice, madvise};
+        // SAFETY: the range is mapped, and this advice changes no byte.
+        let claimed = unsafe { madvise(start.cast(), shape.bytes(), Advice::LinuxPopulateWrite) };
+        if matches!(claimed, Err(Errno::FAULT | Errno::NOMEM)) {
+            return false;
+        }
+    }
+    // SAFETY: that is the caller's promise.
+    unsafe { start.write_bytes(0, shape.first_buffer()) };
+    true
 }
 
 fn piece_of(window: ffi::MPI_Win, rank: usize) -> Result<NonNull<u8>> {
