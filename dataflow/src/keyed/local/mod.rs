@@ -4,6 +4,7 @@
 mod compare;
 mod entry;
 mod merge;
+mod prefetch;
 mod reducer;
 mod share;
 mod sorter;

@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use prefetch_index::prefetch_index;
-
 use super::entry::framed_at;
 use super::merge::Merge;
+use super::prefetch::prefetch;
 use super::{Compare, Entry, Share, Tape, Tie, append_framed};
 use crate::Result;
 
@@ -184,8 +183,8 @@ impl Place {
 #[inline]
 fn fetch(places: &[Place], records: &[u8]) {
     for place in places.iter().take(FETCHED) {
-        prefetch_index(records, place.start as usize);
-        prefetch_index(records, place.start as usize + 48);
+        prefetch(records, place.start as usize);
+        prefetch(records, place.start as usize + 48);
     }
 }
 

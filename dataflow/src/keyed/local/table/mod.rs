@@ -7,17 +7,16 @@ mod key;
 mod slots;
 mod value;
 
-use prefetch_index::prefetch_index;
-
 use self::key::{Keys, Words};
 use self::slots::Slots;
 use self::value::Values;
 use super::Share;
+use super::prefetch::prefetch;
 use crate::codec::{Encoded, decode, field};
 use crate::{Record, Result};
 
 /// How many look-ups are prepared together.
-const GROUP: usize = 64;
+const GROUP: usize = 128;
 /// A key that finds no slot within this many finds the table full, so collisions cost little.
 const MOST_PROBES: usize = 256;
 const FIRST_HOMES: usize = 64;
@@ -76,8 +75,8 @@ impl<K: Record, V: Record> Table<K, V> {
                 let onwards = bytes;
                 *probe = self.probe(field::take::<(K, V)>(&mut bytes)?, onwards)?;
                 *home = self.home(probe.hash) * Self::STRIDE;
-                prefetch_index(slots, *home);
-                prefetch_index(slots, *home + 2 * Self::STRIDE - 1);
+                prefetch(slots, *home);
+                prefetch(slots, *home + 2 * Self::STRIDE - 1);
             }
             let mut done = 0;
             loop {
