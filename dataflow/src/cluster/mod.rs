@@ -168,6 +168,7 @@ impl<'a, S> Cluster<'a, S> {
 }
 
 /// Runs one job, and adds its result to `out` as a field of bytes.
+#[inline]
 fn attempt<J: Record, R: Record>(
     input: &[u8],
     out: &mut Vec<u8>,

@@ -52,8 +52,10 @@ impl<'a> Entry<'a> {
 /// Adds the encoding of a record as a field of bytes, which has a length even if the record has not.
 #[inline]
 pub(in crate::cluster) fn append_framed<T: Record>(item: &Item<T>, out: &mut Vec<u8>) -> Result<()> {
-    if let Some(size @ 1..) = T::Codec::SIZE {
-        prost::encode_length_delimiter(size, out)?;
+    match T::Codec::SIZE {
+        Some(short @ 1..0x80) => out.push(short as u8),
+        Some(long @ 0x80..) => prost::encode_length_delimiter(long, out)?,
+        Some(0) | None => {}
     }
     field::append::<T>(item, out)
 }

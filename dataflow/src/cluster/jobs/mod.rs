@@ -1,5 +1,6 @@
 //! The job queue. One run of it over some inputs is a *sweep*.
 
+mod deadline;
 mod entry;
 mod inputs;
 mod journal;

@@ -1,6 +1,7 @@
 //! The options of a sweep, and the forms in which its results come.
 
 use std::any::type_name;
+use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use super::FailedJob;
@@ -143,22 +144,41 @@ impl<'r, J: Record, R: Record> Queue<'r, J, R> {
         source: Box<dyn Source + '_>,
         mut keep: impl FnMut(Result<R, FailedJob>) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let (shares, mut kept) = (self.shares.take(), Vec::new());
+        let (shares, mut kept) = (self.shares.take(), InOrder { done: Vec::new(), early: VecDeque::new() });
         let mut sweep = self.start(source)?;
         let mut sink = Unbounded(|index, outcome: Result<&[u8], FailedJob>| {
             let outcome = match outcome {
                 Ok(result) => Ok(decode(result)?),
                 Err(failure) => Err(failure),
             };
-            kept.resize_with(kept.len().max(index + 1), || None);
-            kept[index] = Some(keep(outcome)?);
+            kept.put(index, keep(outcome)?);
             Ok(())
         });
         if let Some(shares) = shares {
             sweep.deal(&shares, &mut sink)?;
         }
         while sweep.advance(&mut sink)? {}
-        Ok(kept.into_iter().map(|outcome| outcome.expect("every job has ended")).collect())
+        Ok(kept.done)
+    }
+}
+
+/// Puts outcomes back in the order of their jobs.
+struct InOrder<T> {
+    done: Vec<T>,
+    /// The places after those, while the first of them is empty.
+    early: VecDeque<Option<T>>,
+}
+
+impl<T> InOrder<T> {
+    #[inline]
+    fn put(&mut self, index: usize, outcome: T) {
+        let ahead = index - self.done.len();
+        if ahead == 0 && self.early.is_empty() {
+            return self.done.push(outcome);
+        }
+        self.early.resize_with(self.early.len().max(ahead + 1), || None);
+        self.early[ahead] = Some(outcome);
+        self.done.extend(std::iter::from_fn(|| self.early.pop_front_if(|first| first.is_some())?));
     }
 }
 

@@ -211,7 +211,7 @@ impl<'r, 's> Sweep<'r, 's> {
     #[inline]
     fn judge<'e>(&mut self, rank: Rank, entry: Entry<'e>) -> Result<Option<Result<&'e [u8], FailedJob>>> {
         let Entry { index, fate, mut bytes } = entry;
-        let failures = self.failures.remove(&index).unwrap_or(0);
+        let failures = if self.failures.is_empty() { 0 } else { self.failures.remove(&index).unwrap_or(0) };
         if fate == Fate::Done {
             return Ok(Some(Ok(bytes)));
         }

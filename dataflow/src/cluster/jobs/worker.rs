@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Buf;
 
+use super::deadline::Deadline;
 use super::entry::{Entry, FULL, Fate};
 use crate::cluster::handlers::{Handlers, Key, RunJob};
 use crate::cluster::link::{Letter, Link, Note};
@@ -95,7 +96,8 @@ impl Worker {
     fn run_slice(&mut self, net: &Network, run: &mut RunJob<'_>, report: &mut Vec<u8>) -> Result<()> {
         let Some(mut batch) = self.batches.pop_front() else { return Ok(()) };
         let (start, mut rest, mut ran) = (net.now(), &batch[..], 0);
-        let end = start + SLICE;
+        let mut end = Deadline::at(net, start + SLICE);
+        report.reserve(batch.len());
         while let Some(job) = Entry::take(&mut rest)? {
             let before = report.len();
             Entry::start(job.index, Fate::Done, report);
@@ -108,7 +110,7 @@ impl Worker {
                 Entry { fate: Fate::Failed, bytes: &failure, ..job }.append(report)?;
                 break;
             }
-            if report.len() >= FULL || net.now() >= end {
+            if report.len() >= FULL || end.has_passed() {
                 break;
             }
         }
