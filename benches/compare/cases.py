@@ -98,7 +98,7 @@ def scaling() -> list[Case]:
         Case(group, "pump, 200 idle operations", 0.5, bench(pump), bench(f"{pump} --operations 200"), False),
         Case(group, "shuffle, profiled", 0.95, plain, profiled, fewest_rounds=21),
     ]
-    for size in "16KiB", "64KiB", "256KiB", "1MiB":
+    for size in "16KiB", "64KiB", "128KiB", "1MiB":
         sized = bench(SHUFFLE, f"RANKFLOW_BUFFER_SIZE={size}")
         cases.append(Case(group, f"shuffle, buffers of {size}", None, plain, sized))
     for run in SHUFFLE, "balance 100000000", "bulk 2000", "keyed-reduce 50000000", "jobs 100000":

@@ -13,7 +13,7 @@ use crate::statistics::Observer;
 
 const MIN_BUFFER: usize = 256;
 const MAX_BUFFER: usize = 64 << 20;
-const DEFAULT_BUFFER: usize = 128 << 10;
+const DEFAULT_BUFFER: usize = 256 << 10;
 /// The budget must hold this many buffers, so that each pool gets enough to work with.
 const MIN_BUFFERS_IN_BUDGET: usize = 64;
 const MAX_LOCAL_RANKS: usize = 4096;
@@ -87,7 +87,7 @@ impl Settings {
     }
 
     /// `RANKFLOW_BUFFER_SIZE`: the bytes of an [`MpiBuffer`](crate::MpiBuffer), from 256.
-    /// The default is 128 KiB, or 1/1024 of the budget if that is less.
+    /// The default is 256 KiB, or 1/1024 of the budget if that is less.
     pub fn buffer_size(self, bytes: usize) -> Self {
         Self { buffer_size: Some(bytes), ..self }
     }

@@ -24,6 +24,8 @@ pages! {
     failures: "docs/failures.md",
     files: "docs/files.md",
     guide: "docs/guide.md",
+    jobs: "docs/jobs.md",
+    keyed: "docs/keyed.md",
     messages: "docs/messages.md",
     operations: "docs/operations.md",
     pipelines: "docs/pipelines.md",

@@ -56,7 +56,7 @@ impl Feeder {
         !self.debts.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     fn call<R>(&mut self, at: &Surroundings<'_>, call: impl FnOnce(&dyn Sink) -> Result<R>) -> Result<R> {
         at.engine.in_receiver(at.edge, &mut self.debts, || call(&*self.sink))
     }
@@ -75,7 +75,6 @@ impl Feeder {
     }
 
     /// Offers a segment of the current round, of which `taken` bytes have been taken before.
-    #[inline]
     pub(super) fn feed(
         &mut self,
         at: &Surroundings<'_>,
@@ -85,16 +84,7 @@ impl Feeder {
     ) -> Result<Outcome> {
         let (source, rest) = (segment.header.source, &segment.payload[*taken..]);
         let outcome = match (segment.header.kind, &*large) {
-            (Kind::Records, Large::None) => {
-                let (records, bytes) = self.call(at, |sink| sink.offer(source, rest))?;
-                at.edge.counters.edit().records_received += records as u64;
-                *taken += bytes;
-                match bytes {
-                    _ if bytes == rest.len() => Outcome::Consumed,
-                    0 => return Ok(self.note_waiting(at)),
-                    _ => Outcome::PartlyTaken,
-                }
-            }
+            (Kind::Records, Large::None) => return self.feed_records(at, segment, taken),
             (Kind::LastPart, Large::None) if self.offer_one(at, source, rest)? => Outcome::Consumed,
             (Kind::LastPart, Large::None) => return Ok(self.note_waiting(at)),
             (Kind::Part, Large::None) if self.large_records == LARGE_AT_ONCE => return Ok(Outcome::Crowded),
@@ -103,6 +93,25 @@ impl Feeder {
         };
         at.engine.note_work();
         Ok(outcome)
+    }
+
+    /// Like [`feed`](Self::feed), for a segment of whole records.
+    #[inline(always)]
+    pub(super) fn feed_records(
+        &mut self,
+        at: &Surroundings<'_>,
+        segment: &Segment<'_>,
+        taken: &mut usize,
+    ) -> Result<Outcome> {
+        let rest = &segment.payload[*taken..];
+        let (records, bytes) = self.call(at, |sink| sink.offer(segment.header.source, rest))?;
+        if bytes == 0 && !rest.is_empty() {
+            return Ok(self.note_waiting(at));
+        }
+        at.edge.counters.edit().records_received += records as u64;
+        at.engine.note_work();
+        *taken += bytes;
+        Ok(if bytes == rest.len() { Outcome::Consumed } else { Outcome::PartlyTaken })
     }
 
     fn add_part(&mut self, at: &Surroundings<'_>, part: &Segment<'_>, large: &mut Large) -> Result<Outcome> {

@@ -22,6 +22,8 @@ pub(super) struct Tools<'a> {
     pub(super) links: &'a mut Links,
     /// The size of a chunk when the budget is not short.
     pub(super) chunk_size: usize,
+    /// Whether the edge has so many lanes that whole buffers for each would not stay in the cache.
+    pub(super) is_crowded: bool,
 }
 
 /// Whose records are written, in which round.
@@ -158,6 +160,7 @@ impl Lane {
     fn new_buffer(&mut self, tools: &mut Tools<'_>, need: usize, overdraw: bool) -> Option<MpiBuffer> {
         if self.has_room(tools.edge)
             && self.hop == self.rank
+            && (!tools.is_crowded || need > tools.chunk_size / 4)
             && let Some(buffer) = tools.links.lend(self.rank)
         {
             return Some(buffer);
@@ -170,7 +173,9 @@ impl Lane {
             _ => return None,
         };
         self.chunk = Some(memory);
-        Some(MpiBuffer::with_capacity(size))
+        let mut chunk = tools.links.spare_chunk.take_if(|spare| spare.capacity() == size);
+        chunk.iter_mut().for_each(|chunk| chunk.set_size(0));
+        Some(chunk.unwrap_or_else(|| MpiBuffer::with_capacity(size)))
     }
 
     /// A buffer for one record of `size` bytes, with its header written, if the lane has room.
@@ -270,6 +275,11 @@ impl Lane {
             if !has_left {
                 self.backlog.push_front(waiting);
                 break;
+            }
+            if let Waiting::Chunk { bytes, .. } = waiting
+                && bytes.capacity() == tools.chunk_size
+            {
+                tools.links.spare_chunk = Some(bytes);
             }
         }
         Ok(())

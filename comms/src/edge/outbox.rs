@@ -18,7 +18,11 @@ use crate::protocol::segment::HEADER;
 use crate::statistics::Activity;
 use crate::{Rank, Result, TaskId};
 
-const LARGEST_CHUNK: usize = 16 << 10;
+/// The chunks of an edge should fit in a core's cache together, but each costs a segment.
+const ALL_CHUNKS: usize = 1 << 20;
+const CHUNK_SIZES: (usize, usize) = (4 << 10, 16 << 10);
+/// An edge with more lanes than this, and more than there are ranks, writes only to chunks.
+const FEW_LANES: usize = 32;
 
 pub(crate) struct Outbox {
     pub(crate) edge: Rc<Edge>,
@@ -26,6 +30,7 @@ pub(crate) struct Outbox {
     pub(super) targets: Vec<TaskId>,
     lane_of: HashMap<TaskId, usize>,
     chunk_size: usize,
+    is_crowded: bool,
     /// Whether the pump's list of outboxes with work has this one.
     pub(crate) listed: Cell<bool>,
     ended: Cell<bool>,
@@ -87,9 +92,13 @@ impl Outbox {
         let mut sources: Vec<_> = sources.into_iter().map(|task| (task, 0)).collect();
         sources.sort_unstable();
         let routes = edge.routes;
-        let chunk_size = engine.settings.memory / 8 / lanes.len().max(1);
+        let [cached, budgeted] = [ALL_CHUNKS, engine.settings.memory / 8].map(|all| all / lanes.len().max(1));
         Self {
-            chunk_size: chunk_size.min(LARGEST_CHUNK).clamp(SMALLEST_CHUNK, edge.fill),
+            chunk_size: cached
+                .clamp(CHUNK_SIZES.0, CHUNK_SIZES.1)
+                .min(budgeted)
+                .clamp(SMALLEST_CHUNK, edge.fill),
+            is_crowded: lanes.len() > FEW_LANES.max(engine.layout.ranks()),
             edge,
             cursors: lanes.iter().map(|_| Cursor::new()).collect(),
             targets: lanes.iter().map(|&(task, _)| task).collect(),
@@ -259,8 +268,8 @@ impl Outbox {
     ) -> Result<R> {
         let (edge, cursor) = (&*self.edge, &self.cursors[lane]);
         let links = &mut *engine.links.borrow_mut();
-        let result =
-            work(&mut state.lanes[lane], &mut Tools { edge, cursor, links, chunk_size: self.chunk_size });
+        let Self { chunk_size, is_crowded, .. } = *self;
+        let result = work(&mut state.lanes[lane], &mut Tools { edge, cursor, links, chunk_size, is_crowded });
         if state.lanes[lane].is_backed_up() {
             state.backed_up.insert(lane);
         }

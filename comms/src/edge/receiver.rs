@@ -118,7 +118,7 @@ impl<T: Record, R: Receiver<T>> Port<T, R> {
         RefMut::filter_map(self.receiver.try_borrow_mut().ok()?, Option::as_mut).ok()
     }
 
-    #[inline]
+    #[inline(always)]
     fn hand_over(&self, source: TaskId, records: Encoded<'_, T>) -> Result<usize> {
         let Some(mut receiver) = self.receiver() else { return Ok(0) };
         match receiver.receive_encoded(source, records)? {

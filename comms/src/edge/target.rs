@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use hashbrown::HashMap;
-
 use super::feeder::{Feeder, Outcome};
 use super::held::{Held, Large};
 use super::receiver::Sink;
@@ -51,21 +49,14 @@ pub(super) struct Target {
     held: BTreeMap<Origin, Held>,
     /// The origin that was served last, so that each gets its turn.
     served: Origin,
-    /// Credit that is due but too little to send yet.
-    owed: HashMap<Rank, usize>,
+    /// Credit that is due but too little to send yet, by rising rank.
+    owed: Vec<(Rank, usize)>,
 }
 
 impl Target {
     pub(super) fn new(task: TaskId, sink: Rc<dyn Sink>) -> Self {
         let feeder = Some(Feeder::new(sink));
-        Self {
-            task,
-            round: 0,
-            feeder,
-            held: BTreeMap::new(),
-            served: (Rank::ROOT, task),
-            owed: HashMap::new(),
-        }
+        Self { task, round: 0, feeder, held: BTreeMap::new(), served: (Rank::ROOT, task), owed: Vec::new() }
     }
 
     /// Delivers a segment in place if it can, and holds a copy if not. True if it needs a turn.
@@ -80,7 +71,7 @@ impl Target {
             && !feeder.is_in_debt();
         let mut taken = 0;
         if is_open && segment.header.kind == Kind::Records && !self.held.contains_key(&origin) {
-            if feeder.feed(at, segment, &mut taken, &mut Large::None)? == Outcome::Consumed {
+            if feeder.feed_records(at, segment, &mut taken)? == Outcome::Consumed {
                 self.repay(at, origin.0, segment.cost(), false)?;
                 return Ok(!self.held.is_empty());
             }
@@ -205,9 +196,13 @@ impl Target {
     /// Returns credit in lumps. A sender only stops once a whole window is out, so a lump is
     /// always due by then, unless other segments are held: the rest of a large record that has
     /// begun must not wait for those.
-    #[inline]
+    #[inline(always)]
     fn repay(&mut self, at: &Surroundings<'_>, rank: Rank, bytes: usize, is_part: bool) -> Result<()> {
-        let owed = self.owed.entry(rank).or_default();
+        let place = self.owed.binary_search_by_key(&rank, |owed| owed.0).unwrap_or_else(|place| {
+            self.owed.insert(place, (rank, 0));
+            place
+        });
+        let owed = &mut self.owed[place].1;
         *owed += bytes;
         if *owed >= at.edge.window / 4 || is_part && *owed > 0 && self.held.len() > 1 {
             at.engine.send_credit(at.edge, self.task, rank, std::mem::take(owed))?;

@@ -34,6 +34,8 @@ pub(crate) struct Links {
     /// Relayed segments that wait for a buffer. Their senders' credit bounds them, and they spill,
     /// so a relay never refuses one and cannot deadlock.
     relayed: BTreeMap<Rank, SpillQueue>,
+    /// The last chunk that a lane emptied, for the next that needs one.
+    pub(crate) spare_chunk: Option<MpiBuffer>,
     pub(crate) traffic: Vec<Traffic>,
     /// Messages that could unblock a rank, for the deadlock check.
     pub(super) sent: u64,
@@ -63,6 +65,7 @@ impl Links {
             filling: BTreeMap::new(),
             filling_since: None,
             relayed: BTreeMap::new(),
+            spare_chunk: None,
             traffic: vec![Traffic::default(); layout.ranks()],
             sent: 0,
             received: 0,
@@ -77,8 +80,14 @@ impl Links {
 
     /// A number that grows whenever anything is packed, sent or received.
     #[inline]
+    pub(super) fn activity(&self) -> u64 {
+        self.moves() + self.packed
+    }
+
+    /// How many buffers and control messages have been sent or received.
+    #[inline]
     pub(super) fn moves(&self) -> u64 {
-        self.sent + self.received + self.packed
+        self.sent + self.received
     }
 
     /// Whether it holds nothing that the pump has to pass on.

@@ -69,7 +69,7 @@ pub(crate) struct Engine {
     /// The first edge whose handle was dropped too soon.
     abandoned: RefCell<Option<Rc<Edge>>>,
 
-    /// Counts what receivers and blocking calls do. With the links' moves it shows progress.
+    /// Counts what receivers and blocking calls do. With the links' activity it shows progress.
     work: Cell<u64>,
     /// Whether a receiver in the last pump may have been waiting for something outside the job.
     waits_outside: Cell<bool>,
@@ -167,7 +167,7 @@ impl Engine {
     /// A number that grows whenever this rank gets anything done.
     #[inline]
     fn activity(&self) -> u64 {
-        self.work.get() + self.links.borrow().moves()
+        self.work.get() + self.links.borrow().activity()
     }
 
     /// Adds a newly opened edge, and hands it what came for it before.
@@ -225,7 +225,7 @@ impl Engine {
     }
 
     /// Runs a receiver of `edge`, and adds the edges that it overdraws to `debts`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn in_receiver<R>(
         &self,
         edge: &Rc<Edge>,

@@ -1,5 +1,6 @@
 //! What the engine measures of itself, and the progress that it reports.
 
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
 use rankflow_proto::WorkReport;
@@ -10,8 +11,9 @@ use crate::edge::Edge;
 use crate::statistics::{Activity, Counters, Doing, Meter, PeerStatistics, RankStatistics, Unit, nanos};
 use crate::{Rank, Result};
 
-/// While it lives, the rank's time is charged to an activity.
-pub(crate) struct Timing<'a>(Option<(&'a Engine, Doing)>);
+/// While it lives, the rank's time is charged to an activity. With no drop glue beside its own,
+/// it is a single test in a job that is not profiled.
+pub(crate) struct Timing<'a>(ManuallyDrop<Option<(&'a Engine, Doing)>>);
 
 impl Drop for Timing<'_> {
     #[inline]
@@ -26,7 +28,8 @@ impl Engine {
     /// It costs nothing unless the job is profiled.
     #[inline]
     pub(crate) fn timing(&self, activity: Activity, operation: Option<&Rc<Counters>>) -> Timing<'_> {
-        Timing(self.stopwatch.as_ref().map(|_| (self, self.switch((activity, operation.cloned())))))
+        let switch = |_| (self, self.switch((activity, operation.cloned())));
+        Timing(ManuallyDrop::new(self.stopwatch.as_ref().map(switch)))
     }
 
     /// A blocking call on `edge` has run out of work. If an edge is backed up, it waits for credit

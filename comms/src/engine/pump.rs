@@ -11,7 +11,7 @@ use crate::{Result, SpillQueue};
 /// How many buffers one pump reads from each of the transport and the rank itself.
 const BUFFERS_PER_PUMP: usize = 16;
 /// How many buffers may come and go by a short cut before a whole pump reads the control lane.
-const MOVES_WITHOUT_PUMP: u64 = 64;
+const MOVES_WITHOUT_PUMP: u64 = 128;
 
 /// Stops the rank if a panic unwinds through the pump, which leaves its state half changed.
 struct StopOnPanic<'a>(&'a Cell<Phase>);

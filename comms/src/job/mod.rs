@@ -36,7 +36,7 @@ pub fn run_with(settings: Settings, program: impl Fn(&Network) -> Result<()> + S
     }
 }
 
-/// Runs `program` inside a program of your own. It never prints and never ends the process, so it
+/// Runs `program` inside a program of your own. It prints no report and never ends the process, so it
 /// returns only when every rank has. It gives what the ranks of this process returned: all of
 /// them on threads, and one under MPI.
 ///

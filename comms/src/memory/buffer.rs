@@ -136,7 +136,7 @@ impl MpiBuffer {
 /// Maps `count` blocks of `size` zero bytes, in huge pages if the system has them. Those take far
 /// fewer page faults, and MPI pins them faster.
 pub(crate) fn map_huge(count: usize, size: usize) -> (Arc<MmapRaw>, Vec<NonNull<u8>>) {
-    let stride = size.next_multiple_of(size_of::<Line>());
+    let stride = size.next_multiple_of(2 * size_of::<Line>());
     let mapping = MmapRaw::from(MmapMut::map_anon(count * stride).expect("memory for buffers"));
     #[cfg(target_os = "linux")]
     let _ = mapping.advise(memmap2::Advice::HugePage);

@@ -120,10 +120,10 @@ pub(crate) fn back_off(
     const SPIN_FOR: Duration = Duration::from_micros(10);
     const YIELD_FOR: Duration = Duration::from_millis(2);
     const LONGEST_SLEEP: Duration = Duration::from_millis(1);
-    const SPINS: usize = 512;
+    const SPINS: usize = 64;
 
     if waited < SPIN_FOR {
-        (0..SPINS).any(|_| has_arrived());
+        (0..SPINS).take_while(|_| !has_arrived()).for_each(|_| std::hint::spin_loop());
     } else if waited < YIELD_FOR {
         std::thread::yield_now();
     } else {

@@ -57,16 +57,15 @@ impl<T: Record> Mailbox<T> {
 
     #[inline(always)]
     pub(super) fn take(&mut self, from: Option<Rank>) -> Result<Option<(Rank, T)>> {
-        let Some(rank) = self.find(from).and_then(|place| self.senders.remove(place)) else {
-            return Ok(None);
-        };
+        let Some(place) = self.find(from) else { return Ok(None) };
+        let removed = if place == 0 { self.senders.pop_front() } else { self.senders.remove(place) };
+        let rank = removed.expect("it was found");
+        self.receipts.count_match(rank)?;
         let queue = &mut self.queues[rank.index()];
-        let message = queue.pop();
-        if !queue.is_empty() {
+        if queue.len() > 1 {
             self.senders.push_back(rank);
         }
-        let message = message?.map(|message| (rank, message));
-        self.receipts.count_match(rank).map(|()| message)
+        Ok(queue.pop()?.map(|message| (rank, message)))
     }
 
     pub(super) fn peek(&mut self, from: Option<Rank>) -> Result<Option<Envelope>> {

@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 /// The words of a cache line.
 const LINE: usize = 8;
+/// Every other line stays empty, since processors fetch lines in pairs.
+const STRIDE: usize = 2 * LINE;
 
 /// A number below 2^32, and seven words.
 pub(super) type Entry = (u32, [u64; LINE - 1]);
@@ -48,7 +50,7 @@ pub(super) struct Reader {
 }
 
 impl<'a, W: Word, const ENTRIES: usize> Ring<'a, W, ENTRIES> {
-    pub(super) const WORDS: usize = LINE * (1 + ENTRIES);
+    pub(super) const WORDS: usize = STRIDE * (1 + ENTRIES);
 
     #[inline]
     pub(super) fn over(words: &'a [W]) -> Self {
@@ -57,7 +59,7 @@ impl<'a, W: Word, const ENTRIES: usize> Ring<'a, W, ENTRIES> {
 
     #[inline]
     fn line(&self, entry: u64) -> &[W] {
-        &self.0[LINE * (1 + entry as usize % ENTRIES)..][..LINE]
+        &self.0[STRIDE * (1 + entry as usize % ENTRIES)..][..LINE]
     }
 
     /// Adds an entry, unless the ring is full. The reader sees all that was written before it.

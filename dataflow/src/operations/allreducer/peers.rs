@@ -1,6 +1,7 @@
 //! The transfers of an allreduce: slices between ranks, on one edge that carries no marks.
 
 use std::cell::{Ref, RefCell};
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use super::Element;
@@ -8,23 +9,28 @@ use crate::edge::{EdgeSender, EdgeSpec};
 use crate::operations::tree::task_of;
 use crate::{Batch, Network, Rank, Receiver, Result, TaskId};
 
+/// How many bytes of a peer's next slices are taken before their turn. In a loop over short vectors
+/// a peer is often a step ahead, and declining is slow.
+const EARLY_BYTES: usize = 1024;
+
 pub(super) struct Peers<T> {
     net: Network,
     edge: EdgeSender<T>,
     incoming: Rc<RefCell<Incoming<T>>>,
 }
 
-/// The slice that this rank waits for. The edge holds whatever comes before its turn.
+/// The slice that this rank waits for. The edge holds most of what comes before its turn.
 struct Incoming<T> {
     from: TaskId,
     missing: usize,
     elements: Vec<T>,
+    early: BTreeMap<TaskId, VecDeque<T>>,
 }
 
 impl<T: Element> Peers<T> {
     /// `spec` has one task on each rank.
     pub(super) fn open(net: &Network, spec: EdgeSpec, links: Vec<(Rank, Rank)>) -> Result<Self> {
-        let incoming = Incoming { from: task_of(net.rank()), missing: 0, elements: Vec::new() };
+        let incoming = Incoming { from: task_of(net.rank()), missing: 0, elements: Vec::new(), early: BTreeMap::new() };
         let incoming = Rc::new(RefCell::new(incoming));
         let links = links.into_iter().map(|(from, to)| (task_of(from), task_of(to)));
         let (edge, results) = spec.linked(links).unrelayed().open(net, |_| Ok(Taker(incoming.clone())))?;
@@ -40,6 +46,10 @@ impl<T: Element> Peers<T> {
             let incoming = &mut *self.incoming.borrow_mut();
             (incoming.from, incoming.missing) = (task_of(from), length);
             incoming.elements.clear();
+            if let Some(early) = incoming.early.get_mut(&incoming.from).filter(|early| !early.is_empty()) {
+                incoming.elements.extend(early.drain(..length.min(early.len())));
+                incoming.missing -= incoming.elements.len();
+            }
         }
         if let Some((to, elements)) = send {
             let (source, lane) = (task_of(self.net.rank()), self.edge.lane_to(task_of(to))?);
@@ -80,7 +90,15 @@ impl<T: Element> Receiver<T> for Taker<T> {
         let taken = if source == incoming.from { incoming.missing.min(batch.len()) } else { 0 };
         incoming.elements.extend_from_slice(&batch[..taken]);
         incoming.missing -= taken;
-        Ok(taken)
+        if taken == batch.len() {
+            return Ok(taken);
+        }
+        let early = incoming.early.entry(source).or_default();
+        if (early.len() + batch.len() - taken) * size_of::<T>() > EARLY_BYTES {
+            return Ok(taken);
+        }
+        early.extend(&batch[taken..]);
+        Ok(batch.len())
     }
 
     fn into_output(self) {}
