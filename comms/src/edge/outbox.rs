@@ -11,7 +11,7 @@ use super::marks::Marks;
 use super::{Edge, Inbox};
 use crate::engine::Engine;
 use crate::error::error;
-use crate::memory::Cursor;
+use crate::memory::Cursors;
 use crate::protocol::frontier::{Frontier, Progress};
 use crate::protocol::mark::Mark;
 use crate::protocol::segment::HEADER;
@@ -26,7 +26,7 @@ const FEW_LANES: usize = 32;
 
 pub(crate) struct Outbox {
     pub(crate) edge: Rc<Edge>,
-    pub(super) cursors: Rc<[Cursor]>,
+    pub(super) cursors: Cursors,
     pub(super) targets: Vec<TaskId>,
     lane_of: HashMap<TaskId, usize>,
     chunk_size: usize,
@@ -100,7 +100,7 @@ impl Outbox {
                 .clamp(SMALLEST_CHUNK, edge.fill),
             is_crowded: lanes.len() > FEW_LANES.max(engine.layout.ranks()),
             edge,
-            cursors: lanes.iter().map(|_| Cursor::new()).collect(),
+            cursors: Cursors::new(lanes.len()),
             targets: lanes.iter().map(|&(task, _)| task).collect(),
             lane_of: lanes.iter().enumerate().map(|(lane, &(task, _))| (task, lane)).collect(),
             listed: Cell::new(false),

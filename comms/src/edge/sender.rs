@@ -9,7 +9,7 @@ use super::{Outbox, Round};
 use crate::codec::{self, Codec, Encoded, Message, Raw, Record, field};
 use crate::engine::{Engine, Wait};
 use crate::error::error;
-use crate::memory::{Account, Cursor};
+use crate::memory::{Account, Cursor, Cursors};
 use crate::protocol::segment::HEADER;
 use crate::settings::show_size;
 use crate::statistics::Activity;
@@ -20,7 +20,7 @@ use crate::{Result, TaskId};
 /// A *lane* is the way to one target: an index into [`targets`](Self::targets). The rank's part
 /// of the stream ends when the last clone is dropped, or at [`end`](Self::end).
 pub struct EdgeSender<T> {
-    cursors: Rc<[Cursor]>,
+    cursors: Cursors,
     max_message: usize,
     pub(super) shared: Rc<Shared>,
     record: PhantomData<fn(T)>,
@@ -107,20 +107,33 @@ impl<T: Record> EdgeSender<T> {
         self.put(source, source, lane, &message, WhenFull::Refuse)
     }
 
-    /// Sends a record down the first lane with room, from `first` on and round again, and returns
-    /// that lane. It waits as [`send`](Self::send) does if none has.
+    /// Sends a record down the first lane with room, from the one whose [`turn`](Self::turn) it is,
+    /// and gives the next lane the turn. It waits as [`send`](Self::send) does if none has room.
     ///
     /// # Errors
     /// As [`send`](Self::send).
     #[inline(always)]
     #[track_caller]
-    pub fn send_any(&self, source: TaskId, first: usize, message: impl Message<T>) -> Result<usize> {
+    pub fn send_any(&self, source: TaskId, message: impl Message<T>) -> Result<()> {
         let size = self.measure(&message)?;
-        if self.write(source, first, size, &message)? {
-            return Ok(first);
+        if self.cursors.in_turn(|cursor| Self::write_at(cursor, source, size, &message))? {
+            return Ok(());
         }
-        let lane = self.shared.free_lane(source, first, field::framed_size::<T>(size))?;
-        self.put(source, source, lane, &message, WhenFull::Wait).map(|_| lane)
+        let lane = self.shared.free_lane(source, self.turn(), field::framed_size::<T>(size))?;
+        self.set_turn(lane + 1);
+        self.put(source, source, lane, &message, WhenFull::Wait).map(drop)
+    }
+
+    /// The lane that [`send_any`](Self::send_any) tries first. Each clone has its own turn.
+    #[inline]
+    pub fn turn(&self) -> usize {
+        self.cursors.turn()
+    }
+
+    /// Gives `lane` the turn. Past the last lane, it goes to the first.
+    #[inline]
+    pub fn set_turn(&self, lane: usize) {
+        self.cursors.set_turn(lane);
     }
 
     /// Sends a record and flushes, in less time than the two calls take.
@@ -198,6 +211,11 @@ impl<T: Record> EdgeSender<T> {
     #[inline(always)]
     fn write(&self, source: TaskId, lane: usize, size: usize, message: &impl Message<T>) -> Result<bool> {
         let Some(cursor) = self.cursors.get(lane) else { return Ok(false) };
+        Self::write_at(cursor, source, size, message)
+    }
+
+    #[inline(always)]
+    fn write_at(cursor: &Cursor, source: TaskId, size: usize, message: &impl Message<T>) -> Result<bool> {
         cursor.write(source, field::framed_size::<T>(size), field::stride::<T>().is_none(), |mut out| {
             message.encode(field::frame::<T>(size, &mut out)?)
         })

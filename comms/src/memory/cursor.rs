@@ -13,7 +13,6 @@ const TOO_LARGE: usize = 1 << 28;
 const WRITING: usize = usize::MAX - TOO_LARGE;
 
 /// Appends one source's records to a buffer. The sender and the pump share it.
-#[repr(C, align(64))]
 pub(crate) struct Cursor {
     next: Cell<*mut u8>,
     /// An address, which is zero while there is no buffer.

@@ -3,6 +3,7 @@
 mod budget;
 mod buffer;
 mod cursor;
+mod cursors;
 mod pool;
 mod spill_file;
 mod spill_queue;
@@ -12,6 +13,7 @@ pub use budget::{Budget, Reservation};
 pub use buffer::MpiBuffer;
 pub(crate) use buffer::map_huge;
 pub(crate) use cursor::Cursor;
+pub(crate) use cursors::Cursors;
 pub(crate) use pool::RESTING_BYTES;
 pub use pool::{BufferPool, Claim};
 pub use spill_queue::SpillQueue;

@@ -42,7 +42,7 @@ impl<'r, T: Record, const STRICT: bool> Pattern<'r> for LoadBalance<T, STRICT> {
         let (edge, results) = spec.open(scope, make)?;
         let local = spec.sources().iter().enumerate().filter(|&(_, source)| spec.sources().is_local(source));
         let others = local.map(|(position, source)| (source, position % spec.targets().len())).collect();
-        let turns = Turns { source: TaskId::new(usize::MAX), next: 0, others };
+        let turns = Turns { source: TaskId::new(usize::MAX), others };
         Ok((Sender::new(edge, turns), results))
     }
 }
@@ -50,57 +50,50 @@ impl<'r, T: Record, const STRICT: bool> Pattern<'r> for LoadBalance<T, STRICT> {
 /// Whose turn it is, for each source.
 #[derive(Clone)]
 pub struct Turns<const STRICT: bool = false> {
-    /// The source that sent last, and its next lane.
+    /// The source that sent last, whose turn the edge has.
     source: TaskId,
-    next: usize,
     others: BTreeMap<TaskId, usize>,
 }
 
 impl<const STRICT: bool> Turns<STRICT> {
     #[inline(always)]
-    fn first_choice(&mut self, source: TaskId) -> usize {
+    fn switch_to<T: Record>(&mut self, edge: &EdgeSender<T>, source: TaskId) {
         if source != self.source {
-            self.switch_to(source);
+            edge.set_turn(self.swap(edge.turn(), source));
         }
-        self.next
     }
 
     #[cold]
-    fn switch_to(&mut self, source: TaskId) {
-        self.others.insert(self.source, self.next);
-        (self.source, self.next) = (source, self.others.get(&source).copied().unwrap_or(0));
-    }
-
-    #[inline(always)]
-    fn served(&mut self, lane: usize, lanes: usize) {
-        self.next = if lane + 1 < lanes { lane + 1 } else { 0 };
+    fn swap(&mut self, turn: usize, source: TaskId) -> usize {
+        self.others.insert(std::mem::replace(&mut self.source, source), turn);
+        self.others.get(&source).copied().unwrap_or(0)
     }
 }
 
 impl<T: Record, const STRICT: bool> Route<T> for Turns<STRICT> {
-    fn lane(&mut self, _: &EdgeSender<T>, source: TaskId, _: &Item<T>) -> Result<usize> {
-        Ok(self.first_choice(source))
+    #[inline(always)]
+    fn lane(&mut self, edge: &EdgeSender<T>, source: TaskId, _: &Item<T>) -> Result<usize> {
+        self.switch_to(edge, source);
+        Ok(edge.turn())
     }
 
     #[inline(always)]
     #[track_caller]
     fn send(&mut self, edge: &EdgeSender<T>, source: TaskId, record: &Item<T>) -> Result<()> {
-        let mut lane = self.first_choice(source);
-        if STRICT {
-            edge.send(source, lane, record)?;
-        } else {
-            lane = edge.send_any(source, lane, record)?;
+        self.switch_to(edge, source);
+        if !STRICT {
+            return edge.send_any(source, record);
         }
-        self.served(lane, edge.lanes());
-        Ok(())
+        let lane = edge.turn();
+        edge.send(source, lane, record).map(|()| edge.set_turn(lane + 1))
     }
 
     #[inline]
     fn try_send(&mut self, edge: &EdgeSender<T>, source: TaskId, record: &Item<T>) -> Result<bool> {
-        let mut lane = self.first_choice(source);
+        let mut lane = self.lane(edge, source, record)?;
         for _ in 0..if STRICT { 1 } else { edge.lanes().max(1) } {
             if edge.try_send(source, lane, record)? {
-                self.served(lane, edge.lanes());
+                edge.set_turn(lane + 1);
                 return Ok(true);
             }
             lane = (lane + 1) % edge.lanes();

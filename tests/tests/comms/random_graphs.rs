@@ -42,7 +42,7 @@ impl Post {
             0 if !self.edge.try_send(source, lane, &letter)? => return Ok(()),
             0 => {}
             1 => self.edge.send(source, lane, &letter)?,
-            _ => self.edge.send_any(source, lane, &letter).map(drop)?,
+            _ => self.edge.send_any(source, &letter)?,
         }
         self.sources.borrow_mut().insert(source, (round, number + 1));
         let sum = &mut self.balance.borrow_mut()[self.operation];
