@@ -74,14 +74,12 @@ pub(super) fn run_mpi<T>(
     let library = Library::start()?;
     let size = library.world_size()?;
     if let Some(launcher) = launcher.filter(|launcher| launcher.size != size) {
-        let advice = match launcher.variable {
-            SLURM => "give `srun` the `--mpi=pmix` or `--mpi=pmi2` that this MPI needs, or use `mpirun`",
-            _ => {
-                "start it with that MPI's own launcher, or rebuild it with MPICC set to the `mpicc` that \
-                 goes with this launcher"
-            }
-        };
-        let why = format!("the MPI it was built with ({}) sees {size}; {advice}", library.name());
+        let why = format!(
+            "the MPI it was built with ({}) sees {size}; start it with that MPI's own launcher, give \
+             `srun` the `--mpi` option that it needs, or rebuild it with MPICC set to the `mpicc` that \
+             goes with this launcher",
+            library.name()
+        );
         library.finish();
         return Err(launcher.refuse(part, &why));
     }

@@ -106,7 +106,7 @@ fn a_slurm_step_is_a_launch_only_if_it_has_several_tasks() {
         command
     };
     step("1").assert().success().stdout("threads\nthreads\nfinished\n");
-    assert_one_report(&mut step("3"), &["one of 3 ranks", "sees 1; give `srun` the `--mpi=pmix`"]);
+    assert_one_report(&mut step("3"), &["one of 3 ranks", "sees 1", "give `srun` the `--mpi` option"]);
 }
 
 #[test]

@@ -83,7 +83,8 @@ impl Library {
     /// The library's name and version.
     pub(crate) fn name(&self) -> String {
         let description = mpi::environment::library_version().unwrap_or_default();
-        description.split([',', '\n', '\0']).next().unwrap_or_default().replace('\t', " ")
+        let name = description.split([',', '\n', '\0']).next().unwrap_or_default();
+        name.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
     /// Finalizes MPI if [`start`](Self::start) initialized it.
