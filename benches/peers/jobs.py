@@ -1,6 +1,8 @@
 """The `jobs` workload with mpi4py.futures. It prints the same line as `rankflow-bench jobs`.
 
 mpirun -n 2 python3 -m mpi4py.futures benches/peers/jobs.py COUNT [--chunksize N] [--backoff S]
+
+The defaults are the best of those tried. Those of mpi4py are a chunk size of 1 and 0.001 s.
 """
 
 import argparse
@@ -18,8 +20,8 @@ def echo(number: int) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Runs empty jobs, and prints a line of JSON.")
     parser.add_argument("count", type=int)
-    parser.add_argument("--chunksize", type=int, default=1, help="jobs in each message")
-    parser.add_argument("--backoff", type=float, default=0.001, help="the longest idle sleep")
+    parser.add_argument("--chunksize", type=int, default=20000, help="jobs in each message")
+    parser.add_argument("--backoff", type=float, default=0.0, help="the longest idle sleep")
     args = parser.parse_args()
 
     with MPIPoolExecutor(backoff=args.backoff) as executor:
