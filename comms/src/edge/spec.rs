@@ -70,6 +70,12 @@ impl EdgeSpec {
         Self { name: Some(name.into()), ..self }
     }
 
+    /// Has reports say that it was opened at `location`, for an edge that a library opens later on
+    /// behalf of the program.
+    pub fn opened_at(self, location: &'static Location<'static>) -> Self {
+        Self { location, ..self }
+    }
+
     /// How long a part-filled buffer may wait, in place of the job's setting.
     pub fn flush_interval(self, interval: Duration) -> Self {
         Self { flush_interval: Some(interval), ..self }

@@ -139,7 +139,8 @@ impl<'r> Run<'r> {
         sinks: Vec<K>,
     ) -> Result<Sender<P::In, P::Route>> {
         let inlets = self.inlets::<U, K>(about, sinks)?;
-        let (sender, results) = operation.named(about.node.label()).receive(in_turn(inlets))?.split();
+        let operation = Builder { spec: about.node.mark(operation.spec), ..operation };
+        let (sender, results) = operation.receive(in_turn(inlets))?.split();
         self.wait_for(results);
         Ok(sender)
     }

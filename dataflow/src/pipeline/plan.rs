@@ -5,6 +5,8 @@ use std::fmt::Write;
 use std::panic::Location;
 use std::rc::Rc;
 
+use crate::edge::EdgeSpec;
+
 /// One step, and through its inputs all that come before it.
 pub(super) struct Node {
     name: String,
@@ -76,6 +78,11 @@ impl Node {
             [input] if !self.is_exchange => input.name_stage(name),
             _ => *self.stage_name.borrow_mut() = Some(name),
         }
+    }
+
+    /// Has reports on an edge name this step and its place in the program.
+    pub(super) fn mark(&self, spec: EdgeSpec) -> EdgeSpec {
+        spec.named(self.label()).opened_at(self.location)
     }
 
     /// For reports: the program's name for it, or else its own and its place in the program.

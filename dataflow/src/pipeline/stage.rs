@@ -128,7 +128,7 @@ impl<'r> Run<'r> {
         let idle_after = about.is_live.then_some(about.pipeline.idle_after);
         let net: &Network = &self.scope;
         let driver = |stage| Driver { stage, net: net.clone(), idle_after, input: Input::Flowing };
-        let spec = EdgeSpec::new("stage", &self.tasks.split_at(0).0, &self.tasks).named(about.node.label());
+        let spec = about.node.mark(EdgeSpec::new("stage", &self.tasks.split_at(0).0, &self.tasks));
         let (_, results) = spec.open(&self.scope, in_turn(stages.into_iter().map(driver)))?;
         self.wait_for(results);
         Ok(())

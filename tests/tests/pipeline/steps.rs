@@ -113,7 +113,10 @@ fn mistakes_and_failures_end_the_job_with_their_cause() {
                 Settings::new(),
                 2,
                 |net| job(&Pipeline::new(net), net).map(drop),
-                |error| assert!(error.first().kind == kind && error.to_string().contains(words)),
+                |error| {
+                    assert!(error.first().kind == kind && error.to_string().contains(words));
+                    assert!(!error.to_string().contains("dataflow/src"));
+                },
             );
         }
     });

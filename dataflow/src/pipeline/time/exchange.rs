@@ -38,7 +38,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
             let unpack = |next| Link::<_, _, T>::new(Unpack(Frontier::new(tasks.len())), next);
             let inlets = run.inlets(&stage, sinks.into_iter().map(unpack).collect())?;
             let arrivals = inlets.into_iter().map(|inlet| Arrivals::<T, _> { inlet, tasks: tasks.clone() });
-            let spec = EdgeSpec::new("timed_partition", &tasks, &tasks).named(stage.node.label());
+            let spec = stage.node.mark(EdgeSpec::new("timed_partition", &tasks, &tasks));
             let (edge, results) = spec.open(&run.scope, in_turn(arrivals))?;
             run.wait_for(results);
             let pack = |task| Pack::<T, _> {
