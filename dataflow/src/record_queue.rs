@@ -26,7 +26,15 @@ pub struct RecordQueue<T> {
 impl<T: Record> RecordQueue<T> {
     /// An empty queue.
     pub fn new(budget: &Budget) -> Self {
-        let behind = SpillQueue::new(budget);
+        Self::over(SpillQueue::new(budget))
+    }
+
+    /// An empty queue that keeps only its oldest block in memory.
+    pub(crate) fn on_disk(budget: &Budget) -> Self {
+        Self::over(SpillQueue::on_disk(budget))
+    }
+
+    fn over(behind: SpillQueue) -> Self {
         Self {
             front: Vec::new(),
             taken: 0,

@@ -77,7 +77,8 @@ impl TimeQueue {
 
     fn add_run(&mut self, mut next: impl FnMut() -> Result<Option<Entry>>) -> Result<()> {
         let Some(head) = next()? else { return Ok(()) };
-        let (mut rest, mut block) = (RecordQueue::new(&self.budget), Vec::new());
+        // In memory, the runs would take the room of the windows that they wait for.
+        let (mut rest, mut block) = (RecordQueue::on_disk(&self.budget), Vec::new());
         while let Some(entry) = next()? {
             field::append::<Entry>(&entry, &mut block)?;
             if block.len() >= BLOCK {
