@@ -97,9 +97,13 @@ fn measure(
     })
 }
 
+/// What a spreadsheet writes after `#` in a cell whose formula failed. It starts no comment.
+const FAILED_CELLS: [&str; 7] = ["N/A", "DIV/0!", "NAME?", "NULL!", "NUM!", "REF!", "VALUE!"];
+
 /// `None` for a line with no fields.
 fn parse_edge(line: &str) -> Result<Option<[u64; 2]>> {
-    let data = line.split('#').next().unwrap_or_default();
+    let (before, comment) = line.split_once('#').unwrap_or((line, ""));
+    let data = if FAILED_CELLS.iter().any(|cell| comment.starts_with(cell)) { line } else { before };
     let is_separator = |letter: char| letter.is_whitespace() || ",;|\"".contains(letter);
     let mut numbers = data.split(is_separator).filter(|field| !field.is_empty()).map(str::parse);
     match [numbers.next(), numbers.next(), numbers.next()] {

@@ -66,8 +66,11 @@ fn read(net: &Network, file: &Path) -> Result<Vec<f64>> {
 }
 
 fn parse_number(line: &str) -> Result<Option<f64>> {
-    match line.trim().trim_matches('"').parse::<f64>() {
+    // A spreadsheet's empty columns leave separators.
+    let cell = line.trim_end_matches([',', ';', ' ', '\t']).trim();
+    match cell.trim_matches('"').parse::<f64>() {
         Ok(number) if !number.is_nan() => Ok(Some(number)),
+        _ if cell.is_empty() => Ok(None),
         _ => Err(Error::msg(format!("`{line:.60}` is not a number; write one on each line, like -1234.5"))),
     }
 }

@@ -4,14 +4,15 @@ use std::io::{Write, stdout};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use chrono::{DateTime, NaiveDate, Utc};
 use rankflow::files::{Source, TextLines};
 use rankflow::pipeline::{Pipeline, Windows};
 use rankflow::{Error, Result};
 
 /// Reads lines `TIME KEY` from stdin, and prints `START END KEY COUNT` for each window as it closes.
 ///
-/// A time is in seconds, or like 2030-01-31T12:00:00Z, and a space, tab, comma or semicolon follows
-/// it. Late events go to stderr.
+/// A time is in seconds, or like 2030-01-31T12:00:00+01:00, and in UTC if it has no offset. A space,
+/// tab, comma or semicolon follows it. Late events go to stderr.
 #[derive(clap::Parser)]
 struct Args {
     /// The length of a window
@@ -45,14 +46,30 @@ fn main() -> ExitCode {
     })
 }
 
+const SEPARATORS: [char; 4] = [' ', '\t', ',', ';'];
+
+/// The key and the time. Either may be quoted, and a line of only separators is skipped.
 fn parse_event(line: &str) -> Result<Option<(String, f64)>> {
-    let (time, key) = line.trim().split_once([' ', '\t', ',', ';']).unwrap_or((line.trim(), ""));
-    let seconds = seconds(time).ok_or_else(|| Error::msg(format!("{time:?} is not a time")))?;
-    Ok(Some((key.trim_start().to_owned(), seconds)))
+    let line = line.trim_matches(SEPARATORS).trim_start_matches('"');
+    if line.is_empty() {
+        return Ok(None);
+    }
+    // The space after a date does not end the time.
+    let after_date = NaiveDate::parse_and_remainder(line, "%F ").map_or(line, |(_date, rest)| rest);
+    let key = after_date.trim_start_matches(|letter| !SEPARATORS.contains(&letter));
+    let (time, key) = (line[..line.len() - key.len()].trim_end_matches('"'), key.trim_matches(SEPARATORS));
+    let not_a_time = || Error::msg(format!("`{time:.60}` is not a time, like 12.5 or 2030-01-31T12:00:00Z"));
+    let key = match key.strip_prefix('"').and_then(|key| key.strip_suffix('"')) {
+        Some(quoted) => quoted.replace("\"\"", "\""),
+        None => key.to_owned(),
+    };
+    Ok(Some((key, since_1970(time).ok_or_else(not_a_time)?.as_secs_f64())))
 }
 
-fn seconds(time: &str) -> Option<f64> {
-    let since_1970 = || humantime::parse_rfc3339_weak(time).ok()?.duration_since(std::time::UNIX_EPOCH).ok();
-    let number = time.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    number.or_else(since_1970).map(|time| time.as_secs_f64())
+fn since_1970(time: &str) -> Option<Duration> {
+    if let Ok(seconds) = time.parse() {
+        return Duration::try_from_secs_f64(seconds).ok();
+    }
+    let time: DateTime<Utc> = time.parse().or_else(|_| format!("{time}Z").parse()).ok()?;
+    (time - DateTime::UNIX_EPOCH).to_std().ok()
 }

@@ -84,7 +84,7 @@ fn quantile_reads_a_file_on_any_number_of_ranks() {
         assert_eq!(report(launch, "quantile", &args)["quantile"], 62.5, "{launch:?}");
     }
     for (prob, expected) in [("0.25", json!(1.5)), ("0", json!(-2.0)), ("1", json!("inf"))] {
-        let saved = "\u{feff} 1.5\r\n\r\n\"-2\"\r\n+3e2\r\nInf\r\n4";
+        let saved = "\u{feff} 1.5\r\n\r\n\"-2\"\r\n+3e2;\r\n;\r\nInf\r\n4";
         let run = quantile_of(Launch::Threads(2), saved, prob).assert().success();
         assert_eq!(serde_json::from_slice::<Value>(&run.get_output().stdout).unwrap()["quantile"], expected);
     }

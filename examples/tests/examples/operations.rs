@@ -113,7 +113,7 @@ fn components_reads_edge_lists_as_people_save_them_or_names_the_bad_line() {
         );
     }
     assert_eq!(components(Launch::Threads(2), "# nothing\n"), json!({ "components": 0, "largest": 0 }));
-    for line in ["from to", "1", "1 2 3", "1 -2", "1.5 2"] {
+    for line in ["from to", "1", "1 2 3", "1 -2", "1.5 2", "#N/A,2"] {
         let mut command = Launch::Threads(2).command(example("components"));
         let run = command.arg("-").write_stdin(format!("1 2\n{line}\n")).assert().failure();
         let message = String::from_utf8_lossy(&run.get_output().stderr);

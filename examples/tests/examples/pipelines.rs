@@ -158,7 +158,17 @@ fn windowed_count_prints_windows_and_reports_late_events() {
     }
     let run =
         Launch::Threads(2).command(example("windowed_count")).write_stdin("1 a\nnoon b\n").assert().failure();
-    assert!(String::from_utf8_lossy(&run.get_output().stderr).contains(r#"line 2: "noon" is not a time"#));
+    assert!(String::from_utf8_lossy(&run.get_output().stderr).contains("line 2: `noon` is not a time"));
+}
+
+#[test]
+fn windowed_count_reads_times_and_keys_as_people_save_them() {
+    let events = "1970-01-01 00:01:01,a b,\n,,\n\"1970-01-01T05:31:02+05:30\",\"a b\"\n\
+        1969-12-31 19:01:03.5-0500 a b\n64;\"x;\"\"y\"\"\"\n";
+    let counts = stdout!(Launch::Threads(2).command(example("windowed_count")).write_stdin(events));
+    let mut counts: Vec<_> = counts.lines().map(Result::unwrap).collect();
+    counts.sort();
+    assert_eq!(counts, ["60\t120\ta b\t3", "60\t120\tx;\"y\"\t1"]);
 }
 
 #[test]
