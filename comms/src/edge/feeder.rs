@@ -48,6 +48,10 @@ impl Feeder {
         Ok(step)
     }
 
+    pub(super) fn lull(&mut self, at: &Surroundings<'_>) -> Result<()> {
+        if self.is_in_debt() { Ok(()) } else { self.call(at, |sink| sink.lull()) }
+    }
+
     #[inline]
     pub(super) fn is_in_debt(&mut self) -> bool {
         if !self.debts.is_empty() {

@@ -127,6 +127,13 @@ impl Inbox {
         Ok(status == Status::Stalled)
     }
 
+    /// Tells its receivers that the rank has nothing to do.
+    pub(crate) fn lull(&self, engine: &Engine) -> Result<()> {
+        let state = &mut *self.state.borrow_mut();
+        let at = self.surroundings(engine, state.mark, true);
+        state.targets.iter_mut().try_for_each(|target| target.lull(&at))
+    }
+
     /// Drops its receivers and leaves the engine.
     pub(crate) fn close(&self, engine: &Engine) {
         if !self.closed.replace(true) {

@@ -48,6 +48,15 @@ pub trait Receiver<T: Record>: Sized {
         Ok(Step::Done)
     }
 
+    /// Called when its rank has had nothing to do for a millisecond, for work that would hold up
+    /// the senders if it were done later.
+    ///
+    /// # Errors
+    /// An error fails the job.
+    fn lull(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Called once the stream has ended. A sender that this drops ends its operation.
     fn into_output(self) -> Self::Output;
 
@@ -91,6 +100,7 @@ pub(crate) trait Sink {
     fn offer_one(&self, source: TaskId, record: &[u8]) -> Result<bool>;
     /// Polls the hook for the end of `round`, or of the stream.
     fn end(&self, round: Option<Round>) -> Result<Step>;
+    fn lull(&self) -> Result<()>;
     fn may_wait_outside(&self) -> bool;
 }
 
@@ -155,6 +165,10 @@ impl<T: Record, R: Receiver<T>> Sink for Port<T, R> {
             self.output.set(self.receiver.take().map(R::into_output));
         }
         Ok(step)
+    }
+
+    fn lull(&self) -> Result<()> {
+        self.receiver().map_or(Ok(()), |mut receiver| receiver.lull())
     }
 
     fn may_wait_outside(&self) -> bool {

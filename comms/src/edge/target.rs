@@ -129,6 +129,10 @@ impl Target {
         Ok(Status::Stalled)
     }
 
+    pub(super) fn lull(&mut self, at: &Surroundings<'_>) -> Result<()> {
+        self.feeder.as_mut().map_or(Ok(()), |feeder| feeder.lull(at))
+    }
+
     /// Gives each origin with held segments a turn.
     fn deliver_held(&mut self, at: &Surroundings<'_>) -> Result<Status> {
         let (before, after): (Vec<Origin>, Vec<Origin>) =

@@ -12,6 +12,8 @@ use crate::statistics::Activity;
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 const LONGEST_POLL: Duration = Duration::from_millis(10);
 const SHORTEST_POLL: Duration = Duration::from_micros(50);
+/// How long a rank waits before its receivers are told of a lull.
+const LULL: Duration = Duration::from_millis(1);
 const FIRST_STALL_WARNING: Duration = Duration::from_secs(60);
 
 /// What a blocking call waits for.
@@ -89,7 +91,7 @@ impl Engine {
         if !matches!(wait, Wait::Room(_)) {
             self.flush()?;
         }
-        let mut idle_since = None;
+        let (mut idle_since, mut lull_since) = (None, None);
         loop {
             let before = self.activity();
             self.pump()?;
@@ -106,7 +108,13 @@ impl Engine {
             if idle_since.is_none() && matches!(wait, Wait::Network(_)) {
                 self.explain_wait(edge);
             }
-            self.idle(wait, caller, *idle_since.get_or_insert(self.last_pump()))?;
+            let since = *idle_since.get_or_insert(self.last_pump());
+            if self.last_pump() - since >= LULL && lull_since.replace(since) != Some(since) {
+                let inboxes: Vec<_> = self.inboxes.borrow().values().cloned().collect();
+                self.guarded(|| inboxes.iter().try_for_each(|inbox| inbox.lull(self)))?;
+                continue;
+            }
+            self.idle(wait, caller, since)?;
             // The rest of the pump can wait until after the reply to whatever woke us has left.
             let before = self.activity();
             self.guarded(|| self.read_data())?;
