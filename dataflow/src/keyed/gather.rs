@@ -133,6 +133,10 @@ impl<K: Record, V: Record, U: Record, F: FnMut(K, Values<'_, V>) -> Result<U>> S
         pairs.iter().try_for_each(|record| self.sorter.push(Entry { tag, record })).map(|()| pairs.len())
     }
 
+    fn lull(&mut self) -> Result<()> {
+        self.sorter.spill_early()
+    }
+
     fn give(&mut self, out: &mut Outlet<U>) -> Result<Step> {
         let Self { each, sorter, key, .. } = self;
         while out.has_room() {

@@ -133,6 +133,10 @@ impl<K: Record, V: Record, F: Fn(V, V) -> V> Stage<(K, V), (K, V)> for Reducer<K
         self.add(pairs).map(|()| pairs.len())
     }
 
+    fn lull(&mut self) -> Result<()> {
+        self.spill_early()
+    }
+
     fn give(&mut self, out: &mut Outlet<(K, V)>) -> Result<Step> {
         while out.has_room() {
             let Some(pair) = self.pull()? else { return Ok(Step::Done) };

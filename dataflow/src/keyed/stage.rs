@@ -19,6 +19,11 @@ pub(super) trait Stage<T: Record, U: Record> {
 
     /// Sends results while `out` has room. After [`Step::Done`] it is ready for the next round.
     fn give(&mut self, out: &mut Outlet<U>) -> Result<Step>;
+
+    /// As [`Receiver::lull`].
+    fn lull(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// The edge that a stage sends on.
@@ -145,6 +150,10 @@ impl<T: Record, U: Record, S: Stage<T, U>> Receiver<T> for Staged<S, U> {
     fn end_stream(&mut self) -> Result<Step> {
         self.out.sent = 0;
         self.stage.give(&mut self.out)
+    }
+
+    fn lull(&mut self) -> Result<()> {
+        self.stage.lull()
     }
 
     fn into_output(self) {}

@@ -78,6 +78,10 @@ impl<K: Record> Method for MergeJoin<K> {
         self.sorter.push(pair)
     }
 
+    fn lull(&mut self) -> Result<()> {
+        self.sorter.spill_early()
+    }
+
     #[inline]
     fn step(&mut self) -> Result<Made<'_>> {
         if self.unmet > 0 {

@@ -107,6 +107,11 @@ trait Method {
     /// Does a little work, which may make a row.
     fn step(&mut self) -> Result<Made<'_>>;
 
+    /// As [`Receiver::lull`].
+    fn lull(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes it ready for the next round, after [`Made::End`].
     fn reset(&mut self) {}
 }
@@ -177,6 +182,10 @@ impl<K: Record, L: Record, R: Record, M: Method> Stage<(K, Side<L, R>), Joined<K
             self.1.push(Entry { tag: tag(side, position), record: &record })?;
         }
         Ok(pairs.len())
+    }
+
+    fn lull(&mut self) -> Result<()> {
+        self.1.lull()
     }
 
     fn give(&mut self, out: &mut Outlet<Joined<K, L, R>>) -> Result<Step> {

@@ -36,6 +36,11 @@ impl<K: Record, V: Record, F: Fn(V, V) -> V> Reducer<K, V, F> {
         Ok(())
     }
 
+    /// As [`Sorter::spill_early`].
+    pub(crate) fn spill_early(&mut self) -> Result<()> {
+        self.sorter.spill_early()
+    }
+
     /// Takes out the next result, as an encoded `(K, V)`.
     #[inline]
     pub(crate) fn pull(&mut self) -> Result<Option<&[u8]>> {

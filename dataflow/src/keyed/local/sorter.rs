@@ -57,13 +57,26 @@ impl<'r> Sorter<'r> {
 
     #[inline]
     pub(crate) fn push(&mut self, Entry { tag, record }: Entry<'_>) -> Result<()> {
-        let size = self.records.len() + record.len() + (self.places.len() + 1) * size_of::<Place>();
+        let size = self.size() + record.len() + size_of::<Place>();
         if size > u32::MAX as usize || !self.share.cover(size) {
             self.spill()?;
         }
         self.longest = self.longest.max(record.len());
         self.places.push(Place { digit: self.order.digit(record, 0), tag, start: self.records.len() as u32 });
         append_framed(record, &mut self.records)
+    }
+
+    /// Writes a run now if one is due soon. A target that sorts a run holds up all senders, and so
+    /// all other targets. If those use the lull, they sort at the same time and not in turn.
+    pub(crate) fn spill_early(&mut self) -> Result<()> {
+        // Records that have fitted so far may never need the disk.
+        let enough = self.share.limit() / 4 * if self.runs.is_empty() { 3 } else { 2 };
+        if matches!(self.reading, Reading::NotYet) && self.size() >= enough { self.spill() } else { Ok(()) }
+    }
+
+    #[inline]
+    fn size(&self) -> usize {
+        self.records.len() + size_of_val(&self.places[..])
     }
 
     /// Pushes all that is on `tape`.

@@ -96,6 +96,10 @@ impl<T: Record> Stage<T, T> for Range<'_> {
         records.iter().try_for_each(|record| self.sorter.push(Entry { tag, record })).map(|()| records.len())
     }
 
+    fn lull(&mut self) -> Result<()> {
+        self.sorter.spill_early()
+    }
+
     fn give(&mut self, out: &mut Outlet<T>) -> Result<Step> {
         let mut given = 0;
         while out.has_room() {
