@@ -27,8 +27,11 @@ fn random_table(seed: u64, header: [&str; 3], rows: usize, keys: std::ops::Range
     table.write_record(header).unwrap();
     for row in 0..rows {
         let key = random.u32(keys.clone());
-        let key =
-            if key % 100 == 0 { String::new() } else { format!("{}{}", key / 10, bits[key as usize % 10]) };
+        let key = if key.is_multiple_of(100) {
+            String::new()
+        } else {
+            format!("{}{}", key / 10, bits[key as usize % 10])
+        };
         let mut text =
             || (0..random.usize(..4)).map(|_| bits[random.usize(..bits.len())]).collect::<String>();
         let field = |name| {
