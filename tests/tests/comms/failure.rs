@@ -39,7 +39,9 @@ fn endless<T: Record>(net: &Network, record: T, step: fn(TaskId) -> Result<()>) 
 fn a_panic_an_error_or_an_early_return_names_its_rank() {
     on_every_transport(|lab| {
         let with = |fault: fn() -> Result<()>| {
-            move |net: &Network| if net.rank() == CULPRIT { fault() } else { endless(net, 0_u8, |_| Ok(())) }
+            move |net: &Network| {
+                if net.rank() == CULPRIT { fault() } else { endless(net, [0_u8; 100], |_| Ok(())) }
+            }
         };
         lab.fails(3, with(|| panic!("out of {}", "luck")), |error| {
             blames(ErrorKind::Panic, "out of luck")(error);
@@ -58,7 +60,7 @@ fn a_failure_in_a_receiver_names_its_operation() {
         for (kind, step) in [(ErrorKind::Program, fails as fn(_) -> _), (ErrorKind::Panic, panics)] {
             lab.fails(
                 3,
-                |net| endless(net, 0_u8, step),
+                |net| endless(net, [0_u8; 100], step),
                 |error| {
                     blames(kind, "bad batch")(error);
                     assert!(
