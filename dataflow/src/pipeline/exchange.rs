@@ -1,7 +1,5 @@
 //! The steps that move records between tasks. Each ends one stage and starts the next.
 
-use std::marker::PhantomData;
-
 use super::form::{decode, peek};
 use super::job::Run;
 use super::sink::Sink;
@@ -59,7 +57,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     pub(super) fn exchange<U, P, F>(self, name: &'static str, build: F) -> Stream<'r, U, impl Flow<'r, U>>
     where
         U: Sendable + ?Sized,
-        P: Pattern<'r, In = T::Owned, Out = U::Owned, Route: Route<T::Owned> + Clone + 'r>,
+        P: Pattern<'r, In = T::Owned, Out = U::Owned, Route: Route<T::Owned> + Clone + 'r> + 'r,
         F: FnOnce(&Run<'r>) -> Result<Builder<'r, P>> + 'r,
     {
         self.exchange_by(
@@ -80,12 +78,16 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     ) -> Stream<'r, U, impl Flow<'r, U>>
     where
         U: Sendable + ?Sized,
-        P: Pattern<'r, Out = U::Owned, Route: Clone + 'r>,
+        P: Pattern<'r, Out = U::Owned, Route: Clone + 'r> + 'r,
         F: FnOnce(&Run<'r>) -> Result<Builder<'r, P>> + 'r,
         G: Fn(&mut Sender<P::In, P::Route>, TaskId, &T) -> Result<()> + Copy + 'r,
     {
         let about = self.about.exchanged(name);
-        Stream::new(about.clone(), Exchange { upstream: self.flow, about, build, send, input: PhantomData })
+        let upstream = move |run: &mut Run<'r>, sender| {
+            let outlets = run.outlets(sender, send);
+            self.flow.connect(run, outlets)
+        };
+        Stream::new(about.clone(), Exchange { about, build: Box::new(build), upstream: Box::new(upstream) })
     }
 }
 
@@ -106,27 +108,22 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
     }
 }
 
-struct Exchange<S, T: ?Sized, F, G> {
-    upstream: S,
+type Build<'r, P> = dyn FnOnce(&Run<'r>) -> Result<Builder<'r, P>> + 'r;
+type Upstream<'r, E> = dyn FnOnce(&mut Run<'r>, E) -> Result<()> + 'r;
+
+/// Its type says nothing of the stages before it.
+struct Exchange<'r, P: Pattern<'r>> {
     about: About,
-    build: F,
-    send: G,
-    input: PhantomData<fn(&T)>,
+    build: Box<Build<'r, P>>,
+    upstream: Box<Upstream<'r, Sender<P::In, P::Route>>>,
 }
 
-impl<'r, T, U, S, P, F, G> Flow<'r, U> for Exchange<S, T, F, G>
-where
-    T: Sendable + ?Sized,
-    U: Sendable + ?Sized,
-    S: Flow<'r, T>,
-    P: Pattern<'r, Out = U::Owned, Route: Clone + 'r>,
-    F: FnOnce(&Run<'r>) -> Result<Builder<'r, P>> + 'r,
-    G: Fn(&mut Sender<P::In, P::Route>, TaskId, &T) -> Result<()> + Copy + 'r,
+impl<'r, U: Sendable + ?Sized, P: Pattern<'r, Out = U::Owned, Route: 'r> + 'r> Flow<'r, U>
+    for Exchange<'r, P>
 {
     fn connect<K: Sink<U> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
         let sender = run.open::<U, P, K>(&self.about, (self.build)(run)?, sinks)?;
-        let outlets = run.outlets(sender, self.send);
-        self.upstream.connect(run, outlets)
+        (self.upstream)(run, sender)
     }
 }
 

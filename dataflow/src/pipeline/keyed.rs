@@ -52,13 +52,13 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Each different record, with how often it came.
     #[track_caller]
     pub fn counts(self) -> Stream<'r, (T::Owned, u64), impl Flow<'r, (T::Owned, u64)>> {
-        self.reduce_copies("counts", 1, |a, b| a + b)
+        self.reduce_copies("counts", 1, std::ops::Add::add)
     }
 
     /// Each different record, once.
     #[track_caller]
     pub fn distinct(self) -> Stream<'r, T::Owned, impl Flow<'r, T::Owned>> {
-        self.reduce_copies("distinct", (), |(), ()| ()).map(|(record, ())| record).unlisted()
+        self.reduce_copies("distinct", (), neither).map(key_alone).unlisted()
     }
 
     /// Takes each record for a key with the value `one`, and reduces by key.
@@ -103,10 +103,7 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
         each: impl Fn(&K, Values<'_, V>) -> U + 'r,
     ) -> Stream<'r, (K, U), impl Flow<'r, (K, U)>> {
         self.about.node.keep_order();
-        let pair = move |key: K, values: Values<'_, V>| {
-            let result = each(&key, values);
-            Ok((key, result))
-        };
+        let pair = with_key(each);
         let open = |run: &Run<'r>| Ok(KeyedGather::between(&run.scope, &run.tasks, &run.tasks, pair));
         self.exchange("group_by_key", open).at_the_end().by_key_if(true)
     }
@@ -119,7 +116,7 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
         other: Stream<'r, (K, W), impl Flow<'r, (K, W)>>,
     ) -> Stream<'r, (K, (V, W)), impl Flow<'r, (K, (V, W))>> {
         let rows = self.join_with(JoinKind::Inner, other);
-        rows.filter_map(|(key, left, right)| Some((key, (left?, right?)))).unlisted().by_key_if(true)
+        rows.filter_map(matched).unlisted().by_key_if(true)
     }
 
     /// Any kind of join. In its rows `(key, left, right)`, a side that lacks the key is `None`.
@@ -152,5 +149,26 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
             other.flow.connect(run, right)
         };
         Stream::new(about, Boxed::from_fn(connect))
+    }
+}
+
+// These are no closures in the methods, for the reason given at `Then`.
+
+fn neither((): (), (): ()) {}
+
+fn key_alone<K>((key, ()): (K, ())) -> K {
+    key
+}
+
+fn matched<K, V, W>((key, left, right): Joined<K, V, W>) -> Option<(K, (V, W))> {
+    Some((key, (left?, right?)))
+}
+
+fn with_key<K, V: Record, U>(
+    each: impl Fn(&K, Values<'_, V>) -> U,
+) -> impl Fn(K, Values<'_, V>) -> Result<(K, U)> {
+    move |key, values| {
+        let result = each(&key, values);
+        Ok((key, result))
     }
 }

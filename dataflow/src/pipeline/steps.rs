@@ -11,7 +11,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Replaces each record with what `change` makes of it.
     #[track_caller]
     pub fn map<U: 'r>(self, change: impl Fn(T::Of<'_>) -> U + 'r) -> Stream<'r, U, impl Flow<'r, U>> {
-        self.apply("map", |_| (), move |(), record| Ok(Some(change(record))))
+        self.apply("map", drop, mapping::<T, U>(change))
     }
 
     /// Like [`map`](Self::map), with a function that can fail. An error fails the job.
@@ -20,7 +20,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         self,
         change: impl Fn(T::Of<'_>) -> Result<U> + 'r,
     ) -> Stream<'r, U, impl Flow<'r, U>> {
-        self.apply("try_map", |_| (), move |(), record| change(record).map(Some))
+        self.apply("try_map", drop, trying::<T, U>(change))
     }
 
     /// Like [`map`](Self::map), with a state from `start` on each task.
@@ -30,7 +30,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         start: impl FnMut(TaskId) -> A + 'r,
         change: impl Fn(&mut A, T::Of<'_>) -> U + 'r,
     ) -> Stream<'r, U, impl Flow<'r, U>> {
-        self.apply("map_with", start, move |state, record| Ok(Some(change(state, record))))
+        self.apply("map_with", start, mapping_with::<T, A, U>(change))
     }
 
     /// Replaces each record with what `change` makes of it, if that is anything.
@@ -39,7 +39,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         self,
         change: impl Fn(T::Of<'_>) -> Option<U> + 'r,
     ) -> Stream<'r, U, impl Flow<'r, U>> {
-        self.apply("filter_map", |_| (), move |(), record| Ok(change(record)))
+        self.apply("filter_map", drop, filtering::<T, U>(change))
     }
 
     /// Keeps the records for which `keep` is true.
@@ -69,7 +69,7 @@ impl<'r, T: 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Pairs each record with its key, for the steps that work by key.
     #[track_caller]
     pub fn key_by<K: 'r>(self, key: impl Fn(&T) -> K + 'r) -> Stream<'r, (K, T), impl Flow<'r, (K, T)>> {
-        self.apply("key_by", |_| (), move |(), record| Ok(Some((key(&record), record))))
+        self.apply("key_by", drop, keying(key))
     }
 }
 
@@ -81,9 +81,44 @@ impl<'r, K: 'r, V: 'r, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
         change: impl Fn(V) -> U + 'r,
     ) -> Stream<'r, (K, U), impl Flow<'r, (K, U)>> {
         let is_by_key = self.about.is_by_key;
-        self.apply("map_values", |_| (), move |(), (key, value)| Ok(Some((key, change(value)))))
-            .by_key_if(is_by_key)
+        self.apply("map_values", drop, mapping_values(change)).by_key_if(is_by_key)
     }
+}
+
+// These closures are written outside the methods, for the reason given at `Then`.
+
+type Changed<U> = Result<Option<U>>;
+
+fn mapping<T: Form + ?Sized, U>(
+    change: impl Fn(T::Of<'_>) -> U,
+) -> impl Fn(&mut (), T::Of<'_>) -> Changed<U> {
+    move |(), record| Ok(Some(change(record)))
+}
+
+fn trying<T: Form + ?Sized, U>(
+    change: impl Fn(T::Of<'_>) -> Result<U>,
+) -> impl Fn(&mut (), T::Of<'_>) -> Changed<U> {
+    move |(), record| change(record).map(Some)
+}
+
+fn mapping_with<T: Form + ?Sized, A, U>(
+    change: impl Fn(&mut A, T::Of<'_>) -> U,
+) -> impl Fn(&mut A, T::Of<'_>) -> Changed<U> {
+    move |state, record| Ok(Some(change(state, record)))
+}
+
+fn filtering<T: Form + ?Sized, U>(
+    change: impl Fn(T::Of<'_>) -> Option<U>,
+) -> impl Fn(&mut (), T::Of<'_>) -> Changed<U> {
+    move |(), record| Ok(change(record))
+}
+
+fn keying<K, T>(key: impl Fn(&T) -> K) -> impl Fn(&mut (), T) -> Changed<(K, T)> {
+    move |(), record| Ok(Some((key(&record), record)))
+}
+
+fn mapping_values<K, V, U>(change: impl Fn(V) -> U) -> impl Fn(&mut (), (K, V)) -> Changed<(K, U)> {
+    move |(), (key, value)| Ok(Some((key, change(value))))
 }
 
 struct Apply<A, F> {

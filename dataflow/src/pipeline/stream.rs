@@ -81,12 +81,15 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
 
     /// Adds a fused step, whose part on each task `make` makes.
     #[track_caller]
-    pub(super) fn then<U: Form + ?Sized + 'r, X: Transform<T, U> + 'r, M: FnMut(TaskId) -> X + 'r>(
+    pub(super) fn then<U: Form + ?Sized + 'r, X: Transform<T, U> + 'r>(
         self,
         name: &str,
-        make: M,
-    ) -> Stream<'r, U, Then<S, T, M>> {
-        Stream::new(self.about.then(name), Then { upstream: self.flow, make, input: PhantomData })
+        make: impl FnMut(TaskId) -> X + 'r,
+    ) -> Stream<'r, U, Then<'r, S, T, X>> {
+        Stream::new(
+            self.about.then(name),
+            Then { upstream: self.flow, make: Box::new(make), input: PhantomData },
+        )
     }
 
     /// Leaves the last step out of the plan, where it is only a part of the one before.
@@ -107,18 +110,19 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     }
 }
 
-pub(super) struct Then<S, T: ?Sized, M> {
+/// The type of a closure written in a method of `Stream` holds `S`. So `X` must hold no such
+/// closure, or each step would multiply the length of the stream's type, and of its debug info.
+pub(super) struct Then<'r, S, T: ?Sized, X> {
     upstream: S,
-    make: M,
+    make: Box<dyn FnMut(TaskId) -> X + 'r>,
     input: PhantomData<fn(&T)>,
 }
 
-impl<'r, T, U, S, M, X> Flow<'r, U> for Then<S, T, M>
+impl<'r, T, U, S, X> Flow<'r, U> for Then<'r, S, T, X>
 where
     T: Form + ?Sized + 'r,
     U: Form + ?Sized + 'r,
     S: Flow<'r, T>,
-    M: FnMut(TaskId) -> X + 'r,
     X: Transform<T, U> + 'r,
 {
     fn connect<K: Sink<U> + 'r>(mut self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The first few records in some order, without a sort of them all.
 
 use std::cmp::Ordering;
+use std::convert::identity;
 use std::rc::Rc;
 
 use super::sink::{Sink, Transform};
@@ -18,12 +19,12 @@ impl<'r, T: Record, S: Flow<'r, T>> Stream<'r, T, S> {
     ) -> Stream<'r, T, impl Flow<'r, T>> {
         let compare = Rc::new(compare);
         let best = move |_| Best { k, compare: compare.clone(), kept: Vec::new(), is_pruned: false };
-        self.then::<Vec<T>, _, _>("top_k", best.clone())
-            .flat_map(|best| best)
+        self.then::<Vec<T>, _>("top_k", best.clone())
+            .flat_map(identity)
             .unlisted()
             .gather()
-            .then::<Vec<T>, _, _>("top_k", best)
-            .flat_map(|best| best)
+            .then::<Vec<T>, _>("top_k", best)
+            .flat_map(identity)
             .unlisted()
     }
 }

@@ -11,7 +11,7 @@ impl<'r, S: Flow<'r, [u8]>> Stream<'r, [u8], S> {
     #[track_caller]
     pub fn words(self) -> Stream<'r, [u8], impl Flow<'r, [u8]>> {
         self.about.node.let_join_lines();
-        self.then::<[u8], _, _>("words", |_| Words)
+        self.then::<[u8], _>("words", |_| Words)
     }
 }
 

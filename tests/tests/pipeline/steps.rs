@@ -140,3 +140,16 @@ fn a_job_prints_its_stages() {
 [6] [4] => gather -> collect";
     assert_eq!(plans.unwrap()[0], expected);
 }
+
+#[test]
+fn a_streams_type_grows_only_by_its_steps() {
+    let lengths = rankflow::try_run(rankflow::Settings::new().ranks(1), |net| {
+        let numbers = || Pipeline::new(net).iter(0..9_u64);
+        let fused = numbers().map(|n| n).filter(|_| true).flat_map(Some).try_map(Ok).filter_map(Some);
+        let fused = fused.map_with(drop, |(), n| n).key_by(|n| *n).map_values(|n| n).top_k(1, Ord::cmp);
+        let keyed = numbers().distinct().counts().group_by_key(|_, values| values.count()).sort();
+        let joined = keyed.join(numbers().counts()).reduce_by_key(|a, _| a).map(|pair| pair);
+        Ok([std::any::type_name_of_val(&fused).len(), std::any::type_name_of_val(&joined).len()])
+    });
+    assert!(lengths.as_ref().unwrap()[0].iter().all(|&length| length < 3000), "{lengths:?}");
+}

@@ -80,7 +80,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub(in crate::pipeline) fn in_time_order(self) -> Stream<'r, T> {
         let budget = self.about.budget("in time order");
-        self.then::<T, _, _>("in time order", move |_| Watermarked::new(TimeQueue::new(&budget))).boxed()
+        self.then::<T, _>("in time order", move |_| Watermarked::new(TimeQueue::new(&budget))).boxed()
     }
 }
 
