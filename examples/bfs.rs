@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use rankflow::{Batch, Partition, TaskId, allreduce, combine};
+use rankflow::{Batch, Partition, TaskId, allreduce_ranks, combine};
 
 /// Searches a generated graph from vertex 0, and prints how many vertices are at each distance.
 #[derive(clap::Parser)]
@@ -58,7 +58,7 @@ fn main() -> ExitCode {
                     frontier.append(&mut search.frontier);
                     reached += std::mem::take(&mut search.reached);
                 }
-                match allreduce(net, &plan, [(task, reached)], combine::sum)?.unwrap_or(0) {
+                match allreduce_ranks(net, reached, combine::sum)? {
                     0 => break,
                     reached if net.is_root() => println!("distance {distance}: {reached} vertices"),
                     _ => {}

@@ -33,7 +33,11 @@ fn main() -> ExitCode {
         // Workers stay in `listen` until the root is dropped.
         let Some(mut root) = cluster.listen()? else { return Ok(()) };
 
-        let results = root.queue(add_100).journal(journal).map(1..=jobs)?;
+        let mut queue = root.queue(add_100);
+        if let Some(path) = journal {
+            queue = queue.journal(path);
+        }
+        let results = queue.map(1..=jobs)?;
         let jobs_per_rank = root.jobs_per_rank();
         if json {
             println!("{}", serde_json::json!({ "results": results, "jobs_per_rank": jobs_per_rank }));

@@ -80,8 +80,9 @@ fn main() -> ExitCode {
 
 impl Target {
     fn new(net: &Network, task: TaskId, folder: Option<&Path>) -> Result<Self> {
-        let create =
-            |path: PathBuf| File::create_new(&path).context(|| format!("cannot create {}", path.display()));
+        let create = |path: PathBuf| {
+            File::create_new(&path).with_context(|| format!("cannot create {}", path.display()))
+        };
         let part = folder.map(|folder| create(folder.join(format!("part-{task}")))).transpose()?;
         Ok(Self {
             count: Count { task, rank: net.rank(), messages: 0, bytes: 0 },
@@ -96,30 +97,30 @@ impl Target {
             if let Some(part) = &mut self.part {
                 part.write_all(message)
                     .and_then(|()| part.write_all(b"\n"))
-                    .context(|| "cannot write a part")?;
+                    .context("cannot write a part")?;
             }
         }
         Ok(())
     }
 
     fn close(self) -> Result<Count> {
-        self.part.map_or(Ok(()), |mut part| part.flush()).context(|| "cannot write a part")?;
+        self.part.map_or(Ok(()), |mut part| part.flush()).context("cannot write a part")?;
         Ok(self.count)
     }
 }
 
 fn open_input(path: &Path) -> Result<File> {
     let cannot_read = || format!("cannot read {}", path.display());
-    if !fs::metadata(path).context(cannot_read)?.is_file() {
+    if !fs::metadata(path).with_context(cannot_read)?.is_file() {
         return Err(Error::msg("each source reads its own part, so it must be a regular file"))
-            .context(cannot_read);
+            .with_context(cannot_read);
     }
-    File::open(path).context(cannot_read)
+    File::open(path).with_context(cannot_read)
 }
 
 fn claim_output(net: &Network, folder: &Path) -> Result<()> {
     let entries = fs::create_dir_all(folder).and_then(|()| fs::read_dir(folder));
-    if entries.context(|| format!("cannot write to {}", folder.display()))?.next().is_some() {
+    if entries.with_context(|| format!("cannot write to {}", folder.display()))?.next().is_some() {
         return Err(Error::msg(format!(
             "{} is not empty; give --output an empty or new folder",
             folder.display()

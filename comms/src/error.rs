@@ -108,22 +108,36 @@ impl fmt::Debug for Error {
     }
 }
 
-/// Says what was being done when a result failed.
-pub trait Context<T> {
-    /// Puts `doing()` in front of the error's message, and keeps its kind.
+/// Says what was being done when a result failed, or what an option lacks.
+pub trait Context<T>: Sized {
+    /// Puts `doing` in front of the error's message, and keeps its kind.
     ///
     /// # Errors
-    /// If `self` is an error.
-    fn context<D: fmt::Display>(self, doing: impl FnOnce() -> D) -> Result<T>;
+    /// If `self` is an error or `None`.
+    fn context(self, doing: impl fmt::Display) -> Result<T> {
+        self.with_context(|| doing)
+    }
+
+    /// Like [`context`](Self::context), with words that are made only if they are needed.
+    ///
+    /// # Errors
+    /// If `self` is an error or `None`.
+    fn with_context<D: fmt::Display>(self, doing: impl FnOnce() -> D) -> Result<T>;
 }
 
 impl<T, E: Into<Error>> Context<T> for Result<T, E> {
-    fn context<D: fmt::Display>(self, doing: impl FnOnce() -> D) -> Result<T> {
+    fn with_context<D: fmt::Display>(self, doing: impl FnOnce() -> D) -> Result<T> {
         self.map_err(|error| {
             let mut error = error.into();
             error.0.message = format!("{}: {}", doing(), error.0.message);
             error
         })
+    }
+}
+
+impl<T> Context<T> for Option<T> {
+    fn with_context<D: fmt::Display>(self, doing: impl FnOnce() -> D) -> Result<T> {
+        self.ok_or_else(|| Error::msg(doing()))
     }
 }
 

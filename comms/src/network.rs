@@ -150,7 +150,10 @@ impl Network {
     /// Runs `body` with a [`Scope`], on which operations can have receivers that borrow.
     ///
     /// They must be finished inside it.
-    pub fn scope<'r, T>(&self, body: impl FnOnce(&Scope<'r>) -> T) -> T {
+    ///
+    /// # Errors
+    /// If `body` fails.
+    pub fn scope<'r, T>(&self, body: impl FnOnce(&Scope<'r>) -> Result<T>) -> Result<T> {
         Scope::enter(self, body)
     }
 

@@ -36,7 +36,11 @@ pub use tuple::{Optional, Tuple};
 use crate::Result;
 
 /// A type that can be sent. `#[derive(Record)]` implements it for yours.
-#[diagnostic::on_unimplemented(note = "add `#[derive(Record)]`, or wrap it in `Via<Serde, _>`")]
+#[diagnostic::on_unimplemented(
+    note = "for a type of yours, add `#[derive(Record)]`",
+    note = "for a field of such a type, add `#[record(serde)]` to the struct",
+    note = "for another crate's type, send `Via<Serde, _>`"
+)]
 pub trait Record: Sized + 'static {
     /// How it is encoded.
     type Codec: Codec<Self>;

@@ -183,7 +183,12 @@ impl Outbox {
         self.check_open()?;
         let found = state.sources.binary_search_by_key(&task, |&(source, _)| source);
         found.map_err(|_| {
-            error!(Usage, "task {task} is not a source on rank {} of {}", engine.here, self.edge)
+            error!(
+                Usage,
+                "task {task} is not a source on rank {} of {}; a rank sends from its `sources.local()`",
+                engine.here,
+                self.edge
+            )
         })
     }
 

@@ -264,6 +264,7 @@ impl EdgeSpec {
             targets: self.targets.to_string(),
             fingerprint: xxh3_64(&[types.as_bytes(), bytemuck::cast_slice(&shape)].concat()),
             location: format!("{}:{}", self.location.file(), self.location.line()),
+            name: self.name.clone(),
         }
     }
 }

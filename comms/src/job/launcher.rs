@@ -85,13 +85,22 @@ pub(super) fn run_mpi<T>(
     }
     if part.owns_process {
         // A file that cannot be read is not compared.
-        let file = std::env::current_exe().and_then(std::fs::File::open);
-        let mut hasher = xxhash_rust::xxh3::Xxh3::new();
-        part.build =
-            file.and_then(|mut file| std::io::copy(&mut file, &mut hasher)).map_or(0, |_| hasher.digest());
+        part.build = hash_of_program().unwrap_or(0);
     }
     let valid = Settings::or_default(&settings);
     let result = part.play(Box::new(MpiTransport::on(library.world(), &valid)?), settings, program);
     library.finish();
     result
+}
+
+/// A hash of the program's size and first bytes, where the linker puts its build id and the
+/// addresses of its parts. Every rank of a large job reading all of it would be slow.
+#[cfg(feature = "mpi")]
+fn hash_of_program() -> std::io::Result<u64> {
+    use std::io::Read;
+
+    let file = std::fs::File::open(std::env::current_exe()?)?;
+    let mut bytes = file.metadata()?.len().to_le_bytes().to_vec();
+    file.take(256 << 10).read_to_end(&mut bytes)?;
+    Ok(xxhash_rust::xxh3::xxh3_64(&bytes))
 }

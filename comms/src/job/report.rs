@@ -18,7 +18,7 @@ pub struct Failure {
     pub rank: Rank,
     /// The name of its host.
     pub host: String,
-    /// The operation whose receiver was running, or else the newest one that was still open.
+    /// The operation whose receiver was running, or else one that the failure left open.
     pub operation: Option<String>,
     /// The kind of cause.
     pub kind: ErrorKind,
@@ -109,11 +109,10 @@ impl fmt::Display for JobError {
                 f.write_str(message)?;
                 continue;
             }
-            write!(f, "rank {rank} on {host} failed")?;
-            if let Some(operation) = operation {
-                write!(f, " in {operation}")?;
+            write!(f, "rank {rank} on {host} failed: {message}")?;
+            if let Some(operation) = operation.as_ref().filter(|operation| !message.contains(*operation)) {
+                write!(f, "\n  operation: {operation}")?;
             }
-            write!(f, ": {message}")?;
             if !others.is_empty() {
                 write!(f, "\n  and so did {}", name_ranks(others))?;
             }

@@ -10,6 +10,7 @@ use rankflow_proto::EdgeDescriptor;
 use rankflow_proto::control::Kind;
 
 use super::Mail;
+use super::places::Places;
 use super::tree::Tree;
 use crate::error::error;
 use crate::{Error, Rank, Result};
@@ -17,13 +18,14 @@ use crate::{Error, Rank, Result};
 /// A rank may finish this many edges that a neighbour has not opened. The limit bounds what the
 /// slower ranks keep for edges that they do not know yet.
 const LEAD: u64 = 256;
-const RULE: &str = "every rank must open the same operations in the same order";
+pub(super) const RULE: &str = "every rank must open the same operations in the same order";
 
 pub(crate) struct Agreement {
     here: Rank,
     opened: u64,
     returned: bool,
     neighbours: Vec<Neighbour>,
+    places: Places,
 }
 
 /// At most one of the two queues holds anything.
@@ -37,7 +39,7 @@ impl Agreement {
     pub(crate) fn new(tree: Tree) -> Self {
         let neighbour = |rank| Neighbour { rank, only_here: VecDeque::new(), only_there: VecDeque::new() };
         let neighbours = tree.neighbours().map(neighbour).collect();
-        Self { here: tree.here, opened: 0, returned: false, neighbours }
+        Self { here: tree.here, opened: 0, returned: false, neighbours, places: Places::default() }
     }
 
     /// How many edges this rank has opened.
@@ -54,10 +56,11 @@ impl Agreement {
     pub(crate) fn open(&mut self, own: EdgeDescriptor, mail: &mut Mail) -> Result<()> {
         self.opened += 1;
         mail.extend(self.neighbours.iter().map(|neighbour| (neighbour.rank, Kind::Opened(own.clone()))));
+        self.places.note(&own)?;
         let own = Rc::new(own);
         for neighbour in &mut self.neighbours {
             match neighbour.only_there.pop_front() {
-                Some(theirs) => compare((self.here, &own), (neighbour.rank, &theirs))?,
+                Some(theirs) => compare(&mut self.places, (self.here, &own), (neighbour.rank, &theirs))?,
                 None => neighbour.only_here.push_back(own.clone()),
             }
         }
@@ -68,7 +71,7 @@ impl Agreement {
         let neighbour = self.neighbours.iter_mut().find(|neighbour| neighbour.rank == from);
         let neighbour = neighbour.ok_or_else(|| error!(Codec, "rank {from} is no neighbour"))?;
         match neighbour.only_here.pop_front() {
-            Some(own) => compare((self.here, &own), (from, &theirs)),
+            Some(own) => compare(&mut self.places, (self.here, &own), (from, &theirs)),
             None if self.returned => Err(never_opened(from, &theirs)),
             None => {
                 neighbour.only_there.push_back(theirs);
@@ -97,9 +100,9 @@ fn never_opened(opener: Rank, edge: &EdgeDescriptor) -> Error {
 }
 
 /// Both ranks see a difference, and word it alike, so the report shows it once.
-fn compare(one: (Rank, &EdgeDescriptor), other: (Rank, &EdgeDescriptor)) -> Result<()> {
+fn compare(places: &mut Places, one: (Rank, &EdgeDescriptor), other: (Rank, &EdgeDescriptor)) -> Result<()> {
     if one.1.fingerprint == other.1.fingerprint {
-        return Ok(());
+        return places.compare(one, other);
     }
     let ((child, theirs), (parent, ours)) = if one.0 > other.0 { (one, other) } else { (other, one) };
     let show = |edge: &EdgeDescriptor| {

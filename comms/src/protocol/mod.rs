@@ -6,6 +6,7 @@ pub(crate) mod ending;
 pub(crate) mod frontier;
 pub(crate) mod handshake;
 pub(crate) mod mark;
+mod places;
 pub(crate) mod routes;
 pub(crate) mod segment;
 pub(crate) mod tree;

@@ -101,7 +101,7 @@ impl<'a, S> Cluster<'a, S> {
         self.registry.add_job(move |state, index, input, out| {
             let tools = match &mut tools {
                 Some(tools) => tools,
-                None => tools.insert(set_up(state).context(|| "cannot set up for jobs")?),
+                None => tools.insert(set_up(state).context("cannot set up for jobs")?),
             };
             Ok(attempt(input, out, |input| run(tools, index, input)))
         })

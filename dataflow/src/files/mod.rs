@@ -29,7 +29,7 @@ mod write;
 
 pub use format::{Content, Format, OutputFormat, Parsed, Split};
 pub use formats::*;
-pub use read::{Input, Reader, Source};
+pub use read::{Input, InputPath, Reader, Source};
 pub use write::{Output, Sink, Staged, Writer};
 
 use crate::Network;

@@ -2,6 +2,7 @@
 
 use super::Reduce;
 use super::to_all::ToAll;
+use super::tree::task_of;
 use crate::edge::EdgeSpec;
 use crate::operation::Builder;
 use crate::{Network, Record, Result, Scope, TaskId, Tasks};
@@ -46,4 +47,20 @@ pub fn allreduce<T: Record>(
 ) -> Result<Option<T>> {
     let results = AllReduce::between(net, sources, &*net.plan(net.ranks())?, combine).exchange(values)?;
     Ok(results.and_then(|mut results| results.pop()))
+}
+
+/// Combines one value from each rank, in the order of the ranks, and returns the result on all.
+///
+/// The bits of a floating-point sum depend on the number of ranks. Those of an [`allreduce`] do not.
+///
+/// # Errors
+/// If the job fails.
+#[track_caller]
+pub fn allreduce_ranks<T: Record>(
+    net: &Network,
+    value: T,
+    combine: impl Fn(T, T) -> T + 'static,
+) -> Result<T> {
+    let total = allreduce(net, &*net.plan(net.ranks())?, [(task_of(net.rank()), value)], combine)?;
+    Ok(total.expect("every rank gave a value"))
 }

@@ -16,7 +16,7 @@ mod single_lane;
 mod to_all;
 mod tree;
 
-pub use allreduce::{AllReduce, allreduce};
+pub use allreduce::{AllReduce, allreduce, allreduce_ranks};
 pub use allreducer::{AllReducer, Element};
 pub use barrier::barrier;
 pub(crate) use barrier::barrier_as;

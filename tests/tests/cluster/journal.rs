@@ -33,7 +33,7 @@ fn sweep(ranks: usize, path: &Path, inputs: Range<u64>, failing: &[u64]) -> Resu
             if failing.contains(&number) { Err(Error::msg("no")) } else { Ok(result_of(number)) }
         });
         let Some(mut root) = cluster.listen()? else { return Ok(0) };
-        let queue = root.queue(job).journal(path.to_owned());
+        let queue = root.queue(job).journal(path);
         let results: Vec<_> = match ranks {
             3 => queue.in_flight(16).in_order(inputs.clone())?.map(Result::ok).collect(),
             _ => queue.map_all(inputs.clone())?.into_iter().map(Result::ok).collect(),

@@ -66,7 +66,7 @@ fn a_failure_in_a_receiver_names_its_operation() {
                     assert!(
                         error
                             .to_string()
-                            .contains(concat!("failed in `endless`, the load_balance opened at ", file!()))
+                            .contains(concat!("operation: `endless`, the load_balance opened at ", file!()))
                     );
                 },
             );
@@ -179,6 +179,23 @@ fn ranks_that_open_different_operations_see_both_sides_and_no_bytes() {
             _ => open(net, 2, 1_u64),
         };
         lab.fails(2, kinds, shows(["partition<u64>", "reduce<f64>"]));
+    });
+}
+
+#[test]
+fn alike_operations_may_open_in_two_arms_but_not_in_swapped_order() {
+    on_every_transport(|lab| {
+        let prices = |net: &Network| Channel::<u32>::open(net);
+        let amounts = |net: &Network| Channel::<u32>::open(net);
+        lab.run(3, |net| if net.is_root() { prices(net) } else { amounts(net) }.map(drop));
+        let swapped = |net: &Network| {
+            if net.is_root() { prices(net).and(amounts(net)) } else { amounts(net).and(prices(net)) }
+                .map(drop)
+        };
+        lab.fails(3, swapped, |error| {
+            assert_eq!(error.first().kind, ErrorKind::Mismatch);
+            assert_eq!(error.first().message.matches(file!()).count(), 2);
+        });
     });
 }
 

@@ -126,7 +126,7 @@ fn a_bad_or_ambiguous_table_is_an_error_that_names_the_cause() {
     for (table, expected) in [
         (
             "item;unit_price\n\"a\nb\";1\n\nc;1,5\n",
-            "line 5: column \"unit_price\" has \"1,5\": invalid float",
+            "line 5: column \"unit_price\" has \"1,5\": write numbers as 1234.5",
         ),
         ("item,unit_price\na,1\nb,2,3\n", "line 3: this row has 3 fields, but the table has 2"),
         ("item,unit_price\na,1\nTotal\n", "line 3: this row has 1 field, but the table has 2"),

@@ -45,7 +45,7 @@ impl Journal {
     /// Opens or creates the journal of a job function with these `types`, and locks it.
     pub(super) fn open(path: &Path, types: &str, now: Duration) -> Result<Self> {
         let file = File::options().read(true).append(true).create(true).open(path);
-        let file = file.context(|| format!("cannot open the journal {}", path.display()))?;
+        let file = file.with_context(|| format!("cannot open the journal {}", path.display()))?;
         // Some cluster file systems have no locks, which is no reason to refuse them.
         let is_taken = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
         let journal = Self {
@@ -63,13 +63,13 @@ impl Journal {
     pub(super) fn recover(&mut self) -> Result<Vec<Stored>> {
         let mut title = Vec::new();
         let read = (&mut self.file).take(LONGEST_TITLE).read_until(b'\n', &mut title);
-        read.context(|| self.cannot("read"))?;
+        read.with_context(|| self.cannot("read"))?;
         if !self.title.as_bytes().starts_with(&title) {
             return Err(self.wrong_title(&String::from_utf8_lossy(&title)));
         }
         self.append(&self.title.as_bytes()[title.len()..])?;
-        let (mut stored, end) = self.scan().context(|| self.cannot("read"))?;
-        self.file.get_ref().set_len(end).context(|| self.cannot("write"))?;
+        let (mut stored, end) = self.scan().with_context(|| self.cannot("read"))?;
+        self.file.get_ref().set_len(end).with_context(|| self.cannot("write"))?;
         stored.sort_by_key(|stored| stored.index);
         Ok(stored)
     }
@@ -124,7 +124,7 @@ impl Journal {
             None => self.file.seek(SeekFrom::Start(stored.offset)).map(drop),
             Some(position) => self.file.seek_relative(stored.offset as i64 - position as i64),
         };
-        moved.and_then(|()| self.file.read_exact(&mut result)).context(|| self.cannot("read"))?;
+        moved.and_then(|()| self.file.read_exact(&mut result)).with_context(|| self.cannot("read"))?;
         self.position = Some(stored.offset + stored.size);
         Ok(result)
     }
@@ -165,11 +165,11 @@ impl Journal {
     }
 
     pub(super) fn sync(&self) -> Result<()> {
-        self.file.get_ref().sync_data().context(|| self.cannot("write"))
+        self.file.get_ref().sync_data().with_context(|| self.cannot("write"))
     }
 
     fn append(&self, bytes: &[u8]) -> Result<()> {
-        self.file.get_ref().write_all(bytes).context(|| self.cannot("write"))
+        self.file.get_ref().write_all(bytes).with_context(|| self.cannot("write"))
     }
 
     fn wrong_title(&self, title: &str) -> Error {

@@ -2,7 +2,7 @@
 
 use std::any::type_name;
 use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::FailedJob;
 use super::inputs::{Inputs, Source};
@@ -65,9 +65,8 @@ impl<'r, J: Record, R: Record> Queue<'r, J, R> {
     }
 
     /// Appends each result to this file as it arrives, and skips the jobs whose results it holds.
-    /// Pass a `PathBuf`, or `None` for no journal.
-    pub fn journal(self, path: impl Into<Option<PathBuf>>) -> Self {
-        Self { journal: path.into(), ..self }
+    pub fn journal(self, path: impl AsRef<Path>) -> Self {
+        Self { journal: Some(path.as_ref().to_owned()), ..self }
     }
 
     /// The results in input order. It stops at the first failure to arrive.

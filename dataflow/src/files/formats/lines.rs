@@ -168,6 +168,8 @@ pub(super) fn first_line(bytes: &[u8], is_last: bool) -> Option<(&[u8], usize)> 
 pub(super) fn text(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|cause| {
         let byte = bytes[cause.valid_up_to()];
-        Error::msg(format_args!("the byte 0x{byte:02X} is not UTF-8 text; save the file as UTF-8"))
+        Error::msg(format_args!(
+            "the byte 0x{byte:02X} is not UTF-8 text; save the file as UTF-8, and a workbook as CSV"
+        ))
     })
 }

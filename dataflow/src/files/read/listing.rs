@@ -48,7 +48,7 @@ impl Listed {
         if size.is_some() {
             File::open(path)
                 .and_then(|file| file.take(4).read_to_end(&mut head))
-                .context(|| cannot_read(path))?;
+                .with_context(|| cannot_read(path))?;
         }
         // Files such as those of /proc claim to be empty, and have to be read to their end.
         let can_split = size > Some(0) && source.format.split() != Split::Never && !decoding.changes(&head);
@@ -109,9 +109,9 @@ fn list<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<(PathBuf, Op
             found.push((path, None));
             continue;
         }
-        let metadata = fs::metadata(&path).context(|| cannot_read(&path))?;
+        let metadata = fs::metadata(&path).with_context(|| cannot_read(&path))?;
         if metadata.is_dir() {
-            let inside = visible_in(&path).context(|| cannot_read(&path))?;
+            let inside = visible_in(&path).with_context(|| cannot_read(&path))?;
             pending.extend(inside.into_iter().rev().map(|path| (path, false)));
         } else if metadata.is_file() || is_named {
             found.push((path, metadata.is_file().then_some(metadata.len())));

@@ -23,6 +23,18 @@ use crate::{Error, ErrorKind, Network, Result, Step, TaskId, Tasks};
 
 const DEFAULT_MAX_RECORD: usize = 256 << 20;
 
+/// One path in a list. The components of a path are not, so that a `&PathBuf` is never taken for a
+/// list.
+#[diagnostic::on_unimplemented(note = "for one path, use `Source::file`")]
+pub trait InputPath: AsRef<Path> {}
+
+impl InputPath for str {}
+impl InputPath for String {}
+impl InputPath for Path {}
+impl InputPath for PathBuf {}
+impl InputPath for std::ffi::OsString {}
+impl<P: InputPath + ?Sized> InputPath for &P {}
+
 /// Files to read, and their format.
 #[derive(Clone)]
 #[must_use]
@@ -39,9 +51,20 @@ impl<F: Format> Source<F> {
     /// The records of `paths`, which are files, folders, pipes, or `-` for stdin.
     ///
     /// A folder stands for all files under it, in the order of their names, except hidden ones.
-    pub fn new(format: F, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+    pub fn new(format: F, paths: impl IntoIterator<Item = impl InputPath>) -> Self {
         let paths = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
         Self { format, paths, is_verbatim: false, max_record: DEFAULT_MAX_RECORD, begun: Rc::default() }
+    }
+
+    /// The records of one file, folder or pipe.
+    ///
+    /// ```compile_fail,E0277
+    /// use rankflow::files::{Lines, Source};
+    ///
+    /// let source = Source::new(Lines, &std::path::PathBuf::from("/data/a.txt"));
+    /// ```
+    pub fn file(format: F, path: impl AsRef<Path>) -> Self {
+        Self::new(format, [path.as_ref()])
     }
 
     /// The records of rank 0's stdin.

@@ -111,7 +111,7 @@ impl<F: Format> Parser<F> {
         if self.window.bytes().len() > self.limits.max_record {
             return self.locate(0, Err(self.limits.too_long()));
         }
-        self.window.fill().context(|| format!("cannot read {}", self.file))
+        self.window.fill().with_context(|| format!("cannot read {}", self.file))
     }
 
     pub(super) fn consume(&mut self, size: usize) {
@@ -123,7 +123,7 @@ impl<F: Format> Parser<F> {
 
     /// Adds to an error the place that is `at` bytes into the window.
     pub(super) fn locate<T>(&self, at: usize, result: Result<T>) -> Result<T> {
-        result.context(|| {
+        result.with_context(|| {
             let offset = self.window.offset + at as u64;
             let lines = match self.lines {
                 _ if F::CONTENT == Content::Binary => None,

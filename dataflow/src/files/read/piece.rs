@@ -47,7 +47,7 @@ impl<F: Format> Piece<F> {
             return Ok(parser);
         }
         let Some(cuts) = self.cuts.take() else {
-            let feed = self.stream(net).context(|| format!("cannot read {}", self.file))?;
+            let feed = self.stream(net).with_context(|| format!("cannot read {}", self.file))?;
             return Ok(Parser::new(self.file, self.format, self.limits, feed));
         };
         let mut parser = self.after_header()?;
@@ -107,7 +107,7 @@ impl<F: Format> Piece<F> {
 }
 
 fn range_of(file: &Listed, range: Range<u64>) -> Result<Feed> {
-    Ok(Feed::Range(File::open(file.path()).context(|| format!("cannot read {file}"))?, range))
+    Ok(Feed::Range(File::open(file.path()).with_context(|| format!("cannot read {file}"))?, range))
 }
 
 impl<F: Format> Parser<F> {

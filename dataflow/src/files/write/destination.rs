@@ -74,7 +74,7 @@ impl Destination {
 
     /// Says that `result` was part of writing this output.
     pub(super) fn explain<T>(&self, result: Result<T, impl Into<Error>>) -> Result<T> {
-        result.context(|| format!("cannot write {}", self.name.display()))
+        result.with_context(|| format!("cannot write {}", self.name.display()))
     }
 
     /// Every rank calls it.

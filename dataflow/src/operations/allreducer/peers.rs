@@ -30,7 +30,8 @@ struct Incoming<T> {
 impl<T: Element> Peers<T> {
     /// `spec` has one task on each rank.
     pub(super) fn open(net: &Network, spec: EdgeSpec, links: Vec<(Rank, Rank)>) -> Result<Self> {
-        let incoming = Incoming { from: task_of(net.rank()), missing: 0, elements: Vec::new(), early: BTreeMap::new() };
+        let incoming =
+            Incoming { from: task_of(net.rank()), missing: 0, elements: Vec::new(), early: BTreeMap::new() };
         let incoming = Rc::new(RefCell::new(incoming));
         let links = links.into_iter().map(|(from, to)| (task_of(from), task_of(to)));
         let (edge, results) = spec.linked(links).unrelayed().open(net, |_| Ok(Taker(incoming.clone())))?;

@@ -58,6 +58,14 @@ pub(super) fn deserialize<T: DeserializeOwned>(row: Row<'_>, by_name: bool) -> R
         let column =
             cause.field().and_then(|at| Some((row.names.get(at as usize)?, row.values.get(at as usize)?)));
         Error::msg(match (column, cause.kind()) {
+            (Some((name, value)), DeserializeErrorKind::ParseFloat(_) | DeserializeErrorKind::ParseInt(_))
+                if value.contains([',', ' ']) =>
+            {
+                format!(
+                    "column {name:?} has {}: write numbers as 1234.5, with no comma or space, or read the column as text",
+                    brief([value])
+                )
+            }
             (Some((name, value)), cause) => format!("column {name:?} has {}: {cause}", brief([value])),
             (None, DeserializeErrorKind::UnexpectedEndOfRow) => "the row has too few fields".to_owned(),
             (None, cause) => format!("{cause}; the columns are {}", brief(row.names)),
