@@ -216,9 +216,13 @@ impl<T: Record> EdgeSender<T> {
 
     #[inline(always)]
     fn write_at(cursor: &Cursor, source: TaskId, size: usize, message: &impl Message<T>) -> Result<bool> {
-        cursor.write(source, field::framed_size::<T>(size), field::stride::<T>().is_none(), |mut out| {
-            message.encode(field::frame::<T>(size, &mut out)?)
-        })
+        cursor.write(
+            source,
+            field::framed_size::<T>(size),
+            field::stride::<T>().is_none(),
+            #[inline(always)]
+            |mut out| message.encode(field::frame::<T>(size, &mut out)?),
+        )
     }
 
     // The slow path never sees a small record and is no loop, so the caller's values can stay in
