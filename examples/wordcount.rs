@@ -1,11 +1,12 @@
 //! Word count. Lines and words are borrowed from the read buffer, so neither is allocated.
 
-use std::cmp::Ordering;
+use std::cmp::Reverse;
 use std::io::{BufWriter, Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use rankflow::files::{Lines, Source};
+use rankflow::keyed::Order;
 use rankflow::pipeline::Pipeline;
 
 /// Prints each word and its count, most frequent first, with ties in byte order.
@@ -22,9 +23,10 @@ struct Args {
 fn main() -> ExitCode {
     rankflow_examples::run(|net, Args { files, top }| {
         let counts = Pipeline::new(net).read(Source::new(Lines, files)).words().counts();
+        let by_count = Order::by_key(|&(_word, count): &(&[u8], u64)| Reverse(count));
         let ranked = match top {
-            Some(top) => counts.top_k(top, by_frequency).boxed(),
-            None => counts.sort_by(|a, b| by_frequency(a, b)).gather().boxed(),
+            Some(top) => counts.top_k(top, |a, b| (b.1, &a.0).cmp(&(a.1, &b.0))).boxed(),
+            None => counts.sort_with(by_count.then(Order::of_keys(Order::natural()))).gather().boxed(),
         };
         let mut out = BufWriter::new(stdout());
         ranked
@@ -32,8 +34,4 @@ fn main() -> ExitCode {
             .run()?;
         Ok(out.flush()?)
     })
-}
-
-fn by_frequency<W: Ord>(a: &(W, u64), b: &(W, u64)) -> Ordering {
-    (b.1, &a.0).cmp(&(a.1, &b.0))
 }

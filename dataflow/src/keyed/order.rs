@@ -65,6 +65,12 @@ impl<'r, T: Record> Order<'r, T> {
     pub fn by(compare: impl for<'a> Fn(&View<'a, T>, &View<'a, T>) -> Ordering + 'r) -> Self {
         Self::new(ByComparison(compare, PhantomData::<T>))
     }
+
+    /// This order, and `next` among the records that it calls equal.
+    #[must_use]
+    pub fn then(self, next: Self) -> Self {
+        Self::new(Then(self.0, next.0))
+    }
 }
 
 impl<'r, K: Record, V: Record> Order<'r, (K, V)> {
@@ -105,8 +111,12 @@ impl<T: Record, F: Fn(View<'_, T>) -> u64> Compare for ByNumber<T, F> {
         T::Codec::view(record).map_or(0, &self.0)
     }
 
-    fn tie(&self, _: u64) -> Tie {
+    fn tie(&self, _: u64, _: usize) -> Tie {
         Tie::Equal
+    }
+
+    fn is_one_digit(&self) -> bool {
+        true
     }
 }
 
@@ -117,6 +127,31 @@ impl<T: Record, F: for<'a> Fn(&View<'a, T>, &View<'a, T>) -> Ordering> Compare f
         match (T::Codec::view(left), T::Codec::view(right)) {
             (Ok(left), Ok(right)) => self.0(&left, &right),
             (left, right) => left.is_ok().cmp(&right.is_ok()),
+        }
+    }
+}
+
+/// The digits of the second order count only if it is known where those of the first end.
+struct Then<'r>(Rc<dyn Compare + 'r>, Rc<dyn Compare + 'r>);
+
+impl Compare for Then<'_> {
+    fn compare<'a>(&self, left: &'a [u8], right: &'a [u8]) -> Ordering {
+        self.0.compare(left, right).then_with(|| self.1.compare(left, right))
+    }
+
+    fn digit(&self, record: &[u8], depth: usize) -> u64 {
+        match depth {
+            1.. if self.0.is_one_digit() => self.1.digit(record, depth - 1),
+            _ => self.0.digit(record, depth),
+        }
+    }
+
+    fn tie(&self, digit: u64, depth: usize) -> Tie {
+        match (self.0.is_one_digit(), depth) {
+            (true, 0) => Tie::Deeper,
+            (true, _) => self.1.tie(digit, depth - 1),
+            (false, _) if self.0.tie(digit, depth) == Tie::Deeper => Tie::Deeper,
+            (false, _) => Tie::Open,
         }
     }
 }
@@ -137,7 +172,7 @@ impl Compare for Strict {
         self.0.digit(record, depth)
     }
 
-    fn tie(&self, digit: u64) -> Tie {
-        self.0.tie(digit)
+    fn tie(&self, digit: u64, depth: usize) -> Tie {
+        self.0.tie(digit, depth)
     }
 }

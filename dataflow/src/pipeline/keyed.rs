@@ -43,6 +43,13 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
         self.sort_in("sort_by", Order::by(compare))
     }
 
+    /// Like [`sort_by_key`](Self::sort_by_key), in any [`Order`]. That is the fast way to sort by
+    /// several keys.
+    #[track_caller]
+    pub fn sort_with(self, order: Order<'r, T::Owned>) -> Stream<'r, T, impl Flow<'r, T>> {
+        self.sort_in("sort_with", order)
+    }
+
     #[track_caller]
     fn sort_in(self, name: &'static str, order: Order<'r, T::Owned>) -> Stream<'r, T, impl Flow<'r, T>> {
         self.about.node.keep_order();

@@ -80,7 +80,19 @@ fn sort_agrees_with_a_stable_sort() {
     type PlainSort = fn(&mut Vec<Pair>);
     on_every_transport(|lab| {
         for_cases(lab, CASES, |net, case| {
-            let orders: [(Order<Pair>, PlainSort); 4] = [
+            let orders: [(Order<Pair>, PlainSort); 6] = [
+                (
+                    Order::by_key(|pair: &(&str, u64)| pair.1 % 3).then(Order::of_keys(Order::natural())),
+                    |all| {
+                        all.sort_by(|left, right| (left.1 % 3, &left.0).cmp(&(right.1 % 3, &right.0)));
+                    },
+                ),
+                (
+                    Order::of_keys(Order::natural()).then(Order::by_key(|pair: &(&str, u64)| pair.1 % 3)),
+                    |all| {
+                        all.sort_by(|left, right| (&left.0, left.1 % 3).cmp(&(&right.0, right.1 % 3)));
+                    },
+                ),
                 (Order::natural(), |all| all.sort()),
                 (Order::of_keys(Order::natural()), |all| all.sort_by(|left, right| left.0.cmp(&right.0))),
                 (Order::by_key(|pair: &(&str, u64)| 9 - pair.0.len() as i32), |all| {

@@ -28,8 +28,13 @@ pub(crate) trait Compare {
         0
     }
 
-    fn tie(&self, _digit: u64) -> Tie {
+    fn tie(&self, _digit: u64, _depth: usize) -> Tie {
         Tie::Open
+    }
+
+    /// Whether it is known that the first digit says all.
+    fn is_one_digit(&self) -> bool {
+        false
     }
 }
 
@@ -54,7 +59,7 @@ impl Compare for Bytewise {
     }
 
     #[inline]
-    fn tie(&self, digit: u64) -> Tie {
+    fn tie(&self, digit: u64, _: usize) -> Tie {
         if digit as u8 == 8 { Tie::Deeper } else { Tie::Identical }
     }
 }
@@ -75,7 +80,7 @@ impl Compare for Word {
         u64::from_le_bytes(word)
     }
 
-    fn tie(&self, _: u64) -> Tie {
+    fn tie(&self, _: u64, _: usize) -> Tie {
         Tie::Equal
     }
 }
@@ -104,8 +109,8 @@ impl<K: Record, P: Deref<Target: Compare>> Compare for OfKeys<K, P> {
         self.0.digit(Self::key(record), depth)
     }
 
-    fn tie(&self, digit: u64) -> Tie {
-        match self.0.tie(digit) {
+    fn tie(&self, digit: u64, depth: usize) -> Tie {
+        match self.0.tie(digit, depth) {
             Tie::Identical => Tie::Equal,
             tie => tie,
         }

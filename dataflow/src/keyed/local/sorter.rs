@@ -210,7 +210,7 @@ fn sort(places: &mut [Place], records: &[u8], order: &dyn Compare, depth: usize)
     while let Some(&Place { digit, .. }) = places.get(end) {
         let start = end;
         end += places[start..].iter().take_while(|place| place.digit == digit).count();
-        let tie = if end - start == 1 { Tie::Identical } else { order.tie(digit) };
+        let tie = if end - start == 1 { Tie::Identical } else { order.tie(digit, depth) };
         if matches!(tie, Tie::Deeper | Tie::Open) && end > fetched {
             fetch(&places[start..], records);
             fetched = start + FETCHED;
