@@ -91,6 +91,10 @@ pub fn write<T: Record>(item: &Item<T>, out: &mut &mut [u8]) -> Result<()> {
 /// If the codec fails. Then `out` is as it was.
 #[inline]
 pub fn append<T: Record>(item: &Item<T>, out: &mut Vec<u8>) -> Result<()> {
+    if let (Some(_), Some(bytes)) = (stride::<T>(), T::Codec::bytes(item)) {
+        out.extend_from_slice(bytes);
+        return Ok(());
+    }
     let (start, size) = (out.len(), T::Codec::size(item)?);
     out.resize(start + framed_size::<T>(size), 0);
     let written = frame::<T>(size, &mut &mut out[start..]).and_then(|body| T::Codec::encode(item, body));

@@ -1,12 +1,13 @@
 //! Turning a panic into an error that says where it happened.
 
+use std::any::Any;
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use crate::Result;
 use crate::error::error;
+use crate::{Error, Result};
 
 thread_local! {
     static IS_CATCHING: Cell<bool> = const { Cell::new(false) };
@@ -21,21 +22,25 @@ const NO_MESSAGE: &str = "a value that is not text";
 ///
 /// # Errors
 /// If `work` panics.
+#[inline]
 pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
     static HOOK: Once = Once::new();
     HOOK.call_once(install_hook);
     let was_catching = IS_CATCHING.replace(cfg!(panic = "unwind"));
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     IS_CATCHING.set(was_catching);
-    result.map_err(|payload| {
-        let text = payload.downcast_ref::<String>().map(String::as_str);
-        let message = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or(NO_MESSAGE);
-        match LAST_PANIC.take() {
-            Some((seen, description)) if seen == message => error!(Panic, "{description}"),
-            // It was raised on another thread, and resumed on this one.
-            _ => error!(Panic, "panicked: {message}"),
-        }
-    })
+    result.map_err(describe)
+}
+
+#[cold]
+fn describe(payload: Box<dyn Any + Send>) -> Error {
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    let message = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or(NO_MESSAGE);
+    match LAST_PANIC.take() {
+        Some((seen, description)) if seen == message => error!(Panic, "{description}"),
+        // It was raised on another thread, and resumed on this one.
+        _ => error!(Panic, "panicked: {message}"),
+    }
 }
 
 fn install_hook() {

@@ -37,7 +37,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Takes the first entry from `rest`, unless that is empty.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(rest: &mut &'a [u8]) -> Result<Option<Self>> {
         if rest.is_empty() {
             return Ok(None);
@@ -50,7 +50,7 @@ impl<'a> Entry<'a> {
 }
 
 /// Adds the encoding of a record as a field of bytes, which has a length even if the record has not.
-#[inline]
+#[inline(always)]
 pub(in crate::cluster) fn append_framed<T: Record>(item: &Item<T>, out: &mut Vec<u8>) -> Result<()> {
     match T::Codec::SIZE {
         Some(short @ 1..0x80) => out.push(short as u8),

@@ -1,8 +1,9 @@
 //! The jobs of a sweep in input order, some of which a journal may have done.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
-use super::entry::{Entry, Fate, append_framed};
+use super::entry::{Entry, FULL, Fate, append_framed};
 use super::journal::{Journal, Stored};
 use crate::codec::{field, item};
 use crate::{Bytes, Record, Result};
@@ -12,9 +13,26 @@ pub(super) trait Source {
     /// Adds the next input to `out` as a field of bytes. False if there is none.
     fn append_next(&mut self, out: &mut Vec<u8>) -> Result<bool>;
     fn most_left(&self) -> usize;
+
+    /// Adds entries for the jobs `indexes` until `batch` is full, with no indirect call for each.
+    /// It gives how many, and whether the inputs have ended.
+    fn append_entries(&mut self, indexes: Range<usize>, batch: &mut Vec<u8>) -> Result<(usize, bool)> {
+        let mut jobs = 0;
+        while jobs < indexes.len() && batch.len() < FULL {
+            let start = batch.len();
+            Entry::start(indexes.start + jobs, Fate::Unstarted, batch);
+            if !self.append_next(batch)? {
+                batch.truncate(start);
+                return Ok((jobs, true));
+            }
+            jobs += 1;
+        }
+        Ok((jobs, false))
+    }
 }
 
 impl<I: Iterator<Item: Record>> Source for I {
+    #[inline]
     fn append_next(&mut self, out: &mut Vec<u8>) -> Result<bool> {
         self.next().map_or(Ok(false), |input| append_framed::<I::Item>(item(&input), out).map(|()| true))
     }
@@ -26,8 +44,8 @@ impl<I: Iterator<Item: Record>> Source for I {
 
 /// What [`Inputs::take`] found.
 pub(super) enum Taken {
-    /// A job, which it added to the batch.
-    Job,
+    /// So many jobs, which it added to the batch.
+    Jobs(usize),
     /// The index and the result of a job that an earlier run did.
     Done(usize, Vec<u8>),
     Nothing,
@@ -89,29 +107,34 @@ impl<'s> Inputs<'s> {
         self.source.is_none()
     }
 
-    #[inline]
-    pub(super) fn take(&mut self, batch: &mut Vec<u8>) -> Result<Taken> {
+    /// Takes up to `most`, or one at a time if a journal must see each.
+    pub(super) fn take(&mut self, most: usize, batch: &mut Vec<u8>) -> Result<Taken> {
+        let Some(source) = &mut self.source else { return Ok(Taken::Nothing) };
+        let Some(journal) = &mut self.journal else {
+            let (jobs, has_ended) = source.append_entries(self.taken..self.taken + most, batch)?;
+            self.source.take_if(|_| has_ended);
+            self.taken += jobs;
+            return Ok(if jobs > 0 { Taken::Jobs(jobs) } else { Taken::Nothing });
+        };
         let (index, start) = (self.taken, batch.len());
         Entry::start(index, Fate::Unstarted, batch);
         let input_start = batch.len();
-        match (self.checked.pop_front(), &mut self.journal) {
-            (Some(Checked::Done(stored)), Some(journal)) => {
+        match self.checked.pop_front() {
+            Some(Checked::Done(stored)) => {
                 batch.truncate(start);
                 self.taken += 1;
                 return Ok(Taken::Done(index, journal.read(&stored)?));
             }
-            (Some(Checked::ToDo(framed)), _) => batch.extend(framed),
-            _ if self.source.as_mut().map_or(Ok(false), |source| source.append_next(batch))? => {}
-            _ => {
+            Some(Checked::ToDo(framed)) => batch.extend(framed),
+            None if source.append_next(batch)? => {}
+            None => {
                 batch.truncate(start);
                 self.source = None;
                 return Ok(Taken::Nothing);
             }
         }
-        if let Some(journal) = &mut self.journal {
-            journal.expect(index, field::take::<Bytes>(&mut &batch[input_start..])?);
-        }
+        journal.expect(index, field::take::<Bytes>(&mut &batch[input_start..])?);
         self.taken += 1;
-        Ok(Taken::Job)
+        Ok(Taken::Jobs(1))
     }
 }

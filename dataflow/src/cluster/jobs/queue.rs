@@ -143,7 +143,8 @@ impl<'r, J: Record, R: Record> Queue<'r, J, R> {
         source: Box<dyn Source + '_>,
         mut keep: impl FnMut(Result<R, FailedJob>) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let (shares, mut kept) = (self.shares.take(), InOrder { done: Vec::new(), early: VecDeque::new() });
+        let shares = self.shares.take();
+        let mut kept = InOrder { done: Vec::new(), early: VecDeque::new() };
         let mut sweep = self.start(source)?;
         let mut sink = Unbounded(|index, outcome: Result<&[u8], FailedJob>| {
             let outcome = match outcome {
@@ -184,6 +185,7 @@ impl<T> InOrder<T> {
 struct Unbounded<F>(F);
 
 impl<F: FnMut(usize, Result<&[u8], FailedJob>) -> Result<()>> Sink for Unbounded<F> {
+    #[inline(always)]
     fn accept(&mut self, index: usize, outcome: Result<&[u8], FailedJob>) -> Result<()> {
         self.0(index, outcome)
     }

@@ -16,6 +16,16 @@ use crate::{Rank, Result};
 pub(super) trait Sink {
     fn accept(&mut self, index: usize, outcome: Result<&[u8], FailedJob>) -> Result<()>;
 
+    /// Accepts the results at the start of `report`, with no indirect call for each, and counts them.
+    fn accept_results(&mut self, report: &mut &[u8]) -> Result<usize> {
+        let (mut rest, mut count) = (*report, 0);
+        while let Some(Entry { index, fate: Fate::Done, bytes }) = Entry::take(&mut rest)? {
+            self.accept(index, Ok(bytes))?;
+            (*report, count) = (rest, count + 1);
+        }
+        Ok(count)
+    }
+
     /// How many inputs may have been taken by now.
     fn limit(&self) -> usize {
         usize::MAX
@@ -128,9 +138,9 @@ impl<'r, 's> Sweep<'r, 's> {
         Ok(())
     }
 
-    fn count_outcome(&mut self) {
-        self.outcomes += 1;
-        self.meter.advance(1);
+    fn count_outcomes(&mut self, count: usize) {
+        self.outcomes += count;
+        self.meter.advance(count as u64);
     }
 
     fn jobs_note(&self, more_follow: bool) -> Note {
@@ -168,10 +178,10 @@ impl<'r, 's> Sweep<'r, 's> {
         }
         let mut limit = sink.limit();
         while jobs < most && batch.len() < FULL && self.inputs.taken() < limit {
-            match self.inputs.take(&mut batch)? {
-                Taken::Job => jobs += 1,
+            match self.inputs.take((most - jobs).min(limit - self.inputs.taken()), &mut batch)? {
+                Taken::Jobs(taken) => jobs += taken,
                 Taken::Done(index, result) => {
-                    self.count_outcome();
+                    self.count_outcomes(1);
                     sink.accept(index, Ok(&result))?;
                     limit = sink.limit();
                 }
@@ -189,7 +199,10 @@ impl<'r, 's> Sweep<'r, 's> {
         if let Some(journal) = &mut self.inputs.journal {
             journal.record(&report.body, self.crew.link.net.now())?;
         }
-        let (rank, mut rest, mut ran, mut unstarted) = (report.from, &report.body[..], 0, 0);
+        let (rank, mut rest, mut unstarted) = (report.from, &report.body[..], 0);
+        let mut ran = if self.failures.is_empty() { sink.accept_results(&mut rest)? } else { 0 };
+        self.count_outcomes(ran);
+        self.crew.jobs_per_rank[rank.index()] += ran as u64;
         while let Some(entry) = Entry::take(&mut rest)? {
             if entry.fate == Fate::Unstarted {
                 self.returned.insert(entry.index, entry.bytes.to_vec());
@@ -199,7 +212,7 @@ impl<'r, 's> Sweep<'r, 's> {
             ran += 1;
             self.crew.jobs_per_rank[rank.index()] += 1;
             if let Some(outcome) = self.judge(rank, entry)? {
-                self.count_outcome();
+                self.count_outcomes(1);
                 sink.accept(entry.index, outcome)?;
             }
         }
@@ -208,10 +221,9 @@ impl<'r, 's> Sweep<'r, 's> {
     }
 
     /// The outcome of a job that has run, unless it is to be tried again.
-    #[inline]
     fn judge<'e>(&mut self, rank: Rank, entry: Entry<'e>) -> Result<Option<Result<&'e [u8], FailedJob>>> {
         let Entry { index, fate, mut bytes } = entry;
-        let failures = if self.failures.is_empty() { 0 } else { self.failures.remove(&index).unwrap_or(0) };
+        let failures = self.failures.remove(&index).unwrap_or(0);
         if fate == Fate::Done {
             return Ok(Some(Ok(bytes)));
         }
