@@ -40,6 +40,14 @@ def baseline(arguments: str) -> Side:
     return Side(OPEN_MPI, f"{FOLDER}/baseline-openmpi {arguments}")
 
 
+def timely(arguments: str) -> Side:
+    return Side("", f"{FOLDER}/timely-peer {arguments}")
+
+
+def futures(arguments: str) -> Side:
+    return Side(OPEN_MPI, f"/usr/bin/python3 -m mpi4py.futures benches/peers/jobs.py {arguments}")
+
+
 def wire() -> list[Case]:
     cases = [Case(HAND_WRITTEN, name, goal, baseline(run), bench(run)) for name, (run, goal) in WIRE.items()]
     messages = bench(SHUFFLE, "RANKFLOW_SHARED_MEMORY=off")
@@ -56,8 +64,9 @@ def wire() -> list[Case]:
 def whole_jobs() -> list[Case]:
     keyed = "keyed-reduce 50000000"
     return [
-        Case(PEERS, "shuffle, Timely", 3.0, Side("", f"{FOLDER}/timely-peer {SHUFFLE}"), bench(SHUFFLE)),
-        Case(PEERS, "keyed-reduce, Timely", 1.5, Side("", f"{FOLDER}/timely-peer {keyed}"), bench(keyed)),
+        Case(PEERS, "shuffle, Timely as it comes", None, timely(f"stock-{SHUFFLE}"), bench(SHUFFLE)),
+        Case(PEERS, "shuffle, Timely at its best", 3.0, timely(SHUFFLE), bench(SHUFFLE)),
+        Case(PEERS, "keyed-reduce, Timely", 1.5, timely(keyed), bench(keyed)),
         Case(
             PEERS,
             "wordcount, one thread",
@@ -73,12 +82,13 @@ def whole_jobs() -> list[Case]:
             Side("LC_ALL=C", f"sort --parallel=2 -S 256M {{input}} -o {OUTPUT}", LINES),
             Side(f"RANKFLOW_MEMORY=128MiB {OPEN_MPI}", f"{FOLDER}/sort {{input}} --output {OUTPUT}", LINES),
         ),
+        Case(PEERS, "jobs, mpi4py.futures at its best", 20, futures("100000"), bench("jobs 100000")),
         Case(
-            PEERS,
-            "jobs, mpi4py.futures",
-            20,
-            Side(OPEN_MPI, "/usr/bin/python3 -m mpi4py.futures benches/peers/jobs.py 100000"),
-            bench("jobs 100000"),
+            "against mpi4py.futures as it comes",
+            "jobs, 5,000 of them",
+            None,
+            futures("5000 --chunksize 1 --backoff 0.001"),
+            bench("jobs 5000"),
         ),
     ]
 

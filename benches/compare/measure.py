@@ -34,6 +34,8 @@ class Side:
             _, printed, peak = self._start(self.command)
             line = json.loads(printed)
             return Run(line["seconds"] / self.work, line["checksum"], peak)
+        # So that neither side waits for the disk.
+        subprocess.run(["cat", self.input], check=True, stdout=subprocess.DEVNULL)
         start_up, _, _ = self._start(self.command.format(input=EMPTY))
         seconds, _, peak = self._start(self.command.format(input=self.input))
         with OUTPUT.open("rb") as output:

@@ -78,7 +78,7 @@ impl Transport for Threads {
 
     fn send(&mut self, peer: Rank, buffer: MpiBuffer) -> Result<()> {
         match &mut self.rings {
-            Some(rings) => rings.send(peer.index(), self.sends, buffer),
+            Some(rings) => rings.send(peer, self.sends, buffer),
             None => drop(self.doors[peer.index()].data.send(buffer)),
         }
         self.sends += 1;
@@ -91,7 +91,7 @@ impl Transport for Threads {
 
     fn release(&mut self, buffer: MpiBuffer) -> Result<()> {
         match (&mut self.rings, buffer.owner()) {
-            (Some(rings), _) => rings.release(buffer.peer().index(), buffer),
+            (Some(rings), _) => rings.release(buffer),
             (None, Some(owner)) => drop(self.doors[owner.index()].returns.send(buffer)),
             (None, None) => {}
         }

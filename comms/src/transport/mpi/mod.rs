@@ -110,9 +110,8 @@ impl MpiTransport {
     }
 
     #[inline]
-    fn shared_with(&mut self, peer: Rank) -> Option<(&mut Shared, usize)> {
-        let shared = self.shared.as_mut()?;
-        shared.place_of(peer).map(|place| (shared, place))
+    fn shared_with(&mut self, peer: Rank) -> Option<&mut Shared> {
+        self.shared.as_mut().filter(|shared| shared.reaches(peer))
     }
 
     #[inline]
@@ -145,7 +144,7 @@ impl Transport for MpiTransport {
 
     fn acquire(&mut self, peer: Rank, claim: Claim) -> Option<MpiBuffer> {
         match self.shared_with(peer) {
-            Some((shared, _)) => shared.acquire(peer, claim),
+            Some(shared) => shared.acquire(peer, claim),
             None => self.messages.as_mut()?.pool.acquire(peer, claim),
         }
     }
@@ -153,8 +152,8 @@ impl Transport for MpiTransport {
     fn send(&mut self, peer: Rank, buffer: MpiBuffer) -> Result<()> {
         let number = self.sends;
         self.sends += 1;
-        if let Some((shared, place)) = self.shared_with(peer) {
-            shared.send(place, number, buffer);
+        if let Some(shared) = self.shared_with(peer) {
+            shared.send(peer, number, buffer);
             return Ok(());
         }
         let messages = open(&mut self.messages)?;
@@ -177,7 +176,7 @@ impl Transport for MpiTransport {
 
     fn release(&mut self, buffer: MpiBuffer) -> Result<()> {
         match self.shared_with(buffer.peer()) {
-            Some((shared, place)) => shared.release(place, buffer),
+            Some(shared) => shared.release(buffer),
             None if buffer.owner().is_some() => open(&mut self.messages)?.pool.release(buffer),
             None => open(&mut self.messages)?.lane.post(buffer)?,
         }

@@ -77,8 +77,15 @@ impl Shared {
     }
 
     #[inline]
-    pub(super) fn place_of(&self, rank: Rank) -> Option<usize> {
-        self.place_of[rank.index()].map(|place| place as usize)
+    fn place_of(&self, peer: Rank) -> usize {
+        self.place_of[peer.index()].expect("it is on this host") as usize
+    }
+
+    /// Whether `rank` is another of this host.
+    #[cfg(feature = "mpi")]
+    #[inline]
+    pub(super) fn reaches(&self, rank: Rank) -> bool {
+        self.place_of[rank.index()].is_some()
     }
 
     /// The number of the oldest send that is not in its ring yet.
@@ -100,9 +107,9 @@ impl Shared {
     }
 
     #[inline]
-    pub(super) fn send(&mut self, place: usize, number: u64, buffer: MpiBuffer) {
+    pub(super) fn send(&mut self, peer: Rank, number: u64, buffer: MpiBuffer) {
         self.advance();
-        self.enter(place, number, buffer);
+        self.enter(self.place_of(peer), number, buffer);
     }
 
     /// An entry's number is the buffer's size. Its words are the buffer's bytes if they fit, and
@@ -179,12 +186,13 @@ impl Shared {
     }
 
     #[inline]
-    pub(super) fn release(&mut self, place: usize, buffer: MpiBuffer) {
+    pub(super) fn release(&mut self, buffer: MpiBuffer) {
         if buffer.owner() == Some(self.here) {
             self.pool.release(buffer);
         } else if buffer.is_on_heap() {
             self.landing = Some(buffer);
         } else {
+            let place = self.place_of(buffer.peer());
             ring::give_back(self.pieces.flag(place, self.pieces.index_of(place, &buffer)));
         }
     }
