@@ -113,3 +113,18 @@ impl Pieces {
             / self.shape.stride()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_piece_keeps_to_its_allowance_on_any_host() {
+        for (ranks, allowance) in [(2, 48 << 20), (128, 48 << 20), (128, 3 << 20), (1000, 48 << 20)] {
+            for buffer_size in [256, 1001, 256 << 10] {
+                assert!(Shape::new(ranks, buffer_size, allowance).unwrap().bytes() <= allowance);
+            }
+        }
+        assert!(Shape::new(128, 256, 96 << 10).is_none());
+    }
+}
