@@ -10,13 +10,13 @@ from tqdm import tqdm
 
 parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
 parser.add_argument("pattern", nargs="?", default="", help="run only the cases whose group or name matches")
-parser.add_argument("--rounds", type=int, default=7, help="how often each side runs (default: 7)")
+parser.add_argument("--rounds", type=int, help="how often each side runs (default: 7 to 41, by case)")
 args = parser.parse_args()
 
 cases = [case for case in CASES if re.search(args.pattern, f"{case.group}: {case.name}")]
 if not cases:
     parser.error(f"no case matches `{args.pattern}`")
-rounds = [max(args.rounds, case.fewest_rounds) for case in cases]
+rounds = [args.rounds or case.rounds for case in cases]
 
 write_inputs()
 results = []

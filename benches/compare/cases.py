@@ -1,6 +1,7 @@
 """What is compared with what, and the ratio that each aims for."""
 
 import gzip
+from dataclasses import replace
 from pathlib import Path
 
 from measure import EMPTY, FOLDER, OUTPUT, Case, Side
@@ -58,7 +59,8 @@ def wire() -> list[Case]:
     for name, (run, _) in WIRE.items():
         theirs, ours = (Side(MPICH, f"{FOLDER}/{side}-mpich {run}") for side in ("baseline", "rankflow"))
         cases.append(Case("against hand-written MPI, on MPICH", name, None, theirs, ours))
-    return cases
+    # These runs are short, and swing the most with where the host puts the two cores.
+    return [replace(case, rounds=41 if case.goal else 15) for case in cases]
 
 
 def whole_jobs() -> list[Case]:
@@ -106,7 +108,7 @@ def scaling() -> list[Case]:
             False,
         ),
         Case(group, "pump, 200 idle operations", 0.5, bench(pump), bench(f"{pump} --operations 200"), False),
-        Case(group, "shuffle, profiled", 0.95, plain, profiled, fewest_rounds=21),
+        Case(group, "shuffle, profiled", 0.95, plain, profiled, rounds=21),
     ]
     for size in "16KiB", "64KiB", "128KiB", "1MiB":
         sized = bench(SHUFFLE, f"RANKFLOW_BUFFER_SIZE={size}")

@@ -58,7 +58,7 @@ class Case:
     theirs: Side
     ours: Side
     has_same_answer: bool = True
-    fewest_rounds: int = 1
+    rounds: int = 7
 
 
 @dataclass(frozen=True)
