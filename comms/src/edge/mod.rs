@@ -13,6 +13,7 @@ mod outbox;
 mod receiver;
 mod results;
 mod sender;
+mod slow_path;
 mod spec;
 mod target;
 
