@@ -35,6 +35,7 @@ pub mod operation;
 mod operations;
 pub mod pipeline;
 mod profile;
+mod rank_tasks;
 mod record_queue;
 
 pub use bytes::Bytes;

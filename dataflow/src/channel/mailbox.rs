@@ -4,9 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 
+use super::Envelope;
 use super::receipts::Receipts;
-use super::{Envelope, rank_of};
 use crate::codec::Encoded;
+use crate::rank_tasks::rank_of;
 use crate::{Budget, Error, ErrorKind, Network, Rank, Receiver, Record, RecordQueue, Result, Step, TaskId};
 
 /// Where a started receive gets its message.

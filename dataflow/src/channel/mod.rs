@@ -12,7 +12,7 @@ pub use request::{Request, wait_all, wait_any};
 
 use crate::codec::Item;
 use crate::edge::EdgeSpec;
-use crate::{Error, ErrorKind, Network, Rank, Record, Result, TaskId};
+use crate::{Error, ErrorKind, Network, Rank, Record, Result};
 use mailbox::{Delivery, Mailbox};
 use outgoing::Outgoing;
 use receipts::Receipts;
@@ -200,13 +200,4 @@ impl<T: Record> Channel<T> {
     fn existing_or_any(&self, rank: Option<Rank>) -> Result<Option<Rank>> {
         rank.map(|rank| self.existing(rank)).transpose()
     }
-}
-
-/// A channel's edges have one task on each rank, with the rank's number.
-fn task_of(rank: Rank) -> TaskId {
-    TaskId::new(rank.index())
-}
-
-fn rank_of(task: TaskId) -> Rank {
-    Rank::new(task.index())
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::request::Goal;
-use super::task_of;
 use crate::codec::{Item, Raw};
 use crate::edge::{EdgeSender, EdgeSpec};
+use crate::rank_tasks::task_of;
 use crate::{Budget, Network, Rank, Record, RecordQueue, Result, Step, TaskId};
 
 pub(super) struct Outgoing<T> {

@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::outgoing::Outgoing;
-use super::rank_of;
 use crate::edge::EdgeSpec;
+use crate::rank_tasks::rank_of;
 use crate::{Batch, Network, Rank, Receiver, Result, TaskId};
 
 /// Whether it is a question, and a number of messages.

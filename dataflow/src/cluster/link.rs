@@ -15,6 +15,7 @@ use super::handlers::Key;
 use super::tree;
 use crate::codec::{Keyed, Serde, Via};
 use crate::edge::{EdgeSender, EdgeSpec};
+use crate::rank_tasks::{rank_of, task_of};
 use crate::{Batch, Bytes, Error, ErrorKind, Network, Rank, Receiver, Result, Step, TaskId};
 
 /// What a letter is, and so what its body holds.
@@ -174,10 +175,6 @@ impl Link {
     }
 }
 
-fn task_of(rank: Rank) -> TaskId {
-    TaskId::new(rank.index())
-}
-
 /// Takes all that arrives. The root bounds that, since each letter answers one of its own.
 struct Letterbox(Letters);
 
@@ -185,7 +182,7 @@ impl Receiver<(Head, Bytes)> for Letterbox {
     type Output = ();
 
     fn receive(&mut self, source: TaskId, letters: Batch<'_, (Head, Bytes)>) -> Result<usize> {
-        let from = Rank::new(source.index());
+        let from = rank_of(source);
         let own =
             |&((turn, note), body): &(_, &[u8])| Letter { from, turn, note, body: body.to_vec().into() };
         self.0.borrow_mut().extend(letters.iter().map(own));

@@ -2,9 +2,9 @@
 
 use super::Reduce;
 use super::to_all::ToAll;
-use super::tree::task_of;
 use crate::edge::EdgeSpec;
 use crate::operation::Builder;
+use crate::rank_tasks::task_of;
 use crate::{Network, Record, Result, Scope, TaskId, Tasks};
 
 /// A [`Reduce`] to many targets, each of which gets every result, with the same bits.

@@ -3,10 +3,11 @@
 use std::marker::PhantomData;
 
 use super::single_lane::SingleLane;
-use super::tree::{Relay, open_down, task_of};
+use super::tree::{Relay, open_down};
 use crate::codec::item;
 use crate::edge::{EdgeSpec, Results};
 use crate::operation::{Builder, Pattern, Sender};
+use crate::rank_tasks::task_of;
 use crate::{Error, ErrorKind, Network, Rank, Receiver, Record, Result, Scope, TaskId, Tasks};
 
 /// Gives each target all of one source's records, in order. A record is encoded once, and enters

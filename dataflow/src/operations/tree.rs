@@ -9,6 +9,7 @@ use super::single_lane::SingleLane;
 use crate::codec::Encoded;
 use crate::edge::{EdgeSender, EdgeSpec, Results};
 use crate::operation::Sender;
+use crate::rank_tasks::task_of;
 use crate::{Network, Rank, Receiver, Record, Result, Round, Scope, Step, TaskId, Tasks};
 
 /// A parent on the way up passes each record on once, so it can have many children.
@@ -37,11 +38,6 @@ fn layers(net: &Network, mut ranks: Vec<Rank>, root: Rank, arity: usize) -> Vec<
             .push(families.iter().flat_map(|family| family.iter().map(|&rank| (rank, family[0]))).collect());
         ranks = families.iter().map(|family| family[0]).collect();
     }
-}
-
-/// The task of `rank` in a plan with one task a rank.
-pub(super) fn task_of(rank: Rank) -> TaskId {
-    TaskId::new(rank.index())
 }
 
 fn relays_on(net: &Network, ranks: impl IntoIterator<Item = Rank>) -> Result<Tasks> {

@@ -23,7 +23,6 @@ const INLINE: usize = size_of::<[u64; 7]>();
 pub(super) struct Shared {
     pieces: Pieces,
     here: Rank,
-    own: usize,
     peers: Vec<Peer>,
     /// Each rank's place in `peers`, if it is another of this host.
     place_of: Vec<Option<u32>>,
@@ -66,7 +65,6 @@ impl Shared {
             last_read: 0,
             pieces,
             here,
-            own,
             place_of,
         }
     }
@@ -97,7 +95,7 @@ impl Shared {
     pub(super) fn acquire(&mut self, peer: Rank, claim: Claim) -> Option<MpiBuffer> {
         for _ in 0..self.out.len() {
             let (index, buffer) = self.out.pop_front()?;
-            if ring::take_back(self.pieces.flag(self.own, index)) {
+            if ring::take_back(self.pieces.flag(self.pieces.own, index)) {
                 self.pool.release_read(buffer);
             } else {
                 self.out.push_back((index, buffer));
@@ -119,7 +117,7 @@ impl Shared {
         let size = buffer.size();
         let entry = match size {
             ..=INLINE => (size as u32, bytemuck::pod_read_unaligned(&buffer.space()[..INLINE])),
-            _ => (size as u32, [self.pieces.index_of(self.own, &buffer) as u64, 0, 0, 0, 0, 0, 0]),
+            _ => (size as u32, [self.pieces.index_of(self.pieces.own, &buffer) as u64, 0, 0, 0, 0, 0, 0]),
         };
         let unsent =
             if self.peers[place].waiting == 0 { self.push(place, &entry, buffer) } else { Some(buffer) };
@@ -132,7 +130,7 @@ impl Shared {
     /// Puts an entry in its ring, or returns its buffer if the ring is full.
     #[inline]
     fn push(&mut self, place: usize, entry: &Entry, buffer: MpiBuffer) -> Option<MpiBuffer> {
-        if !self.pieces.ring(self.own, place).push(&mut self.peers[place].writer, entry) {
+        if !self.pieces.ring(self.pieces.own, place).push(&mut self.peers[place].writer, entry) {
             return Some(buffer);
         }
         match buffer.size() {
@@ -160,7 +158,9 @@ impl Shared {
         let mut place = self.last_read;
         for _ in 0..self.peers.len() {
             place = if place + 1 < self.peers.len() { place + 1 } else { 0 };
-            if place != self.own && self.pieces.ring(place, self.own).has_entry(&self.peers[place].reader) {
+            if place != self.pieces.own
+                && self.pieces.ring(place, self.pieces.own).has_entry(&self.peers[place].reader)
+            {
                 return Some(place);
             }
         }
@@ -170,7 +170,7 @@ impl Shared {
     #[inline]
     pub(super) fn receive(&mut self) -> Option<MpiBuffer> {
         let place = self.next_sender()?;
-        let (size, words) = self.pieces.ring(place, self.own).pop(&mut self.peers[place].reader)?;
+        let (size, words) = self.pieces.ring(place, self.pieces.own).pop(&mut self.peers[place].reader)?;
         self.last_read = place;
         let mut buffer = if size as usize <= INLINE {
             let mut landing = self.landing.take().unwrap_or_else(|| MpiBuffer::with_capacity(INLINE));

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::Element;
 use crate::edge::{EdgeSender, EdgeSpec};
-use crate::operations::tree::task_of;
+use crate::rank_tasks::task_of;
 use crate::{Batch, Network, Rank, Receiver, Result, TaskId};
 
 /// How many bytes of a peer's next slices are taken before their turn. In a loop over short vectors
