@@ -34,6 +34,7 @@
 //! });
 //! assert_eq!(sums.unwrap(), [42, 0]);
 //! ```
+#![doc(test(attr(deny(unused_must_use))))]
 
 pub mod codec;
 pub mod edge;
@@ -41,6 +42,7 @@ mod engine;
 mod error;
 mod ids;
 mod job;
+mod machine;
 mod memory;
 mod network;
 mod plan;

@@ -147,6 +147,13 @@ impl Network {
         self.engine.add_chore(Box::new(chore));
     }
 
+    /// Whether this call of a receiver or a chore has overdrawn an edge. If it has more to send, it
+    /// should return: it is called again when the overdraft has left.
+    #[inline]
+    pub fn has_overdrawn(&self) -> bool {
+        self.engine.has_overdrawn()
+    }
+
     /// Runs `body` with a [`Scope`], on which operations can have receivers that borrow.
     ///
     /// They must be finished inside it.

@@ -7,15 +7,18 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use rankflow_proto::Setting;
 
-use crate::Result;
 use crate::error::error;
 use crate::statistics::Observer;
+use crate::{Result, machine};
 
 const MIN_BUFFER: usize = 256;
 const MAX_BUFFER: usize = 64 << 20;
 const DEFAULT_BUFFER: usize = 256 << 10;
 /// The budget must hold this many buffers, so that each pool gets enough to work with.
 const MIN_BUFFERS_IN_BUDGET: usize = 64;
+/// The budget where it must not depend on the machine: in the simulator, and on a transport that
+/// cannot tell ranks of each other's.
+const FIXED_MEMORY: usize = 256 << 20;
 const MAX_LOCAL_RANKS: usize = 4096;
 
 /// What moves buffers between ranks.
@@ -41,9 +44,12 @@ pub struct Settings {
     pub(crate) ranks: Option<usize>,
     buffer_size: Option<usize>,
     pub(crate) memory: usize,
+    is_memory_set: bool,
+    /// The smallest budget of any rank, if they may differ.
+    least_memory: Option<usize>,
     pub(crate) max_message: usize,
     pub(crate) flush_interval: Duration,
-    pub(crate) spill_dir: PathBuf,
+    pub(crate) spill_dir: Option<PathBuf>,
     pub(crate) shared_memory: bool,
     pub(crate) relay_above: usize,
     pub(crate) seed: Option<u64>,
@@ -57,10 +63,12 @@ impl Default for Settings {
             transport: None,
             ranks: None,
             buffer_size: None,
-            memory: 256 << 20,
+            memory: FIXED_MEMORY,
+            is_memory_set: false,
+            least_memory: None,
             max_message: usize::try_from(4_u64 << 30).unwrap_or(usize::MAX),
             flush_interval: Duration::from_millis(1),
-            spill_dir: std::env::temp_dir(),
+            spill_dir: None,
             shared_memory: true,
             relay_above: 128,
             seed: None,
@@ -92,9 +100,10 @@ impl Settings {
         Self { buffer_size: Some(bytes), ..self }
     }
 
-    /// `RANKFLOW_MEMORY`: the budget of each rank, in bytes. The default is 256 MiB.
+    /// `RANKFLOW_MEMORY`: the budget of each rank, in bytes. The default is about half of a rank's
+    /// part of the memory that its host and its control group allow.
     pub fn memory(self, bytes: usize) -> Self {
-        Self { memory: bytes, ..self }
+        Self { memory: bytes, is_memory_set: true, ..self }
     }
 
     /// `RANKFLOW_MAX_MESSAGE`: a larger record is refused when it is sent. The default is 4 GiB.
@@ -107,9 +116,10 @@ impl Settings {
         Self { flush_interval: interval, ..self }
     }
 
-    /// `RANKFLOW_SPILL_DIR`: where data goes at the budget. The default is the temporary folder.
+    /// `RANKFLOW_SPILL_DIR`: where data goes at the budget. The default is the temporary folder, or
+    /// `/var/tmp` if that is in memory.
     pub fn spill_dir(self, folder: impl Into<PathBuf>) -> Self {
-        Self { spill_dir: folder.into(), ..self }
+        Self { spill_dir: Some(folder.into()), ..self }
     }
 
     /// `RANKFLOW_SHARED_MEMORY`: whether MPI ranks on one host share buffers. The default is on.
@@ -143,43 +153,74 @@ impl Settings {
     }
 
     pub(crate) fn buffer_bytes(&self) -> usize {
-        self.buffer_size.unwrap_or((self.memory / 1024).clamp(MIN_BUFFER, DEFAULT_BUFFER))
+        self.buffer_size.unwrap_or((self.least_memory() / 1024).clamp(MIN_BUFFER, DEFAULT_BUFFER))
+    }
+
+    /// The budget that buffers and credit are sized by, since all ranks must agree on those.
+    pub(crate) fn least_memory(&self) -> usize {
+        self.least_memory.unwrap_or(self.memory)
+    }
+
+    #[cfg(feature = "mpi")]
+    pub(crate) fn with_least_memory(self, bytes: usize) -> Self {
+        Self { least_memory: Some(bytes), ..self }
+    }
+
+    /// These settings for one of `ranks` ranks that share this host.
+    pub(crate) fn fitted_to_host(mut self, ranks: usize) -> Result<Self> {
+        if !self.is_memory_set {
+            self.memory = machine::budget(ranks).unwrap_or(FIXED_MEMORY);
+        }
+        self.checked()
     }
 
     pub(crate) fn local_ranks(&self) -> usize {
-        self.ranks.unwrap_or_else(cores)
+        self.ranks.unwrap_or_else(machine::cores)
     }
 
-    /// These settings under the environment's, checked.
+    /// These settings under the environment's, checked, with a folder to spill to.
     pub(crate) fn resolve(self) -> Result<Self> {
-        self.overridden(|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+        self.resolve_unfitted()?.checked()
+    }
+
+    /// Like [`resolve`](Self::resolve), but it leaves the budget to be checked when it is known.
+    pub(crate) fn resolve_unfitted(self) -> Result<Self> {
+        let mut settings =
+            self.overridden(|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))?;
+        match &settings.spill_dir {
+            Some(folder) => machine::check_spill_folder(folder)?,
+            None => settings.spill_dir = Some(machine::spill_folder()),
+        }
+        Ok(settings)
     }
 
     fn overridden(self, lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let env = Variables(lookup);
+        let memory = env.size("RANKFLOW_MEMORY")?;
         let settings = Self {
             transport: env.transport("RANKFLOW_TRANSPORT")?.or(self.transport),
             ranks: env.number("RANKFLOW_RANKS")?.or(self.ranks),
             buffer_size: env.size("RANKFLOW_BUFFER_SIZE")?.or(self.buffer_size),
-            memory: env.size("RANKFLOW_MEMORY")?.unwrap_or(self.memory),
+            memory: memory.unwrap_or(self.memory),
+            is_memory_set: memory.is_some() || self.is_memory_set,
+            least_memory: None,
             max_message: env.size("RANKFLOW_MAX_MESSAGE")?.unwrap_or(self.max_message),
             flush_interval: env.time("RANKFLOW_FLUSH_INTERVAL")?.unwrap_or(self.flush_interval),
-            spill_dir: env.folder("RANKFLOW_SPILL_DIR")?.unwrap_or(self.spill_dir),
+            spill_dir: env.folder("RANKFLOW_SPILL_DIR")?.or(self.spill_dir),
             shared_memory: env.switch("RANKFLOW_SHARED_MEMORY")?.unwrap_or(self.shared_memory),
             relay_above: env.number("RANKFLOW_RELAY_ABOVE")?.unwrap_or(self.relay_above),
             seed: env.number("RANKFLOW_SEED")?.or(self.seed),
             profile: env.folder("RANKFLOW_PROFILE")?.or(self.profile),
             observer: self.observer,
         };
-        settings.check()?;
+        if let Some(ranks) = settings.ranks.filter(|ranks| !(1..=MAX_LOCAL_RANKS).contains(ranks)) {
+            return Err(error!(Settings, "RANKFLOW_RANKS is {ranks}; it takes 1 to {MAX_LOCAL_RANKS}"));
+        }
         Ok(settings)
     }
 
-    fn check(&self) -> Result<()> {
-        let (buffer, memory) = (self.buffer_bytes(), self.memory);
-        if let Some(ranks) = self.ranks.filter(|ranks| !(1..=MAX_LOCAL_RANKS).contains(ranks)) {
-            return Err(error!(Settings, "RANKFLOW_RANKS is {ranks}; it takes 1 to {MAX_LOCAL_RANKS}"));
-        }
+    pub(crate) fn checked(self) -> Result<Self> {
+        let (buffer, memory) = (self.buffer_bytes(), self.least_memory());
         if !(MIN_BUFFER..=MAX_BUFFER).contains(&buffer) {
             return Err(error!(
                 Settings,
@@ -199,27 +240,25 @@ impl Settings {
                 show_size(MIN_BUFFERS_IN_BUDGET * buffer)
             ));
         }
-        Ok(())
+        Ok(self)
     }
 
     /// The settings that must be the same on every rank.
     pub(crate) fn shared(&self) -> Vec<Setting> {
         let switch = if self.shared_memory { "on" } else { "off" };
+        let is_set = |is_set| if is_set { "set" } else { "unset" }.to_owned();
         [
-            ("RANKFLOW_MEMORY", self.memory.to_string()),
+            ("RANKFLOW_MEMORY", is_set(self.is_memory_set)),
+            ("RANKFLOW_MEMORY", self.least_memory().to_string()),
             ("RANKFLOW_BUFFER_SIZE", self.buffer_bytes().to_string()),
             ("RANKFLOW_MAX_MESSAGE", self.max_message.to_string()),
             ("RANKFLOW_SHARED_MEMORY", switch.to_owned()),
             ("RANKFLOW_RELAY_ABOVE", self.relay_above.to_string()),
-            ("RANKFLOW_PROFILE", if self.profile.is_some() { "set" } else { "unset" }.to_owned()),
+            ("RANKFLOW_PROFILE", is_set(self.profile.is_some())),
         ]
         .map(|(variable, value)| Setting { variable: variable.to_owned(), value })
         .into()
     }
-}
-
-pub(crate) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 pub(crate) fn show_size(bytes: usize) -> ByteSize {
@@ -281,7 +320,7 @@ mod tests {
     use super::*;
 
     fn with(variable: &str, value: &str) -> Result<Settings> {
-        Settings::new().ranks(3).overridden(|name| (name == variable).then(|| value.to_owned()))
+        Settings::new().ranks(3).overridden(|name| (name == variable).then(|| value.to_owned()))?.checked()
     }
 
     #[test]

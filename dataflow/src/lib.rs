@@ -26,6 +26,7 @@
 //! }
 //! ```
 #![forbid(unsafe_code)]
+#![doc(test(attr(deny(unused_must_use))))]
 
 pub mod channel;
 pub mod cluster;

@@ -13,6 +13,6 @@
 #![forbid(unsafe_code)]
 
 /// Raised with every change to the segment format or to the meaning of a control message.
-pub const WIRE_VERSION: u32 = 1;
+pub const WIRE_VERSION: u32 = 2;
 
 include!(concat!(env!("OUT_DIR"), "/rankflow.rs"));

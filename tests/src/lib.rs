@@ -1,4 +1,5 @@
 //! The harness of the integration tests: one test body, run on every transport.
+#![doc(test(attr(deny(unused_must_use))))]
 
 mod docs;
 mod lab;

@@ -17,7 +17,7 @@ pub(crate) fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
     let types: Vec<_> = data.fields.iter().map(|field| &field.ty).collect();
     let name = &input.ident;
     let (parameters, arguments, bounds) = input.generics.split_for_impl();
-    let record = crate::record_impl(&input, &parse_quote!(Self));
+    let record = crate::record_impl(&input, &parse_quote!(Self), &TokenStream::new());
     let codec = quote!(::rankflow::codec);
 
     Ok(quote! {
@@ -60,6 +60,22 @@ pub(crate) fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
             #[inline]
             fn own(view: Self::View<'_>) -> Self {
                 view
+            }
+
+            #[inline]
+            fn is_canonical() -> bool {
+                true #(&& <#types as #codec::Record>::is_canonical())*
+            }
+
+            #[inline]
+            fn canonicalize(mut bytes: &mut [u8]) -> ::rankflow::Result<()> {
+                #(#codec::field::canonicalize::<#types>(&mut bytes)?;)*
+                ::core::result::Result::Ok(())
+            }
+
+            #[inline]
+            fn has_none(mut bytes: &[u8]) -> bool {
+                false #(|| #codec::field::has_none::<#types>(&mut bytes))*
             }
         }
     })

@@ -1,6 +1,8 @@
 //! `#[derive(Record)]`. Programs use it as `rankflow::Record`.
 
 mod fields;
+mod plain;
+mod shape;
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -22,27 +24,30 @@ pub fn derive_record(input: proc_macro::TokenStream) -> proc_macro::TokenStream 
 }
 
 fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
-    let Some(codec) = chosen_codec(&input)? else {
+    let Some((codec, functions)) = chosen_codec(&input)? else {
         return fields::expand(input);
     };
     let bounds = &mut input.generics.make_where_clause().predicates;
     bounds.push(parse_quote!(Self: 'static));
     bounds.push(parse_quote!(#codec: ::rankflow::codec::Codec<Self>));
-    Ok(record_impl(&input, &codec))
+    Ok(record_impl(&input, &codec, &functions))
 }
 
-fn record_impl(input: &DeriveInput, codec: &Type) -> TokenStream {
-    let name = &input.ident;
+fn record_impl(input: &DeriveInput, codec: &Type, functions: &TokenStream) -> TokenStream {
+    let (name, describe) = (&input.ident, shape::describe(input));
     let (parameters, arguments, bounds) = input.generics.split_for_impl();
     quote! {
         impl #parameters ::rankflow::codec::Record for #name #arguments #bounds {
             type Codec = #codec;
+            #functions
+            #describe
         }
     }
 }
 
-fn chosen_codec(input: &DeriveInput) -> syn::Result<Option<Type>> {
-    let mut codec = None;
+/// The codec, and the functions of `Record` that it needs the type to have.
+fn chosen_codec(input: &DeriveInput) -> syn::Result<Option<(Type, TokenStream)>> {
+    let (mut codec, mut functions) = (None, TokenStream::new());
     for attribute in input.attrs.iter().filter(|attribute| attribute.path().is_ident("record")) {
         attribute.parse_nested_meta(|choice| {
             if codec.is_some() {
@@ -50,7 +55,10 @@ fn chosen_codec(input: &DeriveInput) -> syn::Result<Option<Type>> {
             }
             let word = choice.path.get_ident().map(ToString::to_string);
             codec = Some(match word.as_deref() {
-                Some("plain") => parse_quote!(::rankflow::codec::Plain),
+                Some("plain") => {
+                    functions = plain::key_functions(input);
+                    parse_quote!(::rankflow::codec::Plain)
+                }
                 Some("serde") => parse_quote!(::rankflow::codec::Serde),
                 Some("prost") => parse_quote!(::rankflow::codec::Prost),
                 Some("codec") => choice.value()?.parse()?,
@@ -59,5 +67,5 @@ fn chosen_codec(input: &DeriveInput) -> syn::Result<Option<Type>> {
             Ok(())
         })?;
     }
-    Ok(codec)
+    Ok(codec.map(|codec| (codec, functions)))
 }

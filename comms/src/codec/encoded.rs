@@ -91,6 +91,23 @@ impl<'a, T: Record> Encoded<'a, T> {
         )
     }
 
+    /// The same records in `copy`, after `change` has had the encoding of each.
+    ///
+    /// # Errors
+    /// If `change` fails.
+    pub fn rewrite<'b>(
+        self,
+        copy: &'b mut Vec<u8>,
+        mut change: impl FnMut(&mut [u8]) -> Result<()>,
+    ) -> Result<Encoded<'b, T>> {
+        self.bytes.clone_into(copy);
+        let mut rest = &mut copy[..];
+        for _ in 0..self.count {
+            change(if self.bare { &mut *rest } else { field::take_mut::<T>(&mut rest)? })?;
+        }
+        Ok(Encoded { bytes: copy, count: self.count, bare: self.bare, record: PhantomData })
+    }
+
     /// Decodes them, in place where the codec can.
     ///
     /// # Errors

@@ -97,8 +97,22 @@ pub fn append<T: Record>(item: &Item<T>, out: &mut Vec<u8>) -> Result<()> {
     }
     let (start, size) = (out.len(), T::Codec::size(item)?);
     out.resize(start + framed_size::<T>(size), 0);
-    let written = frame::<T>(size, &mut &mut out[start..]).and_then(|body| T::Codec::encode(item, body));
-    written.inspect_err(|_| out.truncate(start))
+    let unwritten = CutBack { out, to: start };
+    T::Codec::encode(item, frame::<T>(size, &mut &mut unwritten.out[start..])?)?;
+    std::mem::forget(unwritten);
+    Ok(())
+}
+
+/// Takes back a field whose codec fails or panics.
+struct CutBack<'a> {
+    out: &'a mut Vec<u8>,
+    to: usize,
+}
+
+impl Drop for CutBack<'_> {
+    fn drop(&mut self) {
+        self.out.truncate(self.to);
+    }
 }
 
 /// Takes the encoding of the first field from `bytes`, without decoding it.
@@ -125,6 +139,32 @@ pub fn take<'a, T: Record>(bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
 #[inline]
 pub fn read<'a, T: Record>(bytes: &mut &'a [u8]) -> Result<View<'a, T>> {
     T::Codec::view(take::<T>(bytes)?)
+}
+
+/// Takes the encoding of the first field from `bytes`, to change it.
+///
+/// # Errors
+/// If the field is cut off.
+#[inline]
+pub fn take_mut<'a, T: Record>(bytes: &mut &'a mut [u8]) -> Result<&'a mut [u8]> {
+    let mut rest = &**bytes;
+    let (size, end) = (take::<T>(&mut rest)?.len(), bytes.len() - rest.len());
+    Ok(&mut bytes.split_off_mut(..end).ok_or_else(cut_off)?[end - size..])
+}
+
+/// [Canonicalizes](Record::canonicalize) the first field of `bytes`, and moves `bytes` past it.
+///
+/// # Errors
+/// If the field is cut off or is not a `T`.
+#[inline]
+pub fn canonicalize<T: Record>(bytes: &mut &mut [u8]) -> Result<()> {
+    T::canonicalize(take_mut::<T>(bytes)?)
+}
+
+/// Whether the first field of `bytes` [has a `None`](Codec::has_none). It moves `bytes` past it.
+#[inline]
+pub fn has_none<T: Record>(bytes: &mut &[u8]) -> bool {
+    take::<T>(bytes).is_ok_and(T::Codec::has_none)
 }
 
 /// Checks that nothing follows the last field.

@@ -4,45 +4,12 @@ use std::any::type_name;
 use std::fmt::Display;
 use std::marker::PhantomData;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-
-use super::{Codec, Record, field};
+use super::{Codec, Record, Shape};
 use crate::error::error;
 use crate::{Error, Result};
 
-fn failed<T>(action: &str, cause: impl Display) -> Error {
+pub(super) fn failed<T>(action: &str, cause: impl Display) -> Error {
     error!(Codec, "cannot {action} a {}: {cause}", type_name::<T>())
-}
-
-/// The codec of any `serde` type, in the `postcard` format.
-pub enum Serde {}
-
-impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
-    type Item = T;
-    type View<'a> = T;
-
-    fn item(value: &T) -> &T {
-        value
-    }
-
-    fn size(item: &T) -> Result<usize> {
-        postcard::serialize_with_flavor(item, postcard::ser_flavors::Size::default())
-            .map_err(|cause| failed::<T>("encode", cause))
-    }
-
-    fn encode(item: &T, out: &mut [u8]) -> Result<()> {
-        postcard::to_slice(item, out).map(drop).map_err(|cause| failed::<T>("encode", cause))
-    }
-
-    fn view(bytes: &[u8]) -> Result<T> {
-        let (value, rest) = postcard::take_from_bytes(bytes).map_err(|cause| failed::<T>("decode", cause))?;
-        field::end(rest).map(|()| value)
-    }
-
-    fn own(view: Self::View<'_>) -> T {
-        view
-    }
 }
 
 /// The codec of any `prost` message.
@@ -71,6 +38,18 @@ impl<T: prost::Message + Default> Codec<T> for Prost {
     fn own(view: Self::View<'_>) -> T {
         view
     }
+
+    fn is_canonical() -> bool {
+        false
+    }
+
+    /// Without the schema a map cannot be told from a list, and so cannot be sorted.
+    fn canonicalize(bytes: &mut [u8]) -> Result<()> {
+        if <Self as Codec<T>>::view(bytes)?.encode_to_vec() == bytes {
+            return Ok(());
+        }
+        Err(failed::<T>("make a key of", "the order of its `HashMap` varies; have prost use a `BTreeMap`"))
+    }
 }
 
 /// A `T` that is sent with the codec `C`: for types that you cannot derive [`Record`] on.
@@ -96,6 +75,10 @@ impl<C, T: Clone> Clone for Via<C, T> {
 
 impl<C: Codec<T> + 'static, T: 'static> Record for Via<C, T> {
     type Codec = Self;
+
+    fn describe(shape: &mut Shape) {
+        shape.name::<T>();
+    }
 }
 
 impl<C: Codec<T>, T> Codec<Self> for Via<C, T> {
@@ -137,5 +120,20 @@ impl<C: Codec<T>, T> Codec<Self> for Via<C, T> {
     #[inline]
     fn in_place<'a>(bytes: &'a [u8]) -> Option<&'a [C::View<'a>]> {
         C::in_place(bytes)
+    }
+
+    #[inline]
+    fn is_canonical() -> bool {
+        C::is_canonical()
+    }
+
+    #[inline]
+    fn canonicalize(bytes: &mut [u8]) -> Result<()> {
+        C::canonicalize(bytes)
+    }
+
+    #[inline]
+    fn has_none(bytes: &[u8]) -> bool {
+        C::has_none(bytes)
     }
 }

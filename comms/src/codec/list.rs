@@ -1,6 +1,6 @@
 //! Vectors of records.
 
-use super::{Batch, Codec, Encoded, Record, field, item};
+use super::{Batch, Codec, Encoded, Record, Shape, field, item};
 use crate::Result;
 
 /// The codec of `Vec<T>`: its elements end to end.
@@ -8,6 +8,12 @@ pub enum List {}
 
 impl<T: Record> Record for Vec<T> {
     type Codec = List;
+
+    fn describe(shape: &mut Shape) {
+        shape.text("Vec<");
+        T::describe(shape);
+        shape.text(">");
+    }
 }
 
 impl<T: Record> Codec<Vec<T>> for List {
@@ -49,5 +55,19 @@ impl<T: Record> Codec<Vec<T>> for List {
     #[inline]
     fn bytes(elements: &[T]) -> Option<&[u8]> {
         T::Codec::slice_bytes(elements)
+    }
+
+    // Only elements of one size are asked, since a recursive type would ask for ever.
+    #[inline]
+    fn is_canonical() -> bool {
+        T::Codec::SIZE.is_some() && T::is_canonical()
+    }
+
+    #[inline]
+    fn canonicalize(mut bytes: &mut [u8]) -> Result<()> {
+        while !bytes.is_empty() && !T::is_canonical() {
+            field::canonicalize::<T>(&mut bytes)?;
+        }
+        Ok(())
     }
 }

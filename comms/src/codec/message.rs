@@ -83,7 +83,11 @@ impl<T: Record> Message<T> for Raw<'_> {
     }
 }
 
-pub(crate) fn to_vec<T>(message: &impl Message<T>) -> Result<Vec<u8>> {
+/// The encoding of a message.
+///
+/// # Errors
+/// If the codec fails.
+pub fn to_vec<T>(message: &impl Message<T>) -> Result<Vec<u8>> {
     let mut bytes = vec![0; message.size()?];
     message.encode(&mut bytes).map(|()| bytes)
 }
@@ -97,17 +101,27 @@ pub fn split_key<K: Record>(mut record: &[u8]) -> Result<(&[u8], &[u8])> {
     Ok((field::take::<K>(&mut record)?, record))
 }
 
-/// The hash that routes a key: XXH3-64 of its encoding, the same in every process and build.
+/// The hash that routes a key: XXH3-64 of its canonical encoding, the same in every process and build.
 ///
 /// # Errors
 /// If the codec fails.
 #[inline]
 pub fn key_hash<K: Record>(key: &Item<K>) -> Result<u64> {
-    if let Some(bytes) = K::Codec::bytes(key) {
+    if K::is_canonical()
+        && let Some(bytes) = K::Codec::bytes(key)
+    {
         return Ok(xxh3_64(bytes));
     }
-    match [0; 64].get_mut(..K::Codec::size(key)?) {
-        Some(short) => K::Codec::encode(key, short).map(|()| xxh3_64(short)),
-        None => Ok(xxh3_64(&to_vec::<K>(&key)?)),
+    let hash = |bytes: &mut [u8]| {
+        K::Codec::encode(key, bytes)?;
+        if !K::is_canonical() {
+            K::canonicalize(bytes)?;
+        }
+        Ok(xxh3_64(bytes))
+    };
+    let size = K::Codec::size(key)?;
+    match [0; 64].get_mut(..size) {
+        Some(short) => hash(short),
+        None => hash(&mut vec![0; size]),
     }
 }

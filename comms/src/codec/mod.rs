@@ -13,23 +13,28 @@
 //! | other derived structs, `serde` and `prost` types | the value | the value |
 
 mod batch;
+#[doc(hidden)]
+pub mod derived;
 mod encoded;
 pub mod field;
 mod foreign;
 mod list;
 mod message;
 mod plain;
+mod shape;
+mod tagged;
 mod text;
 mod tuple;
 
 pub use batch::{Batch, BatchIter};
 pub use encoded::Encoded;
-pub use foreign::{Prost, Serde, Via};
+pub use foreign::{Prost, Via};
 pub use list::List;
-pub(crate) use message::to_vec;
-pub use message::{Keyed, Message, Raw, key_hash, split_key};
+pub use message::{Keyed, Message, Raw, key_hash, split_key, to_vec};
 pub use plain::{Checked, Plain};
 pub use rankflow_derive::Record;
+pub use shape::{Shape, without_modules};
+pub use tagged::Serde;
 pub use text::{Blob, Text};
 pub use tuple::{Optional, Tuple};
 
@@ -44,6 +49,26 @@ use crate::Result;
 pub trait Record: Sized + 'static {
     /// How it is encoded.
     type Codec: Codec<Self>;
+
+    /// [`Codec::is_canonical`], unless the type knows more than its codec.
+    #[inline]
+    fn is_canonical() -> bool {
+        <Self::Codec as Codec<Self>>::is_canonical()
+    }
+
+    /// [`Codec::canonicalize`], unless the type knows more than its codec.
+    ///
+    /// # Errors
+    /// If `bytes` are not an encoding.
+    #[inline]
+    fn canonicalize(bytes: &mut [u8]) -> Result<()> {
+        <Self::Codec as Codec<Self>>::canonicalize(bytes)
+    }
+
+    /// Adds the type to `shape`: its name, and what it is made of if that is known.
+    fn describe(shape: &mut Shape) {
+        shape.name::<Self>();
+    }
 }
 
 /// One way to encode values of `T`.
@@ -96,6 +121,29 @@ pub trait Codec<T> {
     /// Encodings end to end as views, if that takes no decoding.
     fn in_place<'a>(_bytes: &'a [u8]) -> Option<&'a [Self::View<'a>]> {
         None
+    }
+
+    /// Whether equal values always have equal encodings. If not, a key is
+    /// [canonicalized](Self::canonicalize) before it is hashed or compared.
+    #[inline]
+    fn is_canonical() -> bool {
+        true
+    }
+
+    /// Rewrites an encoding as the one that stands for all equal values.
+    ///
+    /// # Errors
+    /// If `bytes` are not an encoding.
+    #[inline]
+    fn canonicalize(_bytes: &mut [u8]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether an encoded value is `None`, or has a field that is. Such a key matches nothing in a
+    /// join.
+    #[inline]
+    fn has_none(_bytes: &[u8]) -> bool {
+        false
     }
 }
 

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::{Codec, Record};
+use super::{Codec, Record, Shape};
 use crate::Result;
 use crate::error::error;
 
@@ -66,10 +66,48 @@ macro_rules! plain_records {
     )*};
 }
 
-plain_records!((), u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, f32, f64);
+plain_records!((), u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
 
-impl<T: Pod, const N: usize> Record for [T; N] {
+macro_rules! float_records {
+    ($($type:ty),*) => {$(
+        impl Record for $type {
+            type Codec = Plain;
+
+            #[inline]
+            fn is_canonical() -> bool {
+                false
+            }
+
+            /// As keys, both zeros are one, and so are all NaNs.
+            #[inline]
+            fn canonicalize(bytes: &mut [u8]) -> Result<()> {
+                let number = <Plain as Codec<Self>>::view(bytes)?;
+                Plain::encode(&if number.is_nan() { Self::NAN } else { number + 0.0 }, bytes)
+            }
+        }
+    )*};
+}
+
+float_records!(f32, f64);
+
+impl<T: Record<Codec = Plain> + Pod, const N: usize> Record for [T; N] {
     type Codec = Plain;
+
+    #[inline]
+    fn is_canonical() -> bool {
+        T::is_canonical()
+    }
+
+    #[inline]
+    fn canonicalize(bytes: &mut [u8]) -> Result<()> {
+        bytes.chunks_exact_mut(size_of::<T>().max(1)).try_for_each(T::canonicalize)
+    }
+
+    fn describe(shape: &mut Shape) {
+        shape.text("[");
+        T::describe(shape);
+        shape.text(&format!("; {N}]"));
+    }
 }
 
 /// The codec of `bool` and `char`: their bytes in memory, checked when they arrive.

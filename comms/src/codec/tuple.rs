@@ -1,6 +1,6 @@
 //! Tuples and options of records.
 
-use super::{Codec, Record, View, field, item, own};
+use super::{Codec, Record, Shape, View, field, item, own};
 use crate::Result;
 use crate::error::error;
 
@@ -13,6 +13,13 @@ macro_rules! tuple_record {
     ($($first:ident $at:tt),+; $last:ident $end:tt) => {
         impl<$($first: Record,)+ $last: Record> Record for ($($first,)+ $last) {
             type Codec = Tuple;
+
+            fn describe(shape: &mut Shape) {
+                shape.text("(");
+                $($first::describe(shape); shape.text(", ");)+
+                $last::describe(shape);
+                shape.text(")");
+            }
         }
 
         impl<$($first: Record,)+ $last: Record> Codec<($($first,)+ $last)> for Tuple {
@@ -49,6 +56,22 @@ macro_rules! tuple_record {
             fn own(view: Self::View<'_>) -> ($($first,)+ $last) {
                 ($(own::<$first>(view.$at),)+ own::<$last>(view.$end))
             }
+
+            #[inline]
+            fn is_canonical() -> bool {
+                $($first::is_canonical() &&)+ $last::is_canonical()
+            }
+
+            #[inline]
+            fn canonicalize(mut bytes: &mut [u8]) -> Result<()> {
+                $(field::canonicalize::<$first>(&mut bytes)?;)+
+                $last::canonicalize(bytes)
+            }
+
+            #[inline]
+            fn has_none(mut bytes: &[u8]) -> bool {
+                $(field::has_none::<$first>(&mut bytes) ||)+ $last::Codec::has_none(bytes)
+            }
         }
     };
 }
@@ -65,6 +88,12 @@ pub enum Optional {}
 
 impl<T: Record> Record for Option<T> {
     type Codec = Optional;
+
+    fn describe(shape: &mut Shape) {
+        shape.text("Option<");
+        T::describe(shape);
+        shape.text(">");
+    }
 }
 
 impl<T: Record> Codec<Option<T>> for Optional {
@@ -100,5 +129,20 @@ impl<T: Record> Codec<Option<T>> for Optional {
     #[inline]
     fn own(view: Self::View<'_>) -> Option<T> {
         view.map(own::<T>)
+    }
+
+    #[inline]
+    fn is_canonical() -> bool {
+        T::is_canonical()
+    }
+
+    #[inline]
+    fn canonicalize(bytes: &mut [u8]) -> Result<()> {
+        bytes.split_last_mut().map_or(Ok(()), |(_, body)| T::canonicalize(body))
+    }
+
+    #[inline]
+    fn has_none(bytes: &[u8]) -> bool {
+        bytes.split_last().is_none_or(|(_, body)| T::Codec::has_none(body))
     }
 }

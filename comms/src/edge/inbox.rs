@@ -95,6 +95,9 @@ impl Inbox {
             state.frontier.advance(segment.header.from.0, mark.progress)?;
             state.mark = Mark { progress: state.frontier.progress(), paced: state.mark.paced || mark.paced };
         } else {
+            if segment.header.place != self.edge.place {
+                engine.meet_other_place(&self.edge, segment.header)?;
+            }
             self.edge.counters.arrived(engine.buffers_read.get(), segment.payload.len(), self.edge.is_routed);
             let task = segment.header.target;
             let found = state.targets.binary_search_by_key(&task, |target| target.task);

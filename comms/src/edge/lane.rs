@@ -10,7 +10,7 @@ use super::Edge;
 use crate::engine::Links;
 use crate::memory::{Account, Cursor};
 use crate::protocol::segment::{self, HEADER, Header, Kind, Segment};
-use crate::{MpiBuffer, Rank, Reservation, Result, TaskId};
+use crate::{MpiBuffer, Rank, Reservation, Result, SpillQueue, TaskId};
 
 /// A chunk of this size is part of the edge's minimum, so a lane can always have one.
 pub(super) const SMALLEST_CHUNK: usize = 256;
@@ -67,8 +67,19 @@ pub(super) struct Lane {
 }
 
 enum Waiting {
-    Chunk { bytes: MpiBuffer, cost: usize, memory: Reservation },
-    Record { writer: Writer, bytes: Vec<u8>, sent: usize, _memory: Option<Reservation> },
+    Chunk {
+        bytes: MpiBuffer,
+        cost: usize,
+        memory: Reservation,
+    },
+    Record {
+        writer: Writer,
+        bytes: Vec<u8>,
+        sent: usize,
+        _memory: Option<Reservation>,
+    },
+    /// What was overdrawn past the budget: blocks of segments, each followed by its cost as a `u32`.
+    Spilled(SpillQueue),
 }
 
 impl Lane {
@@ -115,6 +126,7 @@ impl Lane {
         Header {
             edge: tools.edge.id(),
             check: tools.edge.check,
+            place: tools.edge.place,
             from: tools.links.here(),
             to: self.rank,
             source: writer.source,
@@ -168,6 +180,7 @@ impl Lane {
         let mut memory = tools.edge.budget.open(Account::Queues);
         let size = match tools.chunk_size.max(need) {
             size if memory.try_grow(size) => size,
+            size if overdraw && !self.backlog.is_empty() => size,
             _ if need <= SMALLEST_CHUNK => SMALLEST_CHUNK,
             _ if overdraw => need,
             _ => return None,
@@ -245,10 +258,53 @@ impl Lane {
             self.unpaid += cost;
             return tools.links.ship(self.rank, bytes);
         };
+        self.drain(tools)?;
+        if cost > 0 && memory.bytes() == 0 && !self.backlog.is_empty() {
+            return self.spill(tools.edge, [bytes.bytes(), &[]], cost);
+        }
         if cost > 0 {
             self.backlog.push_back(Waiting::Chunk { bytes, cost, memory });
         }
         self.drain(tools)
+    }
+
+    fn spill(&mut self, edge: &Edge, [head, rest]: [&[u8]; 2], cost: usize) -> Result<()> {
+        if !matches!(self.backlog.back(), Some(Waiting::Spilled(_))) {
+            self.backlog.push_back(Waiting::Spilled(SpillQueue::on_disk(&edge.budget)));
+        }
+        let Some(Waiting::Spilled(queue)) = self.backlog.back_mut() else {
+            unreachable!("it was just added")
+        };
+        queue.push(&[head, rest, &(cost as u32).to_ne_bytes()])
+    }
+
+    /// Queues the `rest` of a large record on disk. The lane must have been sealed.
+    pub(super) fn spill_parts(&mut self, tools: &Tools<'_>, writer: Writer, mut rest: &[u8]) -> Result<()> {
+        loop {
+            let payload;
+            (payload, rest) = rest.split_at(rest.len().min(tools.edge.fill - HEADER));
+            let header =
+                self.header(tools, writer, if rest.is_empty() { Kind::LastPart } else { Kind::Part });
+            self.spill(tools.edge, [&header.to_bytes(payload.len()), payload], HEADER + payload.len())?;
+            tools.edge.counters.sent(rest.is_empty().into(), payload.len());
+            tools.edge.counters.filled(tools.edge.fill);
+            if rest.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Sends blocks from disk. True once the last has left.
+    fn send_spilled(&mut self, tools: &mut Tools<'_>, queue: &mut SpillQueue) -> Result<bool> {
+        while self.unpaid < tools.edge.window
+            && let Some(block) = queue.front()?
+            && let Some((segments, cost)) = block.split_last_chunk()
+            && tools.links.pack_bytes(self.hop, segments)?
+        {
+            self.unpaid += u32::from_ne_bytes(*cost) as usize;
+            queue.discard()?;
+        }
+        Ok(queue.is_empty())
     }
 
     /// Queues a large record, of which `sent` bytes have left. The lane must have been sealed.
@@ -271,6 +327,7 @@ impl Lane {
                 Waiting::Record { writer, bytes, sent, .. } => {
                     self.send_parts(tools, *writer, bytes, sent)?
                 }
+                Waiting::Spilled(queue) => self.send_spilled(tools, queue)?,
             };
             if !has_left {
                 self.backlog.push_front(waiting);

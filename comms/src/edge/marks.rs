@@ -59,6 +59,7 @@ impl Marks {
                 let header = Header {
                     edge: edge.id(),
                     check: edge.check,
+                    place: 0,
                     from: links.here(),
                     to: *rank,
                     source: TaskId(0),

@@ -17,7 +17,7 @@ mod slow_path;
 mod spec;
 mod target;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::fmt;
 use std::panic::Location;
 use std::rc::Rc;
@@ -29,18 +29,26 @@ pub(crate) use receiver::Sink;
 pub use receiver::{Receiver, Round, Step};
 pub use results::Results;
 pub use sender::EdgeSender;
-pub use spec::EdgeSpec;
+pub use spec::{EdgeSpec, SourceLines};
 
 use crate::engine::Engine;
 use crate::protocol::routes::Routes;
 use crate::statistics::Counters;
-use crate::{Budget, Reservation};
+use crate::{Budget, Rank, Reservation};
 
 /// What both ends of an edge on one rank know of it.
 pub(crate) struct Edge {
     /// How many edges this rank had opened before.
     pub(crate) number: u64,
     pub(crate) check: u32,
+    /// A hash of its check and of its name or source line, or 0 if segments need not tell.
+    pub(crate) place: u32,
+    /// A rank whose segments have told of another place.
+    pub(crate) opened_elsewhere_by: Cell<Option<Rank>>,
+    /// An edge that was open beside it, and differs only in its place.
+    pub(crate) twin: OnceCell<String>,
+    /// How often the program has made a call that every rank must make, and its name.
+    pub(crate) calls: Cell<(u64, &'static str)>,
     pub(crate) kind: String,
     pub(crate) name: Option<String>,
     pub(crate) location: &'static Location<'static>,

@@ -1,6 +1,7 @@
 //! The sending end of an edge on one rank: its lanes, its rounds, and when to flush.
 
 use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -230,15 +231,16 @@ impl Outbox {
         let Some(mut buffer) = self.on_lane(engine, &mut self.state.borrow_mut(), lane, lend)? else {
             return Ok(false);
         };
-        let encoded = encode(&mut buffer.space()[HEADER..HEADER + size]);
-        if encoded.is_err() {
+        // The buffer must go back to its pool even if the codec panics.
+        let encoded = catch_unwind(AssertUnwindSafe(|| encode(&mut buffer.space()[HEADER..HEADER + size])));
+        if !matches!(encoded, Ok(Ok(()))) {
             buffer.set_size(0);
         }
         let _timing = engine.timing(Activity::Transport, None);
         self.on_lane(engine, &mut self.state.borrow_mut(), lane, |lane, tools| {
             lane.ship_alone(tools, buffer)
         })?;
-        encoded.map(|()| true)
+        encoded.unwrap_or_else(|panic| resume_unwind(panic)).map(|()| true)
     }
 
     /// Lets `work` write to a lane, and has the pump look after what it leaves there.
@@ -368,6 +370,7 @@ impl Outbox {
         let state = &mut *self.state.borrow_mut();
         while state.written.pop().or_else(|| state.backed_up.pop()).is_some() {}
         state.lanes.clear();
+        engine.count_calls(&self.edge);
         self.edge.close_end(engine);
     }
 }

@@ -24,6 +24,8 @@ struct Ends {
     engine: Rc<Engine>,
     /// The edge of the receivers first, then the operation's other edges.
     edges: Vec<(Rc<Outbox>, Rc<Inbox>)>,
+    /// The edge that the program sends on.
+    entrance: Rc<Outbox>,
     next_round: u64,
     may_drop: Cell<bool>,
 }
@@ -35,16 +37,17 @@ impl<T: Record, R: Receiver<T>> Results<T, R> {
         inbox: Rc<Inbox>,
         ports: Vec<(TaskId, Rc<Port<T, R>>)>,
     ) -> Self {
-        let edges = vec![(outbox, inbox)];
+        let (entrance, edges) = (outbox.clone(), vec![(outbox, inbox)]);
         Self {
             ports,
-            ends: Ends { engine: engine.clone(), edges, next_round: 0, may_drop: Cell::new(false) },
+            ends: Ends { engine: engine.clone(), edges, entrance, next_round: 0, may_drop: Cell::new(false) },
         }
     }
 
     /// Makes an edge upstream part of this operation: it is complete only once that edge is too.
     pub fn attach<U: Record, Q: Receiver<U>>(&mut self, upstream: Results<U, Q>) {
         self.ends.edges.extend(upstream.ends.edges.iter().cloned());
+        self.ends.entrance = upstream.ends.entrance.clone();
         upstream.detach();
     }
 
@@ -70,7 +73,8 @@ impl<T: Record, R: Receiver<T>> Results<T, R> {
         let (ends, outbox) = (&mut self.ends, &sender.shared.outbox);
         ends.engine.check_idle()?;
         let round = ends.next_round.max(outbox.rounds());
-        ends.next_round = round + 1;
+        (ends.next_round, ends.entrance) = (round + 1, outbox.clone());
+        sender.count_call("finish_round");
         outbox.resumes.set(None);
         ends.allow_round(round);
         sender.shared.end_round(None, true)?;
@@ -94,6 +98,7 @@ impl<T: Record, R: Receiver<T>> Results<T, R> {
     /// If the job fails, or the call comes from inside a receiver.
     #[track_caller]
     pub fn finish(self) -> Result<Vec<(TaskId, R::Output)>> {
+        self.ends.allow_round(u64::MAX);
         self.ends.wait(&"the end", || self.ends.is_complete())?;
         let lost = || error!(Usage, "the scope of {} ended before it did", self.ends.edges[0].1.edge);
         self.ports.iter().map(|(task, port)| Ok((*task, port.output.take().ok_or_else(lost)?))).collect()
@@ -106,7 +111,10 @@ impl Ends {
     }
 
     fn is_complete(&self) -> bool {
-        // Whoever asks is done with rounds.
+        // Until then the program may still look at the states between two rounds.
+        if !self.entrance.has_ended() {
+            return false;
+        }
         self.allow_round(u64::MAX);
         let is_over = |(outbox, _): &(Rc<Outbox>, _)| outbox.edge.open_ends.get() == 0;
         let complete = self.edges.iter().all(is_over) && self.engine.may_finish(&self.edges[0].0.edge);

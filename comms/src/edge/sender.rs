@@ -289,6 +289,13 @@ impl<T: Record> EdgeSender<T> {
         self.shared.end_round(Some(source), round.paced)
     }
 
+    /// Counts a call of `name` that every rank must make as often. The job fails at its end if one
+    /// has not.
+    #[inline]
+    pub fn count_call(&self, name: &'static str) {
+        self.shared.outbox.edge.calls.update(|(count, _)| (count + 1, name));
+    }
+
     /// Ends the stream of this rank's sources, for every clone. It never waits.
     pub fn end(&self) {
         self.shared.outbox.end(&self.shared.engine);

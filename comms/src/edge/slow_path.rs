@@ -141,7 +141,8 @@ impl Shared {
         }
         let (writer, has_room) = (self.writer(sender, source, lane)?, self.seal(lane)?);
         let memory = outbox.edge.budget.take(Account::Queues, size);
-        if when_full == WhenFull::Refuse && (!has_room || memory.is_none() && outbox.stages_for(sender)) {
+        let must_spill = memory.is_none() && outbox.stages_for(sender);
+        if when_full == WhenFull::Refuse && (!has_room || must_spill) {
             return Ok(false);
         }
         let record = encode()?;
@@ -149,6 +150,7 @@ impl Shared {
             let mut sent = 0;
             if !(has_room && lane.send_parts(tools, writer, &record, &mut sent)?) {
                 match record {
+                    _ if must_spill => lane.spill_parts(tools, writer, &record[sent..])?,
                     Cow::Borrowed(bytes) => lane.stage(writer, bytes[sent..].to_vec(), 0, memory),
                     Cow::Owned(bytes) => lane.stage(writer, bytes, sent, memory),
                 }

@@ -1,33 +1,44 @@
 //! Describing an edge, and opening it.
 
 use std::any::type_name;
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
 use rankflow_proto::EdgeDescriptor;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::lane::SMALLEST_CHUNK;
 use super::marks::{self, Marks};
 use super::receiver::{Port, Sink};
 use super::{Edge, EdgeSender, Inbox, Outbox, Receiver, Results};
-use crate::codec::{Record, size_of_record};
+use crate::codec::{Record, size_of_record, without_modules};
 use crate::engine::Engine;
 use crate::error::error;
-use crate::memory::Account;
+use crate::memory::{Account, Shares};
 use crate::protocol::routes::Routes;
-use crate::settings::show_size;
 use crate::statistics::Counters;
-use crate::{Budget, Network, Rank, Reservation, Result, Scope, TaskId, Tasks};
+use crate::{Budget, Context, Network, Rank, Reservation, Result, Scope, TaskId, Tasks};
 
 /// An edge's minimum: this much, plus as much again for each local target and for each target
 /// that the rank sends to. That covers its bookkeeping and one smallest chunk.
 const MINIMUM_UNIT: usize = 2 * SMALLEST_CHUNK;
 /// A window of this many buffers keeps a sender busy while its credit comes back.
 const WINDOW_BUFFERS: usize = 8;
+
+/// Whether ranks may open an edge on different lines of the program, or under different names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SourceLines {
+    /// They may not, so no edge can be taken for another.
+    MustAgree,
+    /// They may, as in the two arms of `if net.is_root()`, unless an edge could then be taken for
+    /// another that is just like it. This is the default.
+    MayDiffer,
+    /// They always may, since the edge only serves another.
+    Ignored,
+}
 
 /// The tasks of an edge and its options. Every rank opens the same edges in the same order.
 #[derive(Clone, Debug)]
@@ -40,6 +51,7 @@ pub struct EdgeSpec {
     targets: Tasks,
     links: Option<Rc<[(TaskId, TaskId)]>>,
     is_relayed: bool,
+    lines: SourceLines,
     flush_interval: Option<Duration>,
 }
 
@@ -56,6 +68,7 @@ impl EdgeSpec {
             targets: targets.clone(),
             links: None,
             is_relayed: true,
+            lines: SourceLines::MayDiffer,
             flush_interval: None,
         }
     }
@@ -74,6 +87,11 @@ impl EdgeSpec {
     /// behalf of the program.
     pub fn opened_at(self, location: &'static Location<'static>) -> Self {
         Self { location, ..self }
+    }
+
+    /// Says whether ranks may open it in different places.
+    pub fn source_lines(self, lines: SourceLines) -> Self {
+        Self { lines, ..self }
     }
 
     /// How long a part-filled buffer may wait, in place of the job's setting.
@@ -149,8 +167,8 @@ impl EdgeSpec {
         let wiring = self.wiring(engine)?;
         let descriptor = self.describe(engine.opened(), record, record_size);
         let buffer = engine.settings.buffer_bytes();
-        let window =
-            (engine.settings.memory / 8 / wiring.flows).clamp(2 * SMALLEST_CHUNK, WINDOW_BUFFERS * buffer);
+        let window = (engine.settings.least_memory() / 8 / wiring.flows)
+            .clamp(2 * SMALLEST_CHUNK, WINDOW_BUFFERS * buffer);
         let counters = self.counters(engine);
         let is_routed = self.links.is_none() && !self.sources.is_empty() && self.targets.len() > 1;
         if is_routed {
@@ -162,6 +180,10 @@ impl EdgeSpec {
             is_routed,
             number: descriptor.number,
             check: descriptor.fingerprint as u32,
+            place: descriptor.place,
+            opened_elsewhere_by: Cell::new(None),
+            twin: OnceCell::new(),
+            calls: Cell::default(),
             kind: self.kind.clone(),
             name: self.name.clone(),
             location: self.location,
@@ -235,17 +257,13 @@ impl EdgeSpec {
 
     fn reserve_minimum(&self, engine: &Engine, targets: usize) -> Result<Reservation> {
         let minimum = MINIMUM_UNIT * (1 + targets);
-        engine.budget.take(Account::Edges, minimum).ok_or_else(|| {
-            error!(
-                Memory,
-                "cannot open this {}: it needs {}, and open operations share an eighth of the \
-                 budget, of which {} is left; raise RANKFLOW_MEMORY from {}",
-                self.kind,
-                show_size(minimum),
-                show_size(engine.budget.open(Account::Edges).available()),
-                show_size(engine.settings.memory)
-            )
-        })
+        // If it could fit alone, the next pump reports it together with those that follow.
+        if minimum > Shares::of(engine.settings.memory).edges {
+            engine.budget.check_edges(minimum).with_context(|| format!("cannot open this {}", self.kind))?;
+        }
+        let mut reservation = engine.budget.open(Account::Edges);
+        reservation.grow(minimum);
+        Ok(reservation)
     }
 
     fn describe(&self, number: u64, record: &str, record_size: Option<usize>) -> EdgeDescriptor {
@@ -257,13 +275,19 @@ impl EdgeSpec {
         shape.extend(self.links.iter().flat_map(|links| links.iter()).flat_map(|link| [link.0.0, link.1.0]));
         let types =
             format!("{} {record} {record_size:?} {} {}", self.kind, self.links.is_some(), self.is_relayed);
+        let anywhere = xxh3_64(&[types.as_bytes(), bytemuck::cast_slice(&shape)].concat());
+        let location = format!("{}:{}", self.location.file(), self.location.line());
+        let here = xxh3_64_with_seed(self.name.as_ref().unwrap_or(&location).as_bytes(), anywhere);
+        let has_one_place = self.lines == SourceLines::MustAgree;
         EdgeDescriptor {
             number,
-            signature: format!("{}<{}>", self.kind, without_paths(record)),
+            signature: format!("{}<{}>", self.kind, without_modules(record)),
             sources: self.sources.to_string(),
             targets: self.targets.to_string(),
-            fingerprint: xxh3_64(&[types.as_bytes(), bytemuck::cast_slice(&shape)].concat()),
-            location: format!("{}:{}", self.location.file(), self.location.line()),
+            fingerprint: if has_one_place { here } else { anywhere },
+            place: if self.lines == SourceLines::MayDiffer { here as u32 | 1 } else { 0 },
+            has_one_place,
+            location,
             name: self.name.clone(),
         }
     }
@@ -278,10 +302,4 @@ struct Wiring {
     feeds: usize,
     /// The most pairs of a sending rank and a target that any one rank is part of.
     flows: usize,
-}
-
-/// `Vec<String>` for `alloc::vec::Vec<alloc::string::String>`.
-fn without_paths(type_name: &str) -> String {
-    let is_delimiter = |letter: char| !(letter.is_alphanumeric() || "_:".contains(letter));
-    type_name.split_inclusive(is_delimiter).filter_map(|path| path.rsplit("::").next()).collect()
 }

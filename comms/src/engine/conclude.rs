@@ -56,7 +56,7 @@ impl Engine {
     /// Checks that the program left nothing unfinished, and waits for the detached edges.
     fn finish_edges(&self) -> Result<()> {
         self.guarded(|| {
-            self.check_abandoned().and_then(|()| self.with_control(|control| control.agreement.close()))
+            self.check_edges().and_then(|()| self.with_control(|control| control.agreement.close()))
         })?;
         let open = || {
             let receiving = self.inboxes.borrow().values().next().map(|inbox| inbox.edge.clone());
@@ -69,8 +69,8 @@ impl Engine {
     fn leave(&self) -> Result<()> {
         let statistics = self.settings.profile.as_ref().map(|_| self.statistics());
         self.with_control(|control| {
-            control.ending.leave(control.agreement.opened(), statistics);
-            control.ending.poll_left(&mut control.mail)
+            control.ending.leave(control.calls.to_vec(), statistics);
+            control.poll_left()
         })
     }
 
@@ -95,7 +95,7 @@ impl Engine {
             let now = self.links.borrow().transport.now();
             self.with_control(|control| {
                 control.ending.handle_time(now, &mut control.mail);
-                control.ending.poll_left(&mut control.mail)
+                control.poll_left()
             })?;
             self.read_control()?;
             let is_first =

@@ -11,6 +11,7 @@ use crate::edge::Edge;
 use crate::error::error;
 use crate::protocol::Mail;
 use crate::protocol::agreement::Agreement;
+use crate::protocol::calls::CallCounts;
 use crate::protocol::ending::Ending;
 use crate::protocol::handshake::Handshake;
 use crate::protocol::routes::Routes;
@@ -26,6 +27,7 @@ const STOPPED: &str = "the job has stopped";
 pub(super) struct Control {
     handshake: Handshake,
     pub(super) agreement: Agreement,
+    pub(super) calls: CallCounts,
     watchdog: Watchdog,
     pub(super) ending: Ending,
     pub(super) tally: Tally,
@@ -41,11 +43,16 @@ impl Control {
                 Hello { wire_version: WIRE_VERSION, settings: settings.shared(), build },
             ),
             agreement: Agreement::new(tree),
+            calls: CallCounts::default(),
             watchdog: Watchdog::new(tree),
             ending: Ending::new(tree),
             tally: Tally::default(),
             mail: Mail::new(),
         }
+    }
+
+    pub(super) fn poll_left(&mut self) -> Result<()> {
+        self.ending.poll_left(&mut self.mail, |child| self.agreement.check_returned(child))
     }
 }
 
@@ -75,6 +82,13 @@ impl Engine {
 
     pub(crate) fn may_finish(&self, edge: &Edge) -> bool {
         self.control.borrow().agreement.may_finish(edge.number)
+    }
+
+    /// Keeps the count of an edge that is closing.
+    pub(crate) fn count_calls(&self, edge: &Edge) {
+        if let (count @ 1.., name) = edge.calls.take() {
+            self.control.borrow_mut().calls.add(edge.check, count, || format!("`{name}` on {edge}"));
+        }
     }
 
     pub(super) fn announce(&self, edge: EdgeDescriptor) -> Result<()> {
@@ -132,7 +146,7 @@ impl Engine {
                 if control.ending.cause().is_some() {
                     self.phase.set(Phase::Stopped);
                 }
-                control.ending.poll_left(&mut control.mail)
+                control.poll_left()
             })?;
         }
     }

@@ -6,6 +6,7 @@ mod control;
 mod links;
 mod observe;
 mod pump;
+mod twins;
 mod wait;
 
 use std::cell::{Cell, RefCell};
@@ -183,6 +184,7 @@ impl Engine {
         self.list_inbox(inbox);
         let mut early = self.unopened.borrow_mut().remove(&id);
         self.guarded(|| {
+            self.find_twins(&outbox.edge)?;
             self.announce(descriptor)?;
             while let Some(bytes) = early.as_mut().map_or(Ok(None), SpillQueue::pop)? {
                 inbox.arrive(self, &Segment::read(&mut &bytes[..])?, false)?;
@@ -215,7 +217,11 @@ impl Engine {
         self.abandoned.borrow_mut().get_or_insert_with(|| edge.clone());
     }
 
-    fn check_abandoned(&self) -> Result<()> {
+    /// Checks what the program has done since the last pump. The budget is checked only here so
+    /// that its error can count all the edges that were opened together.
+    #[inline]
+    fn check_edges(&self) -> Result<()> {
+        self.budget.check_edges(0)?;
         match &*self.abandoned.borrow() {
             Some(_) => {
                 Err(error!(Unfinished, "the operation was dropped unfinished; every rank must call `finish`"))
@@ -241,6 +247,11 @@ impl Engine {
             debts.append(overdrawn);
         }
         Ok(result)
+    }
+
+    #[inline]
+    pub(crate) fn has_overdrawn(&self) -> bool {
+        !self.overdrawn.borrow().is_empty()
     }
 
     pub(crate) fn note_overdraft(&self, outbox: &Rc<Outbox>) {

@@ -42,7 +42,7 @@ impl Engine {
     pub(crate) fn pump(&self) -> Result<bool> {
         let before = self.activity();
         self.guarded(|| {
-            self.check_abandoned()?;
+            self.check_edges()?;
             self.last_pump.set(self.links.borrow().transport.now());
             self.read_control()?;
             self.check_running()?;
@@ -85,7 +85,7 @@ impl Engine {
     /// Sends every part-filled buffer.
     #[inline]
     pub(crate) fn flush(&self) -> Result<()> {
-        self.guarded(|| self.check_abandoned().and_then(|()| self.advance_outboxes(true)))
+        self.guarded(|| self.check_edges().and_then(|()| self.advance_outboxes(true)))
     }
 
     pub(super) fn read_data(&self) -> Result<()> {

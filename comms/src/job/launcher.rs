@@ -87,8 +87,8 @@ pub(super) fn run_mpi<T>(
         // A file that cannot be read is not compared.
         part.build = hash_of_program().unwrap_or(0);
     }
-    let valid = Settings::or_default(&settings);
-    let result = part.play(Box::new(MpiTransport::on(library.world(), &valid)?), settings, program);
+    let (transport, settings) = MpiTransport::on(&library, library.world(), settings)?;
+    let result = part.play(Box::new(transport), settings, program);
     library.finish();
     result
 }

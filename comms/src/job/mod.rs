@@ -21,17 +21,19 @@ use launcher::Launcher;
 ///
 /// It owns the process. If any rank fails, it prints one report to stderr and returns a failure
 /// code. If a rank is then too busy to notice, it ends the process, or aborts MPI.
+#[must_use = "it is the job's status: return it from `main`"]
 pub fn run(program: impl Fn(&Network) -> Result<()> + Sync) -> ExitCode {
     run_with(Settings::new(), program)
 }
 
 /// Like [`run`], with settings.
+#[must_use = "it is the job's status: return it from `main`"]
 pub fn run_with(settings: Settings, program: impl Fn(&Network) -> Result<()> + Sync) -> ExitCode {
     match launch(settings, true, &program) {
         Ok(_) => ExitCode::SUCCESS,
         Err(error) => {
             error.print_once();
-            ExitCode::FAILURE
+            error.status().into()
         }
     }
 }
@@ -62,9 +64,11 @@ pub fn try_run_on<T>(
     settings: Settings,
     program: impl FnOnce(&Network) -> Result<T>,
 ) -> Result<T, JobError> {
-    let settings = settings.resolve();
-    let valid = Settings::or_default(&settings);
-    let transport = crate::transport::mpi::MpiTransport::on(communicator.as_raw(), &valid)?;
+    use crate::transport::mpi::{Library, MpiTransport};
+
+    let library = Library::join()?;
+    let (transport, settings) =
+        MpiTransport::on(&library, communicator.as_raw(), settings.resolve_unfitted())?;
     Part::embedded().play(Box::new(transport), settings, program)
 }
 
@@ -87,7 +91,7 @@ fn launch<T: Send>(
 ) -> Result<Vec<T>, JobError> {
     let launcher = Launcher::detect();
     let default = if launcher.is_some() { TransportKind::Mpi } else { TransportKind::Threads };
-    let settings = settings.resolve();
+    let settings = settings.resolve_unfitted();
     let kind = settings.as_ref().ok().and_then(|settings| settings.transport).unwrap_or(default);
     let part = Part { owns_process, ..Part::embedded() };
     match kind {
@@ -95,9 +99,11 @@ fn launch<T: Send>(
         _ if let Some(launcher) = launcher.filter(|launcher| launcher.size > 1) => {
             Err(launcher.refuse(part, launcher::NOT_MPI))
         }
-        TransportKind::Sim => Simulation::launch(&settings?, part, program),
+        TransportKind::Sim => Simulation::launch(&settings?.checked()?, part, program),
         TransportKind::Threads => {
             let settings = settings?;
+            let ranks = settings.local_ranks();
+            let settings = settings.fitted_to_host(ranks)?;
             on_threads(threads::connect(&settings), &part, &settings, program)
         }
     }

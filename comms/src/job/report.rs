@@ -4,11 +4,15 @@ use std::fmt;
 use std::io::Write as _;
 
 use rankflow_proto::{self as proto, FailureKind};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 
 use crate::ids::name_ranks;
 use crate::{Error, ErrorKind, Rank};
 
 const CAUSES_SHOWN: usize = 8;
+/// The status that a shell gives for a tool which has written to a closed pipe.
+const ENDED_BY_SIGPIPE: u8 = 141;
 
 /// Why one rank failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,8 +60,21 @@ impl JobError {
         self.replay.map(|(seed, _)| seed)
     }
 
+    /// Whether the job failed only because whoever read stdout has gone, as `head` does.
+    fn is_closed_stdout(&self) -> bool {
+        let broken_pipe = std::io::Error::from(Errno::PIPE).to_string();
+        let stdout = std::io::stdout();
+        let mut polled = [PollFd::new(&stdout, PollFlags::empty())];
+        self.failures.iter().all(|failure| failure.message.contains(&broken_pipe))
+            && poll(&mut polled, Some(&Timespec::default())).is_ok_and(|closed| closed > 0)
+    }
+
+    pub(super) fn status(&self) -> u8 {
+        if self.is_closed_stdout() { ENDED_BY_SIGPIPE } else { 1 }
+    }
+
     pub(crate) fn print_once(&self) {
-        if !self.printed {
+        if !self.printed && !self.is_closed_stdout() {
             // One write, so that a launcher does not cut other output into it.
             let _ = std::io::stderr().write_all(format!("error: {self}\n").as_bytes());
         }

@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::spill_file::SpillFiles;
-use crate::Settings;
+use super::spill_file::SpillFile;
+use crate::error::error;
+use crate::settings::show_size;
 use crate::statistics::Counters;
+use crate::{Error, Result, Settings};
 
 /// The fixed shares of the budget, in bytes. Queues may also use what operations leave.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +56,7 @@ struct Ledger {
     peak: Cell<usize>,
     /// Live reservations of operations, which split their share evenly.
     operations: Cell<usize>,
-    files: SpillFiles,
+    file: SpillFile,
 }
 
 impl Budget {
@@ -65,7 +67,7 @@ impl Budget {
             used: Default::default(),
             peak: Cell::new(0),
             operations: Cell::new(0),
-            files: SpillFiles::new(settings.spill_dir.clone()),
+            file: SpillFile::new(settings.spill_dir.clone().unwrap_or_else(std::env::temp_dir)),
         };
         Self(Rc::new(ledger), None)
     }
@@ -110,7 +112,7 @@ impl Budget {
 
     /// The bytes written to spill files so far.
     pub fn spilled(&self) -> u64 {
-        self.0.files.written()
+        self.0.file.written()
     }
 
     pub(crate) fn open(&self, account: Account) -> Reservation {
@@ -126,8 +128,29 @@ impl Budget {
         reservation.try_grow(bytes).then_some(reservation)
     }
 
-    pub(super) fn files(&self) -> &SpillFiles {
-        &self.0.files
+    pub(super) fn file(&self) -> &SpillFile {
+        &self.0.file
+    }
+
+    /// Checks that the minimums of the open edges, and `more`, fit in their share.
+    #[inline]
+    pub(crate) fn check_edges(&self, more: usize) -> Result<()> {
+        let needed = self.used_by(Account::Edges).get() + more;
+        if needed <= self.0.shares.edges { Ok(()) } else { Err(self.too_small_for_edges(needed)) }
+    }
+
+    #[cold]
+    fn too_small_for_edges(&self, needed: usize) -> Error {
+        // Some ranks have more to do than others, so the advice leaves a margin.
+        let enough = (needed * 12).next_power_of_two();
+        error!(
+            Memory,
+            "the open operations need {}, and may take an eighth of the budget; raise RANKFLOW_MEMORY from \
+             {} to {}",
+            show_size(needed),
+            show_size(self.total()),
+            show_size(enough)
+        )
     }
 
     fn used_by(&self, account: Account) -> &Cell<usize> {

@@ -23,6 +23,19 @@ pub(crate) struct Cursor {
     buffer: Cell<Option<MpiBuffer>>,
 }
 
+/// Ends a write even if its codec panics, so that the records before it still leave.
+struct Resume<'a> {
+    cursor: &'a Cursor,
+    at: *mut u8,
+}
+
+impl Drop for Resume<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.cursor.next.set(self.at);
+    }
+}
+
 impl Cursor {
     pub(crate) fn new() -> Self {
         Self {
@@ -44,13 +57,10 @@ impl Cursor {
         self.buffer.set(Some(buffer));
     }
 
-    /// Takes the buffer back, with the number of framed records written. A buffer stays here for
-    /// good if a codec panicked in it.
+    /// Takes the buffer back, with the number of framed records written.
     pub(crate) fn detach(&self) -> Option<(MpiBuffer, usize)> {
         let next = self.next.get().addr();
-        if next == WRITING {
-            return None;
-        }
+        assert!(next != WRITING, "a codec must not send, flush or pump");
         let mut buffer = self.buffer.take()?;
         buffer.set_size(next - buffer.start().addr());
         self.end.set(0);
@@ -76,10 +86,12 @@ impl Cursor {
             return Ok(false);
         }
         let next = self.next.replace(ptr::without_provenance_mut(WRITING));
+        let mut resume = Resume { cursor: self, at: next };
         // SAFETY: the range ends by `end`, so it lies in the attached buffer. Until `next` is set
         // again, `WRITING` turns away every other use of that buffer.
         let encoded = encode(unsafe { std::slice::from_raw_parts_mut(next, size) });
-        self.next.set(next.wrapping_add(if encoded.is_ok() { size } else { 0 }));
+        resume.at = next.wrapping_add(if encoded.is_ok() { size } else { 0 });
+        drop(resume);
         if is_framed && encoded.is_ok() {
             self.framed.update(|count| count + 1);
         }

@@ -4,6 +4,7 @@ mod budget;
 mod buffer;
 mod cursor;
 mod cursors;
+mod free_space;
 mod pool;
 mod spill_file;
 mod spill_queue;

@@ -1,51 +1,50 @@
-//! The files that a rank's queues spill to.
+//! The file that a rank's queues spill to.
 //!
-//! All queues share a few files, and each queue is a linked list of blocks in them, so a queue
-//! costs no file handle and no memory per block. The files have no name, so they vanish with the
-//! process however it ends.
+//! Each queue is a linked list of blocks in it, so a queue costs no file handle and no memory per
+//! block. The file has no name, so it vanishes with the process however that ends.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use bytemuck::{Pod, Zeroable};
-use hashbrown::HashMap;
 
+use super::free_space::FreeSpace;
 use crate::error::error;
 use crate::{Error, Result};
 
-/// A file takes no more blocks past this size, so that its space is freed once they are read.
-const FILE_SIZE: u64 = 1 << 30;
+/// The file is cut back once this much at its end is free.
+const SLACK: u64 = 16 << 20;
 
 /// Where a block is. On disk each block starts with the address of the next.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Address {
-    file: u64,
     offset: u64,
     length: u64,
 }
 
 const LINK: u64 = size_of::<Address>() as u64;
 
-struct OpenFile {
-    file: File,
-    end: u64,
-    live_blocks: u64,
-}
-
-pub(super) struct SpillFiles {
+pub(super) struct SpillFile {
     folder: PathBuf,
-    files: RefCell<HashMap<u64, OpenFile>>,
-    newest: Cell<u64>,
+    file: OnceCell<File>,
+    space: RefCell<FreeSpace>,
+    length: Cell<u64>,
     written: Cell<u64>,
 }
 
-impl SpillFiles {
+impl SpillFile {
     pub(super) fn new(folder: PathBuf) -> Self {
-        Self { folder, files: RefCell::default(), newest: Cell::new(0), written: Cell::new(0) }
+        Self {
+            folder,
+            file: OnceCell::new(),
+            space: RefCell::default(),
+            length: Cell::new(0),
+            written: Cell::new(0),
+        }
     }
 
     pub(super) fn written(&self) -> u64 {
@@ -54,57 +53,61 @@ impl SpillFiles {
 
     /// Writes a block, as the next after `previous`.
     pub(super) fn append(&self, previous: Option<Address>, parts: &[&[u8]]) -> Result<Address> {
-        self.write(previous, parts).map_err(|cause| self.explain("write to", &cause))
+        let length = parts.iter().map(|part| part.len() as u64).sum();
+        let block = Address { offset: self.space.borrow_mut().take(LINK + length), length };
+        self.length.update(|known| known.max(self.space.borrow().end()));
+        if let Err(cause) = self.write(block, previous, parts) {
+            self.free(block);
+            return Err(self.explain("write to", &cause));
+        }
+        self.written.update(|written| written + length);
+        Ok(block)
     }
 
-    fn write(&self, previous: Option<Address>, parts: &[&[u8]]) -> io::Result<Address> {
-        let mut files = self.files.borrow_mut();
-        if files.get(&self.newest.get()).is_none_or(|open| open.end >= FILE_SIZE) {
-            let file = tempfile::tempfile_in(&self.folder)?;
-            self.newest.update(|newest| newest + 1);
-            files.insert(self.newest.get(), OpenFile { file, end: 0, live_blocks: 0 });
-        }
-        let open = files.get_mut(&self.newest.get()).expect("it was just opened");
-        let mut address = Address { file: self.newest.get(), offset: open.end, length: 0 };
+    fn write(&self, block: Address, previous: Option<Address>, parts: &[&[u8]]) -> io::Result<()> {
+        let (file, mut offset) = (self.file()?, block.offset + LINK);
         for part in parts {
-            open.file.write_all_at(part, address.offset + LINK + address.length)?;
-            address.length += part.len() as u64;
+            file.write_all_at(part, offset)?;
+            offset += part.len() as u64;
         }
-        open.end += LINK + address.length;
-        open.live_blocks += 1;
-        self.written.update(|written| written + address.length);
-        if let Some(previous) = previous {
-            files[&previous.file].file.write_all_at(bytemuck::bytes_of(&address), previous.offset)?;
-        }
-        Ok(address)
+        previous.map_or(Ok(()), |previous| file.write_all_at(bytemuck::bytes_of(&block), previous.offset))
     }
 
     pub(super) fn read(&self, block: Address) -> Result<Vec<u8>> {
         let mut bytes = vec![0; block.length as usize];
-        self.read_at(block.file, block.offset + LINK, &mut bytes)?;
+        self.read_at(block.offset + LINK, &mut bytes)?;
         Ok(bytes)
     }
 
     /// The block that was appended after `block`. There must be one.
     pub(super) fn next(&self, block: Address) -> Result<Address> {
         let mut next = Address::default();
-        self.read_at(block.file, block.offset, bytemuck::bytes_of_mut(&mut next))?;
+        self.read_at(block.offset, bytemuck::bytes_of_mut(&mut next))?;
         Ok(next)
     }
 
-    /// Gives up a block, and closes its file if it was the last.
+    /// Gives up a block, whose place a later one can take.
     pub(super) fn free(&self, block: Address) {
-        let mut files = self.files.borrow_mut();
-        let open = files.get_mut(&block.file).expect("a live block keeps its file open");
-        open.live_blocks -= 1;
-        if open.live_blocks == 0 {
-            files.remove(&block.file);
+        let space = &mut *self.space.borrow_mut();
+        space.give_back(block.offset, LINK + block.length);
+        if self.length.get() - space.end() >= SLACK
+            && self.file().and_then(|file| file.set_len(space.end())).is_ok()
+        {
+            self.length.set(space.end());
         }
     }
 
-    fn read_at(&self, file: u64, offset: u64, into: &mut [u8]) -> Result<()> {
-        let read = self.files.borrow()[&file].file.read_exact_at(into, offset);
-        read.map_err(|cause| self.explain("read from", &cause))
+    fn file(&self) -> io::Result<&File> {
+        match self.file.get() {
+            Some(file) => Ok(file),
+            None => tempfile::tempfile_in(&self.folder).map(|file| self.file.get_or_init(|| file)),
+        }
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()> {
+        self.file()
+            .and_then(|file| file.read_exact_at(into, offset))
+            .map_err(|cause| self.explain("read from", &cause))
     }
 
     fn explain(&self, action: &str, cause: &io::Error) -> Error {

@@ -62,7 +62,7 @@ impl SpillQueue {
             self.in_memory.push_back(parts.concat());
             return Ok(());
         }
-        let last = self.budget.files().append(self.on_disk.map(|chain| chain.last), parts)?;
+        let last = self.budget.file().append(self.on_disk.map(|chain| chain.last), parts)?;
         self.budget.count_spill(cost - BLOCK_OVERHEAD);
         let chain = self.on_disk.get_or_insert(Chain { first: last, last, blocks: 0 });
         chain.last = last;
@@ -80,13 +80,13 @@ impl SpillQueue {
 
     /// Every block, oldest first. They stay in the queue.
     pub fn iter(&self) -> impl Iterator<Item = Result<Cow<'_, [u8]>>> {
-        let files = self.budget.files();
+        let file = self.budget.file();
         let mut previous = None;
         let spilled = self.on_disk.into_iter().flat_map(move |chain| {
             (0..chain.blocks).map(move |_| {
-                let block = previous.map_or(Ok(chain.first), |previous| files.next(previous))?;
+                let block = previous.map_or(Ok(chain.first), |previous| file.next(previous))?;
                 previous = Some(block);
-                files.read(block).map(Cow::Owned)
+                file.read(block).map(Cow::Owned)
             })
         });
         self.in_memory.iter().map(|block| Ok(Cow::Borrowed(&block[..]))).chain(spilled)
@@ -114,12 +114,12 @@ impl SpillQueue {
             return Ok(());
         }
         let Some(chain) = self.on_disk else { return Ok(()) };
-        let files = self.budget.files();
+        let file = self.budget.file();
         self.on_disk = match chain.blocks - 1 {
             0 => None,
-            blocks => Some(Chain { first: files.next(chain.first)?, blocks, ..chain }),
+            blocks => Some(Chain { first: file.next(chain.first)?, blocks, ..chain }),
         };
-        files.free(chain.first);
+        file.free(chain.first);
         Ok(())
     }
 

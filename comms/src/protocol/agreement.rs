@@ -10,7 +10,7 @@ use rankflow_proto::EdgeDescriptor;
 use rankflow_proto::control::Kind;
 
 use super::Mail;
-use super::places::Places;
+use super::places::{Places, difference, place_of};
 use super::tree::Tree;
 use crate::error::error;
 use crate::{Error, Rank, Result};
@@ -18,7 +18,8 @@ use crate::{Error, Rank, Result};
 /// A rank may finish this many edges that a neighbour has not opened. The limit bounds what the
 /// slower ranks keep for edges that they do not know yet.
 const LEAD: u64 = 256;
-pub(super) const RULE: &str = "every rank must open the same operations in the same order";
+pub(crate) const RULE: &str = "every rank must open the same operations in the same order";
+pub(crate) const ONE_PLACE: &str = "If the two are one operation, open it on one line or give both one name";
 
 pub(crate) struct Agreement {
     here: Rank,
@@ -72,7 +73,7 @@ impl Agreement {
         let neighbour = neighbour.ok_or_else(|| error!(Codec, "rank {from} is no neighbour"))?;
         match neighbour.only_here.pop_front() {
             Some(own) => compare(&mut self.places, (self.here, &own), (from, &theirs)),
-            None if self.returned => Err(never_opened(from, &theirs)),
+            None if self.returned => Err(never_opened(self.here, from, &theirs)),
             None => {
                 neighbour.only_there.push_back(theirs);
                 Ok(())
@@ -83,16 +84,29 @@ impl Agreement {
     /// The program has returned, so this rank will open no more.
     pub(crate) fn close(&mut self) -> Result<()> {
         self.returned = true;
-        let missed =
-            |neighbour: &Neighbour| Some(never_opened(neighbour.rank, neighbour.only_there.front()?));
+        let missed = |neighbour: &Neighbour| {
+            Some(never_opened(self.here, neighbour.rank, neighbour.only_there.front()?))
+        };
         self.neighbours.iter().find_map(missed).map_or(Ok(()), Err)
+    }
+
+    /// Checks that a neighbour whose program has returned has opened all that this rank has.
+    pub(crate) fn check_returned(&self, rank: Rank) -> Result<()> {
+        let neighbour = self.neighbours.iter().find(|neighbour| neighbour.rank == rank);
+        let missed = neighbour.and_then(|neighbour| neighbour.only_here.front());
+        missed.map_or(Ok(()), |edge| Err(never_opened(rank, self.here, edge)))
+    }
+
+    /// An edge that this rank has opened in `place`, in words.
+    pub(crate) fn own_edge_at(&self, place: u32) -> Option<&str> {
+        self.places.own_edge_at(place)
     }
 }
 
-fn never_opened(opener: Rank, edge: &EdgeDescriptor) -> Error {
+fn never_opened(skipper: Rank, opener: Rank, edge: &EdgeDescriptor) -> Error {
     error!(
         Unfinished,
-        "the program returned without opening operation {}, which rank {opener} opened as {} at {}; {RULE}",
+        "rank {skipper} returned without opening operation {}, which rank {opener} opened as {} at {}; {RULE}",
         edge.number,
         edge.signature,
         edge.location
@@ -113,7 +127,11 @@ fn compare(places: &mut Places, one: (Rank, &EdgeDescriptor), other: (Rank, &Edg
         }
     };
     let shown = |edge: &EdgeDescriptor| [&edge.signature, &edge.sources, &edge.targets].map(String::clone);
-    let hint = if shown(theirs) == shown(ours) { ", with other placements or types" } else { "" };
+    let is_alike = shown(theirs) == shown(ours);
+    if is_alike && ours.has_one_place && place_of(theirs) != place_of(ours) {
+        return Err(error!(Mismatch, "{}; {RULE}. {ONE_PLACE}", difference(one, other)));
+    }
+    let hint = if is_alike { ", with other placements or types" } else { "" };
     Err(error!(
         Mismatch,
         "rank {child} opened operation {} as {}, but rank {parent} opened it as {}{hint}; {RULE}",

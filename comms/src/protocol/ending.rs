@@ -8,11 +8,10 @@
 use std::time::Duration;
 
 use rankflow_proto::control::Kind;
-use rankflow_proto::{Failure, Left, RankStatistics, Verdict};
+use rankflow_proto::{Calls, Failure, Left, RankStatistics, Verdict};
 
-use super::Mail;
 use super::tree::Tree;
-use crate::error::error;
+use super::{Mail, calls};
 use crate::{Rank, Result};
 
 /// How long a failed rank waits for rank 0 to stop the job.
@@ -25,8 +24,8 @@ pub(crate) struct Ending {
     first: Option<(Failure, Rank)>,
     /// Every failure that this rank has heard of.
     heard: Vec<Failure>,
-    /// How many edges this rank had opened when its program returned.
-    opened: Option<u64>,
+    /// The calls that this rank has counted, from its program's return until it has told of that.
+    calls: Option<Vec<Calls>>,
     statistics: Option<RankStatistics>,
     children: Vec<(Rank, Left)>,
     verdict: Option<Vec<Failure>>,
@@ -39,7 +38,7 @@ impl Ending {
             own: None,
             first: None,
             heard: Vec::new(),
-            opened: None,
+            calls: None,
             statistics: None,
             children: Vec::new(),
             verdict: None,
@@ -121,9 +120,9 @@ impl Ending {
     }
 
     /// The program has returned on this rank, and its edges have ended or the job has failed.
-    pub(crate) fn leave(&mut self, opened: u64, statistics: Option<RankStatistics>) {
+    pub(crate) fn leave(&mut self, calls: Vec<Calls>, statistics: Option<RankStatistics>) {
         self.statistics = statistics;
-        self.opened = Some(opened);
+        self.calls = Some(calls);
     }
 
     pub(crate) fn handle_left(&mut self, from: Rank, left: Left) {
@@ -131,24 +130,23 @@ impl Ending {
         self.children.push((from, left));
     }
 
-    /// Once this rank's whole subtree has left, says so.
+    /// Once this rank's whole subtree has left, says so, unless `check` finds fault with a child.
     ///
     /// An error is a failure of this rank. Record it, and call again.
-    pub(crate) fn poll_left(&mut self, mail: &mut Mail) -> Result<()> {
-        let Some(opened) = self.opened.filter(|_| self.children.len() == self.tree.children().len()) else {
+    pub(crate) fn poll_left(&mut self, mail: &mut Mail, check: impl Fn(Rank) -> Result<()>) -> Result<()> {
+        let Some(own) = self.calls.as_ref().filter(|_| self.children.len() == self.tree.children().len())
+        else {
             return Ok(());
         };
-        if self.heard.is_empty()
-            && let Some((child, left)) = self.children.iter().find(|(_, left)| left.opened < opened)
-        {
-            let missed = left.opened;
-            return Err(error!(Unfinished, "rank {child} returned without opening operation {missed}"));
+        for (child, left) in self.children.iter().filter(|_| self.heard.is_empty()) {
+            check(*child)?;
+            calls::compare((self.tree.here, own), (*child, &left.calls))?;
         }
-        self.opened = None;
+        let calls = self.calls.take().unwrap_or_default();
         let failures = self.failures();
         match self.tree.parent() {
             Some(parent) => {
-                mail.push((parent, Kind::Left(Left { opened, failures, statistics: self.statistics() })))
+                mail.push((parent, Kind::Left(Left { calls, failures, statistics: self.statistics() })))
             }
             None => self.handle_verdict(Verdict { failures }, mail),
         }

@@ -2,6 +2,7 @@
 //! their answers in a [`Mail`].
 
 pub(crate) mod agreement;
+pub(crate) mod calls;
 pub(crate) mod ending;
 pub(crate) mod frontier;
 pub(crate) mod handshake;

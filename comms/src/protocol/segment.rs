@@ -9,6 +9,8 @@ pub(crate) const HEADER: usize = 32;
 const ALIGNMENT: usize = 16;
 /// The last word of a header has the payload's length in these bits and the kind above them.
 const LENGTH_BITS: u32 = 28;
+/// The number of a rank or a task has at most these.
+const ID_BITS: u32 = 24;
 
 /// What a segment's payload is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +33,8 @@ pub(crate) struct Header {
     pub(crate) edge: u32,
     /// The low half of the edge's fingerprint, so that no bytes are read as another type.
     pub(crate) check: u32,
+    /// Where the sending rank opened the edge. It lies in the top bytes of the next four words.
+    pub(crate) place: u32,
     pub(crate) from: Rank,
     pub(crate) to: Rank,
     pub(crate) source: TaskId,
@@ -43,9 +47,11 @@ pub(crate) struct Header {
 impl Header {
     #[inline]
     pub(crate) fn to_bytes(self, length: usize) -> [u8; HEADER] {
-        let Self { edge, check, from, to, source, target, round, kind } = self;
+        let Self { edge, check, place, from, to, source, target, round, kind } = self;
         let last = (kind as u32) << LENGTH_BITS | length as u32;
-        bytemuck::cast([edge, check, from.0, to.0, source.0, target.0, round, last].map(u32::to_le))
+        let [from, to, source, target] =
+            std::array::from_fn(|at| [from.0, to.0, source.0, target.0][at] | place >> (8 * at) << ID_BITS);
+        bytemuck::cast([edge, check, from, to, source, target, round, last].map(u32::to_le))
     }
 
     #[inline]
@@ -60,8 +66,11 @@ impl Header {
             5 => Kind::Merge,
             other => return Err(error!(Codec, "a segment has the unknown kind {other}")),
         };
+        let ids = [from, to, source, target];
+        let place = u32::from_le_bytes(ids.map(|word| (word >> ID_BITS) as u8));
+        let [from, to, source, target] = ids.map(|word| word & ((1 << ID_BITS) - 1));
         let (from, to, source, target) = (Rank(from), Rank(to), TaskId(source), TaskId(target));
-        let header = Self { edge, check, from, to, source, target, round, kind };
+        let header = Self { edge, check, place, from, to, source, target, round, kind };
         Ok((header, (last & ((1 << LENGTH_BITS) - 1)) as usize))
     }
 }
@@ -128,7 +137,17 @@ mod tests {
 
     fn segment(payload: &[u8]) -> Segment<'_> {
         let (from, to, source, target) = (Rank(3), Rank(4), TaskId(5), TaskId(6));
-        let header = Header { edge: 1, check: 2, from, to, source, target, round: 7, kind: Kind::Part };
+        let header = Header {
+            edge: 1,
+            check: 2,
+            place: 0x0d0c_0b0a,
+            from,
+            to,
+            source,
+            target,
+            round: 7,
+            kind: Kind::Part,
+        };
         Segment { header, payload }
     }
 
@@ -136,6 +155,7 @@ mod tests {
     fn the_header_is_eight_little_endian_words() {
         let mut expected = [0; HEADER];
         (0..7).for_each(|word| expected[4 * word] = word as u8 + 1);
+        (0..4).for_each(|word| expected[11 + 4 * word] = 0x0a + word as u8);
         expected[28..].copy_from_slice(&[9, 0, 0, 0x20]);
         assert_eq!(segment(&[0; 9]).header_bytes(), expected);
     }

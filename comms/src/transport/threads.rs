@@ -11,8 +11,8 @@ use crossbeam_channel::{Receiver, Select, Sender, unbounded};
 
 use super::shared::{Pieces, Shape, Shared};
 use super::{Layout, Transport, back_off, host_name};
+use crate::machine::cores;
 use crate::memory::Shares;
-use crate::settings::cores;
 use crate::{BufferPool, Claim, MpiBuffer, Rank, Result, Settings};
 
 /// The channels into one rank.

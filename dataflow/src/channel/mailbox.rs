@@ -1,17 +1,20 @@
 //! Matching messages that have arrived with receives that have started.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
 
 use super::Envelope;
 use super::receipts::Receipts;
-use crate::codec::Encoded;
+use crate::codec::{Codec, Encoded, item};
 use crate::rank_tasks::rank_of;
 use crate::{Budget, Error, ErrorKind, Network, Rank, Receiver, Record, RecordQueue, Result, Step, TaskId};
 
 /// Where a started receive gets its message.
-type Slot<T> = Cell<Option<(Rank, T)>>;
+pub(super) type Slot<T> = RefCell<Option<Matched<T>>>;
+
+/// A message that a started receive has matched, after its number in the order of matching.
+pub(super) type Matched<T> = (u64, (Rank, T));
 
 /// A receive's number in the order of starting, and its slot unless it has been cancelled.
 type Posted<T> = (u64, Weak<Slot<T>>);
@@ -26,6 +29,9 @@ pub(super) struct Mailbox<T> {
     /// Started receives, by the rank that they want.
     posted: BTreeMap<Option<Rank>, VecDeque<Posted<T>>>,
     posts: u64,
+    matches: u64,
+    /// Messages whose receives were dropped. They are older than all that are queued.
+    returned: BTreeMap<u64, (Rank, T)>,
 }
 
 impl<T: Record> Mailbox<T> {
@@ -38,12 +44,26 @@ impl<T: Record> Mailbox<T> {
             senders: VecDeque::new(),
             posted: BTreeMap::new(),
             posts: 0,
+            matches: 0,
+            returned: BTreeMap::new(),
         }
     }
 
     #[inline]
     pub(super) fn has(&self, from: Option<Rank>) -> bool {
         from.map_or(!self.senders.is_empty(), |rank| !self.queues[rank.index()].is_empty())
+            || self.find_returned(from).is_some()
+    }
+
+    #[inline]
+    fn find_returned(&self, from: Option<Rank>) -> Option<u64> {
+        if self.returned.is_empty() {
+            return None;
+        }
+        self.returned
+            .iter()
+            .find(|(_, (rank, _))| from.is_none_or(|from| from == *rank))
+            .map(|(&number, _)| number)
     }
 
     /// The place in `senders` of the rank to receive from.
@@ -58,18 +78,45 @@ impl<T: Record> Mailbox<T> {
 
     #[inline(always)]
     pub(super) fn take(&mut self, from: Option<Rank>) -> Result<Option<(Rank, T)>> {
+        if let Some(number) = self.find_returned(from) {
+            return Ok(self.returned.remove(&number));
+        }
         let Some(place) = self.find(from) else { return Ok(None) };
-        let removed = if place == 0 { self.senders.pop_front() } else { self.senders.remove(place) };
-        let rank = removed.expect("it was found");
-        self.receipts.count_match(rank)?;
-        let queue = &mut self.queues[rank.index()];
-        if queue.len() > 1 {
+        let rank = self.senders[place];
+        // First, so that a message stays if its codec fails or panics.
+        let message = self.queues[rank.index()].pop()?;
+        if place == 0 {
+            self.senders.pop_front()
+        } else {
+            self.senders.remove(place)
+        };
+        if !self.queues[rank.index()].is_empty() {
             self.senders.push_back(rank);
         }
-        Ok(queue.pop()?.map(|message| (rank, message)))
+        self.receipts.count_match(rank)?;
+        Ok(message.map(|message| (rank, message)))
+    }
+
+    fn take_matched(&mut self, from: Option<Rank>) -> Result<Option<Matched<T>>> {
+        self.matches += 1;
+        let number = self.find_returned(from).unwrap_or(self.matches);
+        Ok(self.take(from)?.map(|message| (number, message)))
+    }
+
+    /// Takes back the message of a receive that was dropped, for the next that wants it.
+    pub(super) fn give_back(&mut self, (number, (rank, message)): Matched<T>) {
+        while let Some(receive) = self.first_receive_for(rank) {
+            if let Some(slot) = receive.upgrade() {
+                return drop(slot.replace(Some((number, (rank, message)))));
+            }
+        }
+        self.returned.insert(number, (rank, message));
     }
 
     pub(super) fn peek(&mut self, from: Option<Rank>) -> Result<Option<Envelope>> {
+        if let Some((from, message)) = self.find_returned(from).map(|number| &self.returned[&number]) {
+            return Ok(Some(Envelope { from: *from, bytes: T::Codec::size(item(message))? }));
+        }
         let Some(from) = self.find(from).map(|place| self.senders[place]) else { return Ok(None) };
         let mut envelope = None;
         self.queues[from.index()].pop_with(|bytes| {
@@ -80,9 +127,9 @@ impl<T: Record> Mailbox<T> {
     }
 
     pub(super) fn post(&mut self, from: Option<Rank>) -> Result<Rc<Slot<T>>> {
-        let message = self.take(from)?;
+        let message = self.take_matched(from)?;
         let is_matched = message.is_some();
-        let slot = Rc::new(Cell::new(message));
+        let slot = Rc::new(RefCell::new(message));
         if !is_matched {
             self.posts += 1;
             let receives = self.posted.entry(from).or_default();
@@ -103,7 +150,7 @@ impl<T: Record> Mailbox<T> {
             && let Some(receive) = self.first_receive_for(rank)
         {
             if let Some(slot) = receive.upgrade() {
-                slot.set(self.take(Some(rank))?);
+                slot.replace(self.take_matched(Some(rank))?);
             }
         }
         Ok(())
@@ -135,8 +182,9 @@ impl<T: Record> Receiver<T> for Delivery<T> {
     /// The stream ends only after this rank has closed the channel, so no receive can follow.
     fn end_stream(&mut self) -> Result<Step> {
         let mailbox = self.0.borrow();
-        let Some(sender) = mailbox.senders.iter().min() else { return Ok(Step::Done) };
-        let what = match mailbox.queues.iter().map(RecordQueue::len).sum() {
+        let returned = mailbox.returned.values().map(|(rank, _)| rank);
+        let Some(sender) = mailbox.senders.iter().chain(returned).min() else { return Ok(Step::Done) };
+        let what = match mailbox.queues.iter().map(RecordQueue::len).sum::<usize>() + mailbox.returned.len() {
             1 => format!("a message from rank {sender} was"),
             count => format!("{count} messages, at least one from rank {sender}, were"),
         };

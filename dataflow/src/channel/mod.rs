@@ -13,7 +13,7 @@ pub use request::{Request, wait_all, wait_any};
 use crate::codec::Item;
 use crate::edge::EdgeSpec;
 use crate::{Error, ErrorKind, Network, Rank, Record, Result};
-use mailbox::{Delivery, Mailbox};
+use mailbox::{Delivery, Mailbox, Slot};
 use outgoing::Outgoing;
 use receipts::Receipts;
 
@@ -70,6 +70,30 @@ impl<T: Record> Drop for Ends<T> {
     }
 }
 
+/// A receive that has started. It keeps the channel open.
+struct Receive<T: Record> {
+    slot: Rc<Slot<T>>,
+    ends: Rc<Ends<T>>,
+}
+
+impl<T: Record> request::Pending<(Rank, T)> for Receive<T> {
+    fn is_complete(&self) -> bool {
+        self.slot.borrow().is_some()
+    }
+
+    fn into_value(self: Box<Self>) -> (Rank, T) {
+        self.slot.take().expect("it is complete").1
+    }
+}
+
+impl<T: Record> Drop for Receive<T> {
+    fn drop(&mut self) {
+        if let Some(matched) = self.slot.take() {
+            self.ends.mailbox.borrow_mut().give_back(matched);
+        }
+    }
+}
+
 /// Unless it says otherwise, a method fails if a rank does not exist, a message is too large or
 /// cannot be encoded, or the job has failed.
 #[allow(clippy::missing_errors_doc, reason = "the block's doc lists them")]
@@ -118,16 +142,14 @@ impl<T: Record> Channel<T> {
     /// Starts an eager send. It copies the message, and never waits.
     pub fn start_send(&self, to: Rank, message: &Item<T>) -> Result<Request<()>> {
         let (count, ends) = (self.0.outgoing.start(self.existing(to)?, message)?, self.0.clone());
-        let poll = move || ends.outgoing.has_buffered(to, count).then_some(());
-        Ok(Request::new(&self.0.net, request::Goal::Room(to), poll))
+        Ok(Request::new(&self.0.net, request::Goal::Room(to), move || ends.outgoing.has_buffered(to, count)))
     }
 
     /// Starts a synchronous send. It copies the message, and never waits.
     pub fn start_send_sync(&self, to: Rank, message: &Item<T>) -> Result<Request<()>> {
         let (count, ends) = (self.0.outgoing.start(self.existing(to)?, message)?, self.0.clone());
         ends.receipts.ask(to, count)?;
-        let poll = move || ends.receipts.has_matched(to, count).then_some(());
-        Ok(Request::new(&self.0.net, request::Goal::Match(to), poll))
+        Ok(Request::new(&self.0.net, request::Goal::Match(to), move || ends.receipts.has_matched(to, count)))
     }
 
     /// Waits for the next message from one rank.
@@ -148,16 +170,12 @@ impl<T: Record> Channel<T> {
         self.0.mailbox.borrow_mut().take(self.existing_or_any(from.into())?)
     }
 
-    /// Starts a receive. Receives match in the order that they start, and dropping one that has not
-    /// matched cancels it.
+    /// Starts a receive. Receives match in the order that they start, and dropping one cancels it.
+    /// If it had matched a message, the next receive gets that.
     pub fn start_recv(&self, from: impl Into<Option<Rank>>) -> Result<Request<(Rank, T)>> {
         let (from, ends) = (self.existing_or_any(from.into())?, self.0.clone());
         let slot = ends.mailbox.borrow_mut().post(from)?;
-        let poll = move || {
-            let _keeps_the_channel_open = &ends;
-            slot.take()
-        };
-        Ok(Request::new(&self.0.net, request::Goal::Message(from), poll))
+        Ok(Request::new(&self.0.net, request::Goal::Message(from), Receive { slot, ends }))
     }
 
     /// Waits for a message, and describes it without receiving it.

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::outgoing::Outgoing;
-use crate::edge::EdgeSpec;
+use crate::edge::{EdgeSpec, SourceLines};
 use crate::rank_tasks::rank_of;
 use crate::{Batch, Network, Rank, Receiver, Result, TaskId};
 
@@ -33,7 +33,8 @@ impl Receipts {
     pub(super) fn open(net: &Network, spec: &EdgeSpec) -> Result<Rc<Self>> {
         let peers = RefCell::new(vec![Peer::default(); net.ranks()]);
         let receipts = Rc::new(Self { outgoing: RefCell::new(None), peers });
-        let (edge, results) = spec.open(net, |_| Ok(Reader(receipts.clone())))?;
+        let (edge, results) =
+            spec.clone().source_lines(SourceLines::Ignored).open(net, |_| Ok(Reader(receipts.clone())))?;
         results.detach();
         receipts.outgoing.replace(Some(Outgoing::new(net, spec, edge)));
         Ok(receipts)

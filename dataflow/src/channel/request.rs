@@ -25,23 +25,39 @@ impl fmt::Display for Goal {
 
 /// A send or a receive that has started, and that gives a `T` when it is complete.
 ///
-/// Any pump advances it. A send goes on if its request is dropped.
+/// Any pump advances it. If it is dropped, a send goes on, and a receive leaves its message to the
+/// next.
 #[must_use = "a request tells when it is complete only if it is tested or waited for"]
 pub struct Request<T> {
     net: Network,
     goal: Goal,
-    poll: Box<dyn FnMut() -> Option<T>>,
-    value: Option<T>,
+    pending: Box<dyn Pending<T>>,
+}
+
+/// The work behind a request.
+pub(super) trait Pending<T> {
+    fn is_complete(&self) -> bool;
+
+    /// Called only once it is complete.
+    fn into_value(self: Box<Self>) -> T;
+}
+
+/// A send is only a test of whether it is complete.
+impl<F: Fn() -> bool> Pending<()> for F {
+    fn is_complete(&self) -> bool {
+        self()
+    }
+
+    fn into_value(self: Box<Self>) {}
 }
 
 impl<T> Request<T> {
-    pub(super) fn new(net: &Network, goal: Goal, poll: impl FnMut() -> Option<T> + 'static) -> Self {
-        Self { net: net.clone(), goal, poll: Box::new(poll), value: None }
+    pub(super) fn new(net: &Network, goal: Goal, pending: impl Pending<T> + 'static) -> Self {
+        Self { net: net.clone(), goal, pending: Box::new(pending) }
     }
 
-    fn is_complete(&mut self) -> bool {
-        self.value = self.value.take().or_else(&mut self.poll);
-        self.value.is_some()
+    fn is_complete(&self) -> bool {
+        self.pending.is_complete()
     }
 
     /// Pumps once if need be, and says whether it is complete, so that [`wait`](Self::wait) would
@@ -58,10 +74,9 @@ impl<T> Request<T> {
     /// # Errors
     /// As [`test`](Self::test).
     #[track_caller]
-    pub fn wait(mut self) -> Result<T> {
-        let (net, goal) = (self.net.clone(), self.goal);
-        net.wait_for(|| goal.to_string(), || Ok(self.is_complete()))?;
-        Ok(self.value.expect("it is complete"))
+    pub fn wait(self) -> Result<T> {
+        self.net.wait_for(|| self.goal.to_string(), || Ok(self.is_complete()))?;
+        Ok(self.pending.into_value())
     }
 }
 

@@ -42,7 +42,7 @@ pub(super) struct Handle {
 /// How one rank names a command or a job function to another.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Key {
-    slot: usize,
+    pub(super) slot: usize,
     /// A hash of its types.
     signature: u64,
 }

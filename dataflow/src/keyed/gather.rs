@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use super::canonical::CanonicalKeys;
 use super::local::{Compare, Entry, Share, Sorter, by_key_encoding, split_framed_key};
 use super::order::{Ordered, grouped_in_key_order};
 use super::routes::ToKeyOwner;
@@ -59,11 +60,13 @@ where
         make: impl FnMut(TaskId) -> Result<R>,
     ) -> Result<(Sender<(K, V), ToKeyOwner>, Results<U, R>)> {
         let each = Rc::new(RefCell::new(self.each));
-        let chain = Chain::ending_in(scope, spec, make)?.fed_by(spec, || Grouper {
-            each: each.clone(),
-            sources: spec.sources().clone(),
-            sorter: Sorter::new(&Share::new(&spec.budget(scope)), self.order.clone()),
-            key: Vec::new(),
+        let chain = Chain::ending_in(scope, spec, make)?.fed_by(spec, || {
+            CanonicalKeys::new(Grouper {
+                each: each.clone(),
+                sources: spec.sources().clone(),
+                sorter: Sorter::new(&Share::new(&spec.budget(scope)), self.order.clone()),
+                key: Vec::new(),
+            })
         })?;
         Ok((Sender::new(chain.edge, ToKeyOwner), chain.results))
     }

@@ -2,8 +2,9 @@
 //! [`Sort`] and [`Join`].
 //!
 //! Each gives its results at the end of a round or of the stream, streams them to an ordinary
-//! receiver, and spills to disk at the budget. Two keys are equal if their encodings are.
+//! receiver, and spills to disk at the budget. Equal values are one key.
 
+mod canonical;
 mod gather;
 mod join;
 pub(crate) mod local;

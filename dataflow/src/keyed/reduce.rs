@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use super::canonical::CanonicalKeys;
 use super::local::{Reducer, Share, Table};
 use super::routes::{ToOwnRank, owner_of};
 use super::stage::{Chain, Outlet, Stage, within_ranks};
@@ -64,7 +65,7 @@ impl<'r, K: Record, V: Record, F: Fn(V, V) -> V + 'r> Pattern<'r> for KeyedReduc
         };
         let chain = Chain::ending_in(scope, spec, make)?
             .fed_by(&spec.stage(first.targets(), spec.targets()), || Reducer::new(share(), combine.clone()))?
-            .fed_by(&first, combiner)?;
+            .fed_by(&first, || CanonicalKeys::new(combiner()))?;
         Ok((Sender::new(chain.edge, ToOwnRank), chain.results))
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Fold, Operation, Route, Sender};
 use crate::codec::item;
-use crate::edge::{EdgeSpec, Results};
+use crate::edge::{EdgeSpec, Results, SourceLines};
 use crate::{Batch, Receiver, Record, Result, Scope, TaskId};
 
 /// The edges of one kind of operation, whose code lives for `'r`.
@@ -35,7 +35,8 @@ pub type Opened<'r, P, R> =
 
 /// An operation that is not open yet. Giving it a receiver opens it, which never waits.
 ///
-/// Every rank must open the same operations in the same order. Opening fails if a target's state
+/// Every rank must open the same operations in the same order, each on the same line of the
+/// program or under the same name. Opening fails if a target's state
 /// cannot be made, the budget cannot hold the operation's minimum, or another rank has opened
 /// something else.
 #[must_use = "an operation opens when it is given a receiver"]
@@ -48,7 +49,7 @@ pub struct Builder<'r, P> {
 impl<'r, P> Builder<'r, P> {
     /// A builder of `pattern` between the tasks of `spec`.
     pub fn new(scope: impl Into<Scope<'r>>, spec: EdgeSpec, pattern: P) -> Self {
-        Self { scope: scope.into(), spec, pattern }
+        Self { scope: scope.into(), spec: spec.source_lines(SourceLines::MustAgree), pattern }
     }
 
     /// Gives it a name, for reports.
@@ -59,6 +60,11 @@ impl<'r, P> Builder<'r, P> {
     /// How long a part-filled buffer may wait, in place of the job's setting.
     pub fn flush_interval(self, interval: Duration) -> Self {
         Self { spec: self.spec.flush_interval(interval), ..self }
+    }
+
+    /// Makes it part of one call that returns its result, which ranks may make on different lines.
+    pub(crate) fn in_one_call(self) -> Self {
+        Self { spec: self.spec.source_lines(SourceLines::MayDiffer), ..self }
     }
 
     /// The same tasks and options, with another pattern.
@@ -124,7 +130,7 @@ impl<'r, T: Record, P: Pattern<'r, Out = T>> Builder<'r, P> {
     where
         P::Route: Route<P::In>,
     {
-        let mut operation = self.collect()?;
+        let mut operation = self.in_one_call().collect()?;
         for (source, value) in values {
             operation.send(source, item(&value))?;
         }

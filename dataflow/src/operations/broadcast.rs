@@ -38,7 +38,8 @@ impl<T: Record> Broadcast<T> {
 /// If `from` gives no value or does not exist, or the job fails.
 #[track_caller]
 pub fn broadcast<T: Record>(net: &Network, from: Rank, value: Option<T>) -> Result<T> {
-    let mut operation = Broadcast::<T>::between(net, task_of(from), &*net.plan(net.ranks())?)?.collect()?;
+    let mut operation =
+        Broadcast::<T>::between(net, task_of(from), &*net.plan(net.ranks())?)?.in_one_call().collect()?;
     if let Some(value) = value.filter(|_| net.rank() == from) {
         operation.send(task_of(from), item(&value))?;
     }

@@ -21,8 +21,8 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         for<'a> T::Of<'a>: Clone,
     {
         let about = About { is_by_key: self.about.is_by_key, ..self.about.clone().then("fork") };
-        self.branch(about, |record, first, second| {
-            first.push(record.clone()).and_then(|()| second.push(record))
+        self.branch(about, |record, stamp, first, second| {
+            first.push(record.clone(), stamp).and_then(|()| second.push(record, stamp))
         })
     }
 
@@ -38,15 +38,10 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
             ..ours
         };
         let connect = move |run: &mut Run<'r>, sinks: Vec<BoxedSink<'r, T>>| {
-            let merge = |next| {
-                Rc::new(RefCell::new(Merge { next, frontier: Frontier::new(2), stamped_by: 0, open: 2 }))
-            };
+            let merge = |next| Rc::new(RefCell::new(Merge { next, frontier: Frontier::new(2), open: 2 }));
             let merges: Vec<_> = sinks.into_iter().map(merge).collect();
             let arms = |input| {
-                merges
-                    .iter()
-                    .map(|merge| Arm { merge: merge.clone(), input, stamp: None, is_open: true })
-                    .collect()
+                merges.iter().map(|merge| Arm { merge: merge.clone(), input, is_open: true }).collect()
             };
             self.flow.connect(run, arms(0))?;
             other.flow.connect(run, arms(1))
@@ -58,7 +53,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     pub(super) fn branch<A: Form + ?Sized + 'r, B: Form + ?Sized + 'r>(
         self,
         about: About,
-        deal: impl Fn(T::Of<'_>, &mut dyn Sink<A>, &mut dyn Sink<B>) -> Result<()> + Copy + 'r,
+        deal: impl Fn(T::Of<'_>, Stamp, &mut dyn Sink<A>, &mut dyn Sink<B>) -> Result<()> + Copy + 'r,
     ) -> (Stream<'r, A>, Stream<'r, B>) {
         let connect = move |run: &mut Run<'r>, first: Sinks<'r, A>, second: Sinks<'r, B>| {
             let tee =
@@ -87,9 +82,9 @@ impl<'r, A: 'r, B: 'r, S: Flow<'r, Result<A, B>>> Stream<'r, Result<A, B>, S> {
     }
 
     pub(super) fn into_sides(self, about: About) -> (Stream<'r, A>, Stream<'r, B>) {
-        self.branch::<A, B>(about, |record, first, second| match record {
-            Ok(success) => first.push(success),
-            Err(failure) => second.push(failure),
+        self.branch::<A, B>(about, |record, stamp, first, second| match record {
+            Ok(success) => first.push(success, stamp),
+            Err(failure) => second.push(failure, stamp),
         })
     }
 }
@@ -140,13 +135,13 @@ where
     T: Form + ?Sized,
     A: Form + ?Sized,
     B: Form + ?Sized,
-    F: Fn(T::Of<'_>, &mut dyn Sink<A>, &mut dyn Sink<B>) -> Result<()>,
+    F: Fn(T::Of<'_>, Stamp, &mut dyn Sink<A>, &mut dyn Sink<B>) -> Result<()>,
 {
     #[inline]
-    fn push(&mut self, record: T::Of<'_>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()> {
         let (first, second) =
             self.first.as_mut().zip(self.second.as_mut()).expect("no record follows the end");
-        (self.deal)(record, &mut **first, &mut **second)
+        (self.deal)(record, stamp, &mut **first, &mut **second)
     }
 
     fn signal(&mut self, signal: Signal) -> Result<()> {
@@ -182,36 +177,26 @@ where
 struct Merge<'r, T: ?Sized> {
     next: BoxedSink<'r, T>,
     frontier: Frontier,
-    /// The input whose stamp `next` has.
-    stamped_by: usize,
     open: usize,
 }
 
 struct Arm<'r, T: ?Sized> {
     merge: Rc<RefCell<Merge<'r, T>>>,
     input: usize,
-    stamp: Option<Stamp>,
     is_open: bool,
 }
 
 impl<T: Form + ?Sized> Sink<T> for Arm<'_, T> {
     #[inline]
-    fn push(&mut self, record: T::Of<'_>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()> {
         let merge = &mut *self.merge.borrow_mut();
-        if let Some(stamp) = self.stamp
-            && std::mem::replace(&mut merge.stamped_by, self.input) != self.input
-        {
-            merge.next.signal(Signal::Stamp(stamp))?;
-        }
-        merge.next.push(record)
+        merge.frontier.note_record(self.input);
+        merge.next.push(record, stamp)
     }
 
     fn signal(&mut self, signal: Signal) -> Result<()> {
-        let merge = &mut *self.merge.borrow_mut();
-        merge.frontier.note(self.input, signal);
-        let Signal::Stamp(stamp) = signal else { return Ok(()) };
-        (self.stamp, merge.stamped_by) = (Some(stamp), self.input);
-        merge.next.signal(signal)
+        self.merge.borrow_mut().frontier.note(self.input, signal);
+        Ok(())
     }
 
     fn is_behind(&self) -> bool {

@@ -2,13 +2,15 @@
 
 use super::form::{decode, peek};
 use super::job::Run;
-use super::sink::Sink;
+use super::sink::{Sink, Stamp};
 use super::stage::{Inlet, in_turn};
 use super::stream::About;
 use super::{Flow, Form, Sendable, Stream};
 use crate::codec::Encoded;
 use crate::operation::{Builder, Pattern, Route, Sender};
-use crate::{AllGather, Gather, KeyedPartition, LoadBalance, Partition, Receiver, Record, Result, TaskId};
+use crate::{
+    AllGather, Gather, KeyedPartition, LoadBalance, Network, Partition, Receiver, Record, Result, TaskId,
+};
 
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Spreads the records over the tasks, so that one which is slow gets fewer.
@@ -18,7 +20,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
             let mut turn = 0;
             return self.timed_exchange("rebalance", move |_, tasks| {
                 turn = (turn + 1) % tasks;
-                Ok(turn)
+                Ok(turn..turn + 1)
             });
         }
         self.exchange("rebalance", |run| Ok(LoadBalance::between(&run.scope, &run.tasks, &run.tasks))).boxed()
@@ -26,10 +28,12 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
 
     /// Gives every task every record.
     #[track_caller]
-    pub fn broadcast(self) -> Stream<'r, T, impl Flow<'r, T>> {
-        self.exchange("broadcast", |run| {
-            Ok(AllGather::between(&run.scope, &run.tasks, &run.tasks).streaming())
-        })
+    pub fn broadcast(self) -> Stream<'r, T> {
+        if self.about.has_event_time {
+            return self.timed_exchange("broadcast", |_, tasks| Ok(0..tasks));
+        }
+        let open = |run: &Run<'r>| Ok(AllGather::between(&run.scope, &run.tasks, &run.tasks).streaming());
+        self.exchange("broadcast", open).boxed()
     }
 
     /// Brings all records to the first task once the stream has ended: the first task's, then the
@@ -46,7 +50,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub fn gather_streaming(self) -> Stream<'r, T> {
         if self.about.has_event_time {
-            return self.timed_exchange("gather_streaming", |_, _| Ok(0)).in_time_order();
+            return self.timed_exchange("gather_streaming", |_, _| Ok(0..1)).in_time_order();
         }
         let open = |run: &Run<'r>| Gather::between(&run.scope, &run.tasks, run.tasks.as_slice()[0]);
         self.exchange("gather_streaming", move |run| Ok(open(run)?.streaming())).boxed()
@@ -98,7 +102,8 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
         let partitioned = if self.about.is_by_key {
             self.boxed()
         } else if self.about.has_event_time {
-            let route = |pair: &(K, V), tasks| Partition::<K>::position_of(pair.0.item(), tasks);
+            let route =
+                |pair: &(K, V), tasks| Partition::<K>::position_of(pair.0.item(), tasks).map(|at| at..at + 1);
             self.timed_exchange("partition_by_key", route)
         } else {
             let open = |run: &Run<'r>| Ok(KeyedPartition::between(&run.scope, &run.tasks, &run.tasks));
@@ -143,12 +148,16 @@ impl<'r> Run<'r> {
     }
 
     pub(super) fn outlets<E: Clone, G: Copy>(&self, sender: E, send: G) -> Vec<Outlet<E, G>> {
-        self.tasks.local().map(|task| Outlet { task, sender: sender.clone(), send }).collect()
+        self.tasks
+            .local()
+            .map(|task| Outlet { net: Network::clone(&self.scope), task, sender: sender.clone(), send })
+            .collect()
     }
 }
 
 /// The end of a stage. The operation ends when the last of them is dropped.
 pub(super) struct Outlet<E, G> {
+    net: Network,
     task: TaskId,
     sender: E,
     send: G,
@@ -156,8 +165,13 @@ pub(super) struct Outlet<E, G> {
 
 impl<T: Form + ?Sized, E, G: Fn(&mut E, TaskId, &T) -> Result<()>> Sink<T> for Outlet<E, G> {
     #[inline(always)]
-    fn push(&mut self, record: T::Of<'_>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, _: Stamp) -> Result<()> {
         (self.send)(&mut self.sender, self.task, peek::<T>(&record))
+    }
+
+    #[inline(always)]
+    fn is_behind(&self) -> bool {
+        self.net.has_overdrawn()
     }
 }
 
@@ -165,7 +179,7 @@ impl<T: Sendable + ?Sized, K: Sink<T>> Receiver<T::Owned> for Inlet<T, K> {
     type Output = ();
 
     fn receive_encoded(&mut self, _source: TaskId, records: Encoded<'_, T::Owned>) -> Result<usize> {
-        self.feed(records.iter(), |sink, bytes| sink.push(decode::<T>(bytes)?))
+        self.feed(records.iter(), |sink, bytes| sink.push(decode::<T>(bytes)?, Stamp::NONE))
     }
 
     fn into_output(self) {}

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::form::peek;
 use super::job::Run;
-use super::sink::Sink;
+use super::sink::{Sink, Stamp};
 use super::sources::Source;
 use super::stage::in_turn;
 use super::stream::About;
@@ -163,7 +163,7 @@ struct Written<F>(Option<Writer<F>>);
 
 impl<T: Form + Borrow<F::Item> + ?Sized, F: OutputFormat> Sink<T> for Written<F> {
     #[inline]
-    fn push(&mut self, record: T::Of<'_>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, _: Stamp) -> Result<()> {
         self.0.as_mut().expect("no record follows the end").write(peek::<T>(&record).borrow())
     }
 

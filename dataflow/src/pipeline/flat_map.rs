@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::form::peek;
-use super::sink::{RECORDS_PER_TURN, Sink, Transform};
+use super::parts::{Cut, Parts};
+use super::sink::{RECORDS_PER_TURN, Sink, Stamp, Transform};
 use super::{Flow, Form, Stream};
 use crate::Result;
 
@@ -48,17 +48,17 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     }
 
     /// Like [`flat_map`](Self::flat_map), for parts that borrow from their record and are of its
-    /// type, as the words of a line are. Nothing is copied.
+    /// type, as the words of a line are. They are copied only while they have to wait.
     #[track_caller]
     pub fn split(self, parts: impl for<'a> Splitter<'a, T> + 'r) -> Stream<'r, T, impl Flow<'r, T>> {
         let parts = Rc::new(parts);
-        self.then("split", move |_| Split(parts.clone()))
+        self.then("split", move |_| Parts::<T, _>::new(Split(parts.clone())))
     }
 }
 
 struct FlatMap<F, I> {
     expand: Rc<F>,
-    unfinished: VecDeque<I>,
+    unfinished: VecDeque<(I, Stamp)>,
     /// How many more items this turn allows.
     quota: usize,
 }
@@ -66,11 +66,11 @@ struct FlatMap<F, I> {
 impl<F, I: Iterator> FlatMap<F, I> {
     /// Emits items while it may, and says whether that was all.
     #[inline(always)]
-    fn drain(&mut self, items: &mut I, next: &mut impl Sink<I::Item>) -> Result<bool> {
+    fn drain(&mut self, items: &mut I, stamp: Stamp, next: &mut impl Sink<I::Item>) -> Result<bool> {
         while self.quota > 0 && !next.is_behind() {
             let Some(item) = items.next() else { return Ok(true) };
             self.quota -= 1;
-            next.push(item)?;
+            next.push(item, stamp)?;
         }
         Ok(false)
     }
@@ -80,10 +80,10 @@ impl<T: Form + ?Sized, I: IntoIterator, F: Fn(T::Of<'_>) -> I> Transform<T, I::I
     for FlatMap<F, I::IntoIter>
 {
     #[inline(always)]
-    fn push(&mut self, record: T::Of<'_>, next: &mut impl Sink<I::Item>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Sink<I::Item>) -> Result<()> {
         let mut items = (self.expand)(record).into_iter();
-        if !self.unfinished.is_empty() || !self.drain(&mut items, next)? {
-            self.unfinished.push_back(items);
+        if !self.unfinished.is_empty() || !self.drain(&mut items, stamp, next)? {
+            self.unfinished.push_back((items, stamp));
         }
         Ok(())
     }
@@ -95,9 +95,9 @@ impl<T: Form + ?Sized, I: IntoIterator, F: Fn(T::Of<'_>) -> I> Transform<T, I::I
 
     fn turn(&mut self, next: &mut impl Sink<I::Item>) -> Result<()> {
         self.quota = RECORDS_PER_TURN;
-        while let Some(mut items) = self.unfinished.pop_front() {
-            if !self.drain(&mut items, next)? {
-                self.unfinished.push_front(items);
+        while let Some((mut items, stamp)) = self.unfinished.pop_front() {
+            if !self.drain(&mut items, stamp, next)? {
+                self.unfinished.push_front((items, stamp));
                 break;
             }
         }
@@ -107,11 +107,11 @@ impl<T: Form + ?Sized, I: IntoIterator, F: Fn(T::Of<'_>) -> I> Transform<T, I::I
 
 struct Split<F>(Rc<F>);
 
-impl<T: Form + ?Sized, F: for<'a> Splitter<'a, T>> Transform<T, T> for Split<F> {
+impl<T: Form + ?Sized, F: for<'a> Splitter<'a, T>> Cut<T> for Split<F> {
     #[inline(always)]
-    fn push(&mut self, record: T::Of<'_>, next: &mut impl Sink<T>) -> Result<()> {
-        for part in self.0.split(peek::<T>(&record)) {
-            next.push(part)?;
+    fn cut(&self, record: &T, mut each: impl FnMut(T::Of<'_>) -> Result<()>) -> Result<()> {
+        for part in self.0.split(record) {
+            each(part)?;
         }
         Ok(())
     }

@@ -1,5 +1,8 @@
 //! How a stream's records are handed from step to step: by value, or borrowed.
 
+use std::collections::VecDeque;
+use std::ops::{Index, Range};
+
 use bytes::Bytes;
 
 use crate::Record;
@@ -10,18 +13,79 @@ use crate::codec::{self, Item, View};
 pub trait Form {
     /// What a step gets: `T` for a sized `T`, `&str` for `str`, `&[T]` for `[T]`.
     type Of<'a>: std::borrow::Borrow<Self>;
+
+    /// Where records wait that the next step cannot take yet.
+    #[doc(hidden)]
+    type Queue: Default;
+
+    #[doc(hidden)]
+    fn keep(queue: &mut Self::Queue, record: Self::Of<'_>);
+
+    /// Takes out the oldest, of which there must be one, and hands it to `step`.
+    #[doc(hidden)]
+    fn lend_first<R>(queue: &mut Self::Queue, step: impl FnOnce(Self::Of<'_>) -> R) -> R;
 }
 
 impl<T> Form for T {
     type Of<'a> = T;
+    type Queue = VecDeque<T>;
+
+    fn keep(queue: &mut VecDeque<T>, record: T) {
+        queue.push_back(record);
+    }
+
+    fn lend_first<R>(queue: &mut VecDeque<T>, step: impl FnOnce(Self::Of<'_>) -> R) -> R {
+        step(queue.pop_front().expect("a record waits"))
+    }
 }
 
 impl Form for str {
     type Of<'a> = &'a str;
+    type Queue = Joined<String>;
+
+    #[cold]
+    fn keep(queue: &mut Self::Queue, record: &str) {
+        queue.all.push_str(record);
+        queue.ends.push_back(queue.all.len());
+    }
+
+    fn lend_first<R>(queue: &mut Self::Queue, step: impl FnOnce(Self::Of<'_>) -> R) -> R {
+        queue.lend_first(step)
+    }
 }
 
-impl<T: 'static> Form for [T] {
+impl<T: Clone + 'static> Form for [T] {
     type Of<'a> = &'a [T];
+    type Queue = Joined<Vec<T>>;
+
+    #[cold]
+    fn keep(queue: &mut Self::Queue, record: &[T]) {
+        queue.all.extend_from_slice(record);
+        queue.ends.push_back(queue.all.len());
+    }
+
+    fn lend_first<R>(queue: &mut Self::Queue, step: impl FnOnce(Self::Of<'_>) -> R) -> R {
+        queue.lend_first(step)
+    }
+}
+
+/// Copies of borrowed records, end to end.
+#[derive(Default)]
+pub struct Joined<S> {
+    all: S,
+    start: usize,
+    ends: VecDeque<usize>,
+}
+
+impl<S: Default + Index<Range<usize>>> Joined<S> {
+    fn lend_first<R>(&mut self, step: impl FnOnce(&S::Output) -> R) -> R {
+        let end = self.ends.pop_front().expect("a record waits");
+        let result = step(&self.all[std::mem::replace(&mut self.start, end)..end]);
+        if self.ends.is_empty() {
+            *self = Self::default();
+        }
+        result
+    }
 }
 
 /// What can go from one task to another: any [`Record`], `str` or `[u8]`.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::plan::Node;
-use super::sink::Sink;
+use super::sink::{Sink, Stamp};
 use super::{Flow, Form, Job, Sendable, Stream};
 use crate::{AllReduce, Record, Result, Scope, Step, TaskId, Tasks};
 
@@ -136,7 +136,7 @@ struct Folder<A, F> {
 
 impl<T: Form + ?Sized, A, F: Fn(&mut A, T::Of<'_>) -> Result<()>> Sink<T> for Folder<A, F> {
     #[inline(always)]
-    fn push(&mut self, record: T::Of<'_>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, _: Stamp) -> Result<()> {
         (self.step)(self.state.as_mut().expect("no record follows the end"), record)
     }
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::panic::Location;
 use std::rc::Rc;
 
-use crate::edge::EdgeSpec;
+use crate::edge::{EdgeSpec, SourceLines};
 
 /// One step, and through its inputs all that come before it.
 pub(super) struct Node {
@@ -82,7 +82,7 @@ impl Node {
 
     /// Has reports on an edge name this step and its place in the program.
     pub(super) fn mark(&self, spec: EdgeSpec) -> EdgeSpec {
-        spec.named(self.label()).opened_at(self.location)
+        spec.named(self.label()).opened_at(self.location).source_lines(SourceLines::MustAgree)
     }
 
     /// For reports: the program's name for it, or else its own and its place in the program.

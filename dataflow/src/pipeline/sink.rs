@@ -11,29 +11,31 @@ pub(super) const RECORDS_PER_TURN: usize = 8192;
 /// What travels beside the records. Times are nanoseconds.
 #[derive(Clone, Copy)]
 pub enum Signal {
-    /// The records that follow have this event time.
-    Stamp(Stamp),
     /// A record from before this time is late from now on.
     Watermark(u64),
-    /// The input has given nothing for a while. The next stamp or watermark takes this back.
+    /// The input has given nothing for a while. The next record or watermark takes this back.
     Idle,
 }
 
-/// When a record happened.
-#[derive(Clone, Copy, Default)]
+/// When a record happened. It goes with the record, and means nothing in a stream with no event time.
+#[derive(Clone, Copy)]
 pub struct Stamp {
     pub(super) time: u64,
     /// The watermark of the record's own source, which does not depend on how sources interleave.
     pub(super) watermark: u64,
 }
 
+impl Stamp {
+    pub(super) const NONE: Self = Self { time: 0, watermark: 0 };
+}
+
 /// The rest of a stage, as its input sees it.
 ///
 /// Nothing here may wait. A sink that has more to emit than it should in one call says that it
-/// [is behind](Self::is_behind), and until turns have caught it up it gets no signal, no call of
+/// [is behind](Self::is_behind), as does one that has overdrawn its edge. Until turns have caught it up it gets no signal, no call of
 /// `finish`, and only records that were made of the same input.
 pub trait Sink<T: Form + ?Sized> {
-    fn push(&mut self, record: T::Of<'_>) -> Result<()>;
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()>;
 
     #[inline]
     fn signal(&mut self, _signal: Signal) -> Result<()> {
@@ -69,8 +71,8 @@ pub(super) fn box_all<'r, T: Form + ?Sized>(sinks: Vec<impl Sink<T> + 'r>) -> Ve
 
 impl<T: Form + ?Sized> Sink<T> for BoxedSink<'_, T> {
     #[inline]
-    fn push(&mut self, record: T::Of<'_>) -> Result<()> {
-        (**self).push(record)
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()> {
+        (**self).push(record, stamp)
     }
 
     fn signal(&mut self, signal: Signal) -> Result<()> {
@@ -96,7 +98,7 @@ impl<T: Form + ?Sized> Sink<T> for BoxedSink<'_, T> {
 
 /// One task's part of a step from `T` to `U`: a [`Sink`] that minds only its own work.
 pub(super) trait Transform<T: Form + ?Sized, U: Form + ?Sized> {
-    fn push(&mut self, record: T::Of<'_>, next: &mut impl Sink<U>) -> Result<()>;
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Sink<U>) -> Result<()>;
 
     #[inline]
     fn signal(&mut self, signal: Signal, next: &mut impl Sink<U>) -> Result<()> {
@@ -139,8 +141,8 @@ impl<X, K, U: ?Sized> Link<X, K, U> {
 
 impl<T: Form + ?Sized, U: Form + ?Sized, X: Transform<T, U>, K: Sink<U>> Sink<T> for Link<X, K, U> {
     #[inline(always)]
-    fn push(&mut self, record: T::Of<'_>) -> Result<()> {
-        self.step.push(record, &mut self.next)
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()> {
+        self.step.push(record, stamp, &mut self.next)
     }
 
     #[inline]
@@ -163,7 +165,7 @@ impl<T: Form + ?Sized, U: Form + ?Sized, X: Transform<T, U>, K: Sink<U>> Sink<T>
     }
 
     fn finish(&mut self) -> Result<Step> {
-        if !std::mem::replace(&mut self.has_ended, true) {
+        if !self.is_behind() && !std::mem::replace(&mut self.has_ended, true) {
             self.step.finish(&mut self.next)?;
         }
         if self.is_behind() { Ok(Step::Working) } else { self.next.finish() }

@@ -4,14 +4,12 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 use std::task::Poll;
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
-
-use crossbeam_channel::TryRecvError;
 
 use super::job::Run;
 use super::plan::Node;
-use super::sink::{RECORDS_PER_TURN, Sink};
+use super::read_ahead::ReadAhead;
+use super::sink::{RECORDS_PER_TURN, Sink, Stamp};
 use super::stage::{Fed, Feed};
 use super::stream::About;
 use super::{Flow, Form, Pipeline, Stream};
@@ -19,8 +17,8 @@ use crate::{Network, Result, Step, TaskId};
 
 /// How long a source should run before it lets the rank pump.
 const TURN: Duration = Duration::from_micros(500);
-/// How many records the thread of a blocking source may be ahead.
-const READ_AHEAD: usize = 1024;
+/// The most bytes that the thread of a blocking source may be ahead.
+const READ_AHEAD: usize = 16 << 20;
 
 impl Pipeline {
     /// The items of `records`, dealt to the tasks like cards. Every rank must give the same items,
@@ -61,18 +59,10 @@ impl Pipeline {
         I: IntoIterator<Item: Send> + Send + 'static,
         F: FnMut(TaskId) -> I + 'r,
     {
+        let bytes = (self.net.budget().total() / 8 / self.tasks.local().count().max(1)).min(READ_AHEAD);
         self.source(self.about("blocking", true), move |task| {
-            let (records, (sender, receiver)) = (records(task), crossbeam_channel::bounded(READ_AHEAD));
-            let read = move || drop(records.into_iter().try_for_each(|record| sender.send(record)));
-            let mut thread = Some(thread::Builder::new().spawn(read)?);
-            Ok(Polled(move || match receiver.try_recv() {
-                Ok(record) => Ok(Poll::Ready(Some(record))),
-                Err(TryRecvError::Empty) => Ok(Poll::Pending),
-                Err(TryRecvError::Disconnected) => match thread.take().map(JoinHandle::join) {
-                    Some(Err(panic)) => std::panic::resume_unwind(panic),
-                    _ => Ok(Poll::Ready(None)),
-                },
-            }))
+            let mut ahead = ReadAhead::start(records(task), bytes)?;
+            Ok(Polled(move || Ok(ahead.poll())))
         })
     }
 
@@ -170,7 +160,7 @@ impl<T: Form + ?Sized, R: Source<T>, K: Sink<T>> Feed<K> for Pulled<T, R> {
         let (start, mut left) = (self.net.now(), self.pace);
         let step = self.source.read_while(|record| {
             left -= 1;
-            sink.push(record).map(|()| left > 0 && !sink.is_behind())
+            sink.push(record, Stamp::NONE).map(|()| left > 0 && !sink.is_behind())
         })?;
         if self.net.now() - start > TURN {
             self.pace = self.pace.div_ceil(2);

@@ -2,21 +2,21 @@
 
 use std::hint::select_unpredictable;
 
-use super::sink::{Sink, Transform};
+use super::parts::{Cut, Parts};
 use super::{Flow, Stream};
 use crate::Result;
 
 impl<'r, S: Flow<'r, [u8]>> Stream<'r, [u8], S> {
-    /// The runs of bytes other than space, `\t`, `\n`, `\v`, `\f` and `\r`. Nothing is copied.
+    /// The runs of bytes other than space, `\t`, `\n`, `\v`, `\f` and `\r`. They borrow from their record.
     #[track_caller]
     pub fn words(self) -> Stream<'r, [u8], impl Flow<'r, [u8]>> {
         self.about.node.let_join_lines();
-        self.then::<[u8], _>("words", |_| Words)
+        self.then::<[u8], _>("words", |_| Parts::<[u8], _>::new(Words))
     }
 }
 
 impl<'r, S: Flow<'r, str>> Stream<'r, str, S> {
-    /// The runs of characters other than Unicode's white space. Nothing is copied.
+    /// The runs of characters other than Unicode's white space. They borrow from their record.
     #[track_caller]
     pub fn words(self) -> Stream<'r, str, impl Flow<'r, str>> {
         self.about.node.let_join_lines();
@@ -27,9 +27,9 @@ impl<'r, S: Flow<'r, str>> Stream<'r, str, S> {
 /// Looks at 64 bytes at a time, so that no branch depends on the length of a word.
 struct Words;
 
-impl Transform<[u8], [u8]> for Words {
+impl Cut<[u8]> for Words {
     #[inline(always)]
-    fn push(&mut self, text: &[u8], next: &mut impl Sink<[u8]>) -> Result<()> {
+    fn cut(&self, text: &[u8], mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let (chunks, rest) = text.as_chunks();
         let mut last = [b' '; 64];
         last[..rest.len()].copy_from_slice(rest);
@@ -43,7 +43,7 @@ impl Transform<[u8], [u8]> for Words {
             let mut ends = spaces & (!spaces << 1 | u64::from(open < base));
             while ends != 0 {
                 let start = after_last(spaces & (ends - 1) & !ends);
-                next.push(&text[start..base + ends.trailing_zeros() as usize])?;
+                each(&text[start..base + ends.trailing_zeros() as usize])?;
                 ends &= ends - 1;
             }
             open = after_last(spaces);

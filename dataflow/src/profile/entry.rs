@@ -11,11 +11,13 @@ use crate::{JobError, Network, Result, Settings};
 ///
 /// It owns the process. If any rank fails, it prints one report to stderr and returns a failure
 /// code. If a rank is then too busy to notice, it ends the process, or aborts MPI.
+#[must_use = "it is the job's status: return it from `main`"]
 pub fn run(program: impl Fn(&Network) -> Result<()> + Sync) -> ExitCode {
     run_with(Settings::new(), program)
 }
 
 /// Like [`run`], with settings.
+#[must_use = "it is the job's status: return it from `main`"]
 pub fn run_with(settings: Settings, program: impl Fn(&Network) -> Result<()> + Sync) -> ExitCode {
     rankflow_comms::run_with(observed(settings), program)
 }

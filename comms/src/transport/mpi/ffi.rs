@@ -46,56 +46,6 @@ pub(super) unsafe fn output<T>(fill: impl FnOnce(*mut T) -> Result<()>) -> Resul
     fill(value.as_mut_ptr()).map(|()| unsafe { value.assume_init() })
 }
 
-/// Proof that MPI is initialized. Dropping it finalizes nothing, since on an error path that
-/// would wait for the other ranks for ever.
-pub(crate) struct Library {
-    is_ours: bool,
-}
-
-impl Library {
-    /// Initializes MPI, unless the host program has.
-    pub(crate) fn start() -> Result<Self> {
-        // SAFETY: the two queries are allowed at any time, and MPI is initialized only once.
-        unsafe {
-            if output(|flag| call!(MPI_Finalized(flag)))? != 0 {
-                return Err(error!(
-                    Usage,
-                    "MPI has been finalized; to run several jobs, initialize MPI yourself first"
-                ));
-            }
-            let is_ours = output(|flag| call!(MPI_Initialized(flag)))? == 0;
-            if is_ours {
-                call!(MPI_Init_thread(ptr::null_mut(), ptr::null_mut(), ffi::RSMPI_THREAD_FUNNELED, &mut 0))?;
-            }
-            Ok(Self { is_ours })
-        }
-    }
-
-    pub(crate) fn world(&self) -> ffi::MPI_Comm {
-        // SAFETY: it is a constant.
-        unsafe { ffi::RSMPI_COMM_WORLD }
-    }
-
-    pub(crate) fn world_size(&self) -> Result<usize> {
-        Comm(self.world()).size()
-    }
-
-    /// The library's name and version.
-    pub(crate) fn name(&self) -> String {
-        let description = mpi::environment::library_version().unwrap_or_default();
-        let name = description.split([',', '\n', '\0']).next().unwrap_or_default();
-        name.split_whitespace().collect::<Vec<_>>().join(" ")
-    }
-
-    /// Finalizes MPI if [`start`](Self::start) initialized it.
-    pub(crate) fn finish(self) {
-        if self.is_ours {
-            // SAFETY: it was initialized here, and `self` is used up.
-            unsafe { ffi::MPI_Finalize() };
-        }
-    }
-}
-
 /// A communicator of our own, on which errors are returned. [`free`](Self::free) is collective, so
 /// it is not left to `Drop`.
 ///
@@ -105,6 +55,13 @@ pub(super) struct Comm(ffi::MPI_Comm);
 
 impl Comm {
     pub(super) fn duplicate(original: ffi::MPI_Comm) -> Result<Self> {
+        // SAFETY: see the type.
+        if unsafe { output(|flag| call!(MPI_Comm_test_inter(original, flag)))? } != 0 {
+            return Err(error!(
+                Usage,
+                "a job cannot run on an intercommunicator; merge its two groups first"
+            ));
+        }
         // SAFETY: see the type.
         unsafe { Self::adopt(output(|new| call!(MPI_Comm_dup(original, new)))?) }
     }

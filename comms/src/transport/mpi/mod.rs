@@ -2,13 +2,14 @@
 
 mod ffi;
 mod lane;
+mod library;
 mod requests;
 mod window;
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-pub(crate) use ffi::Library;
+pub(crate) use library::Library;
 
 use super::shared::Shared;
 use super::{Layout, Transport, back_off, host_name};
@@ -58,15 +59,34 @@ impl Messages {
 }
 
 impl MpiTransport {
-    /// Collective over `communicator`, which it duplicates. The ranks' settings may differ, since
-    /// it is this transport that lets them find out.
-    pub(crate) fn on(communicator: mpi::ffi::MPI_Comm, settings: &Settings) -> Result<Self> {
-        calls::reset(settings.profile.is_some());
+    /// Collective over `communicator`, which it duplicates. It gives back the settings, fitted to this
+    /// host. They may be bad or differ between ranks, since it is this transport that tells the ranks so.
+    pub(crate) fn on(
+        _: &Library,
+        communicator: mpi::ffi::MPI_Comm,
+        settings: Result<Settings>,
+    ) -> Result<(Self, Result<Settings>)> {
+        calls::reset(settings.as_ref().is_ok_and(|settings| settings.profile.is_some()));
         let control = Lane::open(communicator, std::iter::empty())?;
         let host = control.comm.on_this_host()?;
+        let ranks_on_host = host.size()?.max(launched_on_host());
+        let settings = settings.and_then(|settings| settings.fitted_to_host(ranks_on_host));
+        let budgets = control.comm.all_gather(Settings::or_default(&settings).memory as u64)?;
+        let least = budgets.into_iter().fold(u64::MAX, u64::min) as usize;
+        let settings = settings.and_then(|settings| settings.with_least_memory(least).checked());
+        let transport = Self::connect(communicator, control, host, &Settings::or_default(&settings))?;
+        Ok((transport, settings))
+    }
+
+    fn connect(
+        communicator: mpi::ffi::MPI_Comm,
+        control: Lane,
+        host: Comm,
+        settings: &Settings,
+    ) -> Result<Self> {
         let layout = layout_of(&control.comm, &host)?;
         let is_one_host = host.size()? == layout.ranks();
-        let mut allowance = Shares::of(settings.memory).transport;
+        let mut allowance = Shares::of(settings.least_memory()).transport;
 
         let (mut shared, mut window) = (None, None);
         if host.size()? > 1 {
@@ -121,6 +141,12 @@ impl MpiTransport {
         buffer.label(None, peer);
         Ok(Some(buffer))
     }
+}
+
+/// The launcher's count of the processes on this host, of which a communicator may hold only some.
+fn launched_on_host() -> usize {
+    let count = |name| std::env::var(name).ok()?.parse().ok();
+    ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"].into_iter().find_map(count).unwrap_or(1)
 }
 
 fn layout_of(all: &Comm, host: &Comm) -> Result<Layout> {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::entry::{Entry, FULL, Fate, append_framed};
 use super::journal::{Journal, Stored};
 use crate::codec::{field, item};
-use crate::{Bytes, Record, Result};
+use crate::{Budget, Bytes, Record, RecordQueue, Result};
 
 /// The user's iterator, whatever its type.
 pub(super) trait Source {
@@ -54,27 +54,39 @@ pub(super) enum Taken {
 /// An input that was read ahead, to compare it with the journal.
 enum Checked {
     Done(Stored),
-    ToDo(Vec<u8>),
+    /// It waits in `to_do`.
+    ToDo,
 }
 
 pub(super) struct Inputs<'s> {
     /// `None` once it has ended.
     source: Option<Box<dyn Source + 's>>,
     checked: VecDeque<Checked>,
+    to_do: RecordQueue<Bytes>,
     taken: usize,
     pub(super) journal: Option<Journal>,
 }
 
 impl<'s> Inputs<'s> {
-    pub(super) fn new(source: Box<dyn Source + 's>) -> Self {
-        Self { source: Some(source), checked: VecDeque::new(), taken: 0, journal: None }
+    pub(super) fn new(source: Box<dyn Source + 's>, budget: &Budget) -> Self {
+        Self {
+            source: Some(source),
+            checked: VecDeque::new(),
+            to_do: RecordQueue::new(budget),
+            taken: 0,
+            journal: None,
+        }
     }
 
     /// Compares every stored job with its input before any runs, so that a journal from other
     /// inputs gains nothing from these.
-    pub(super) fn resuming(mut source: Box<dyn Source + 's>, mut journal: Journal) -> Result<Self> {
-        let (mut checked, mut framed) = (VecDeque::new(), Vec::new());
-        for stored in journal.recover()? {
+    pub(super) fn resuming(
+        mut source: Box<dyn Source + 's>,
+        mut journal: Journal,
+        budget: &Budget,
+    ) -> Result<Self> {
+        let (mut checked, mut to_do, mut framed) = (VecDeque::new(), RecordQueue::new(budget), Vec::new());
+        for mut stored in journal.recover()? {
             while checked.len() <= stored.index {
                 framed.clear();
                 if !source.append_next(&mut framed)? {
@@ -84,14 +96,19 @@ impl<'s> Inputs<'s> {
                     );
                 }
                 checked.push_back(if checked.len() < stored.index {
-                    Checked::ToDo(framed.clone())
+                    to_do.push(&framed[..])?;
+                    Checked::ToDo
                 } else {
-                    journal.compare(&stored, field::take::<Bytes>(&mut &framed[..])?)?;
+                    journal.compare(&mut stored, field::take::<Bytes>(&mut &framed[..])?)?;
                     Checked::Done(stored)
                 });
             }
         }
-        Ok(Self { checked, journal: Some(journal), ..Self::new(source) })
+        journal.upgrade(checked.iter_mut().filter_map(|checked| match checked {
+            Checked::Done(stored) => Some(stored),
+            Checked::ToDo => None,
+        }))?;
+        Ok(Self { checked, to_do, journal: Some(journal), ..Self::new(source, budget) })
     }
 
     /// How many have been taken.
@@ -125,7 +142,7 @@ impl<'s> Inputs<'s> {
                 self.taken += 1;
                 return Ok(Taken::Done(index, journal.read(&stored)?));
             }
-            Some(Checked::ToDo(framed)) => batch.extend(framed),
+            Some(Checked::ToDo) => batch.extend(self.to_do.pop()?.unwrap_or_default()),
             None if source.append_next(batch)? => {}
             None => {
                 batch.truncate(start);
@@ -133,7 +150,7 @@ impl<'s> Inputs<'s> {
                 return Ok(Taken::Nothing);
             }
         }
-        journal.expect(index, field::take::<Bytes>(&mut &batch[input_start..])?);
+        journal.expect(index, field::take::<Bytes>(&mut &batch[input_start..])?)?;
         self.taken += 1;
         Ok(Taken::Jobs(1))
     }

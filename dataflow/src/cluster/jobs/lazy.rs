@@ -7,7 +7,7 @@ use super::FailedJob;
 use super::sweep::{Sink, Sweep};
 use super::worker::SLICE;
 use crate::codec::decode;
-use crate::{Record, Reservation, Result};
+use crate::{Error, ErrorKind, Record, Reservation, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {
@@ -53,13 +53,15 @@ pub(super) struct Lazy<'r, R> {
     sweep: Option<Sweep<'r, 'r>>,
     waiting: Waiting<R>,
     last_poll: Duration,
+    /// Set during a call, so that it stays set if the inputs panic with a batch half made.
+    is_busy: bool,
 }
 
 impl<'r, R: Record> Lazy<'r, R> {
     pub(super) fn new(sweep: Sweep<'r, 'r>, order: Order, in_flight: usize) -> Self {
         let memory = sweep.crew.link.net.budget().reserve();
         let waiting = Waiting { order, outcomes: BTreeMap::new(), yielded: 0, in_flight, memory };
-        Self { sweep: Some(sweep), waiting, last_poll: Duration::ZERO }
+        Self { sweep: Some(sweep), waiting, last_poll: Duration::ZERO, is_busy: false }
     }
 
     fn next_outcome(&mut self) -> Result<Option<Result<(usize, R)>>> {
@@ -87,7 +89,13 @@ impl<R: Record> Iterator for Lazy<'_, R> {
     type Item = Result<(usize, R)>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        match self.next_outcome() {
+        let outcome = if std::mem::replace(&mut self.is_busy, true) {
+            Err(Error::new(ErrorKind::Usage, "a sweep cannot go on after a panic, which may have lost jobs"))
+        } else {
+            self.next_outcome()
+        };
+        self.is_busy = false;
+        match outcome {
             Ok(Some(outcome)) => Some(outcome),
             ended => {
                 self.sweep = None;

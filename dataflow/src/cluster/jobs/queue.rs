@@ -1,6 +1,5 @@
 //! The options of a sweep, and the forms in which its results come.
 
-use std::any::type_name;
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
@@ -29,6 +28,7 @@ pub struct Queue<'r, J, R> {
     root_works: bool,
     in_flight: Option<usize>,
     journal: Option<PathBuf>,
+    journal_version: Option<String>,
     shares: Option<Vec<usize>>,
 }
 
@@ -40,7 +40,16 @@ impl<'r, J: Record, R: Record> Queue<'r, J, R> {
         job: Job<J, R>,
     ) -> Self {
         let crew = Crew { link, handlers, jobs_per_rank };
-        Self { crew, job, retries: 0, root_works: false, in_flight: None, journal: None, shares: None }
+        Self {
+            crew,
+            job,
+            retries: 0,
+            root_works: false,
+            in_flight: None,
+            journal: None,
+            journal_version: None,
+            shares: None,
+        }
     }
 
     pub(in crate::cluster) fn in_shares(self, shares: Vec<usize>) -> Self {
@@ -67,6 +76,13 @@ impl<'r, J: Record, R: Record> Queue<'r, J, R> {
     /// Appends each result to this file as it arrives, and skips the jobs whose results it holds.
     pub fn journal(self, path: impl AsRef<Path>) -> Self {
         Self { journal: Some(path.as_ref().to_owned()), ..self }
+    }
+
+    /// Names what the job function computes, so that its journal outlives a new build of the program.
+    /// Without it a journal belongs to the build that wrote it. Put in it whatever the results depend
+    /// on beside their inputs.
+    pub fn journal_version(self, version: impl ToString) -> Self {
+        Self { journal_version: Some(version.to_string()), ..self }
     }
 
     /// The results in input order. It stops at the first failure to arrive.
@@ -118,10 +134,10 @@ impl<'r, J: Record, R: Record> Queue<'r, J, R> {
         let (key, net) = (self.crew.handlers.key(self.job.0)?, &self.crew.link.net);
         let inputs = match &self.journal {
             Some(path) => {
-                let types = format!("{} -> {}", short_name::<J>(), short_name::<R>());
-                Inputs::resuming(source, Journal::open(path, &types, net.now())?)?
+                let journal = Journal::open::<J, R>(path, self.journal_version, key.slot, net.now())?;
+                Inputs::resuming(source, journal, net.budget())?
             }
-            None => Inputs::new(source),
+            None => Inputs::new(source, net.budget()),
         };
         let roster = Roster::new(net.ranks(), self.root_works);
         Ok(Sweep::new(self.crew, key, inputs, roster, self.retries))
@@ -189,14 +205,4 @@ impl<F: FnMut(usize, Result<&[u8], FailedJob>) -> Result<()>> Sink for Unbounded
     fn accept(&mut self, index: usize, outcome: Result<&[u8], FailedJob>) -> Result<()> {
         self.0(index, outcome)
     }
-}
-
-/// A type's name without modules, so that a journal outlives moving the type.
-fn short_name<T>() -> String {
-    let mut name = String::new();
-    for piece in type_name::<T>().split("::") {
-        name.truncate(name.trim_end_matches(|letter: char| letter.is_alphanumeric() || letter == '_').len());
-        name += piece;
-    }
-    name
 }

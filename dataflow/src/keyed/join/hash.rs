@@ -7,7 +7,7 @@ use hashbrown::hash_table::Entry as Slot;
 use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::merge::MergeJoin;
-use super::{JoinKind, Made, Method, Row, side_of};
+use super::{JoinKind, Made, Method, Row, is_null, side_of};
 use crate::keyed::local::{Entry, Share, Tape, by_key_encoding, split_framed_key};
 use crate::{Budget, Record, Result};
 
@@ -133,6 +133,9 @@ impl Hashed {
         let (mut firsts, hasher) = (HashTable::with_capacity(links.len()), DefaultHashBuilder::default());
         for pair in (0..links.len()).rev() {
             let key = |&pair: &usize| links[pair].split(&pairs).0;
+            if is_null::<K>(key(&pair)) {
+                continue;
+            }
             let hash = |pair: &usize| hasher.hash_one(key(pair));
             match firsts.entry(hash(&pair), |first| key(first) == key(&pair), hash) {
                 Slot::Occupied(mut first) => {

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::side::{LEFT, RIGHT};
-use super::{JoinKind, Made, Method, Row, side_of};
+use super::{JoinKind, Made, Method, Row, is_null, side_of};
 use crate::keyed::local::{Compare, Entry, Share, Sorter, Tape, split_framed_key};
 use crate::{Record, Result};
 
@@ -41,7 +41,8 @@ impl<K: Record> MergeJoin<K> {
     #[inline]
     fn read(&mut self) -> Result<Next> {
         let next = self.sorter.peek()?;
-        let is_same_key = next.is_some_and(|next| !self.key.is_empty() && next.record.starts_with(&self.key));
+        let can_match = !self.key.is_empty() && !is_null::<K>(&self.key);
+        let is_same_key = can_match && next.is_some_and(|next| next.record.starts_with(&self.key));
         if !is_same_key && self.right_count > 0 {
             return Ok(Next::KeyEnds);
         }

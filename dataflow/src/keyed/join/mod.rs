@@ -11,6 +11,7 @@ use self::hash::HashJoin;
 use self::merge::MergeJoin;
 pub use self::side::Side;
 use self::side::{LEFT, split_side};
+use super::canonical::CanonicalKeys;
 use super::local::{Compare, Entry, Share};
 use super::order::{Ordered, grouped_in_key_order};
 use super::routes::ToKeyOwner;
@@ -42,7 +43,8 @@ impl JoinKind {
     }
 }
 
-/// Pairs each left value with each right value of the same key, as SQL does.
+/// Pairs each left value with each right value of the same key, as SQL does. So a key that is
+/// `None`, or has a field that is, matches nothing.
 ///
 /// It takes `(K, Side<L, R>)`, or [`send_left`](Sender::send_left) and
 /// [`send_right`](Sender::send_right), in any order. It gives rows of [`Joined`]. Each target
@@ -88,12 +90,12 @@ impl<'r, K: Record, L: Record, R: Record> Pattern<'r> for Join<K, L, R> {
         make: impl FnMut(TaskId) -> Result<Q>,
     ) -> Result<(Sender<Self::In, ToKeyOwner>, Results<Self::Out, Q>)> {
         let (chain, budget) = (Chain::ending_in(scope, spec, make)?, &spec.budget(scope));
-        let sources = || spec.sources().clone();
+        let (sources, kind) = (spec.sources(), self.kind);
         let chain = match self.order {
             Some(order) => chain.fed_by(spec, || {
-                Joiner(sources(), MergeJoin::<K>::new(&Share::new(budget), order.clone(), self.kind))
+                Joiner::new(sources, kind, MergeJoin::<K>::new(&Share::new(budget), order.clone(), kind))
             }),
-            None => chain.fed_by(spec, || Joiner(sources(), HashJoin::<K>::new(budget, self.kind))),
+            None => chain.fed_by(spec, || Joiner::new(sources, kind, HashJoin::<K>::new(budget, kind))),
         }?;
         Ok((Sender::new(chain.edge, ToKeyOwner), chain.results))
     }
@@ -164,7 +166,23 @@ impl<K, L, R> Message<Joined<K, L, R>> for Row<'_> {
     }
 }
 
-struct Joiner<M>(Tasks, M);
+/// Whether the key that `pair` starts with is one that matches nothing.
+#[inline]
+fn is_null<K: Record>(mut pair: &[u8]) -> bool {
+    field::has_none::<K>(&mut pair)
+}
+
+struct Joiner<M> {
+    sources: Tasks,
+    kind: JoinKind,
+    method: M,
+}
+
+impl<M> Joiner<M> {
+    fn new<K>(sources: &Tasks, kind: JoinKind, method: M) -> CanonicalKeys<K, Self> {
+        CanonicalKeys::new(Self { sources: sources.clone(), kind, method })
+    }
+}
 
 impl<K: Record, L: Record, R: Record, M: Method> Stage<(K, Side<L, R>), Joined<K, L, R>> for Joiner<M> {
     fn take(
@@ -173,28 +191,31 @@ impl<K: Record, L: Record, R: Record, M: Method> Stage<(K, Side<L, R>), Joined<K
         pairs: Encoded<'_, (K, Side<L, R>)>,
         _: &mut Outlet<Joined<K, L, R>>,
     ) -> Result<usize> {
-        let (position, mut record) = (tag_of(&self.0, source), Vec::new());
+        let (position, mut record) = (tag_of(&self.sources, source), Vec::new());
         for pair in pairs.iter() {
-            // With this byte in place of its side, a value is encoded as `Some` of it.
             let (side, rest) = split_side(pair)?;
+            if is_null::<K>(rest) && !self.kind.keeps(side) {
+                continue;
+            }
+            // With this byte in place of its side, a value is encoded as `Some` of it.
             rest.clone_into(&mut record);
             record.push(1);
-            self.1.push(Entry { tag: tag(side, position), record: &record })?;
+            self.method.push(Entry { tag: tag(side, position), record: &record })?;
         }
         Ok(pairs.len())
     }
 
     fn lull(&mut self) -> Result<()> {
-        self.1.lull()
+        self.method.lull()
     }
 
     fn give(&mut self, out: &mut Outlet<Joined<K, L, R>>) -> Result<Step> {
         while out.has_room() {
-            match self.1.step()? {
+            match self.method.step()? {
                 Made::Row(row) => out.send(row)?,
                 Made::Nothing => out.pass_over(),
                 Made::End => {
-                    self.1.reset();
+                    self.method.reset();
                     return Ok(Step::Done);
                 }
             }

@@ -76,6 +76,15 @@ impl<L: Record, R: Record> Codec<Side<L, R>> for Side<(), ()> {
             Side::Right(value) => Side::Right(own::<R>(value)),
         }
     }
+
+    fn is_canonical() -> bool {
+        L::is_canonical() && R::is_canonical()
+    }
+
+    fn canonicalize(bytes: &mut [u8]) -> Result<()> {
+        let (side, size) = split_side(bytes).map(|(side, value)| (side, value.len()))?;
+        if side == LEFT { L::canonicalize(&mut bytes[..size]) } else { R::canonicalize(&mut bytes[..size]) }
+    }
 }
 
 /// A borrowed key and value, which encode as a pair from `side`.

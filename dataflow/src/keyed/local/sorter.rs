@@ -166,7 +166,9 @@ impl<'r> Sorter<'r> {
     fn merge_neighbours(&mut self, at_once: usize) -> Result<()> {
         let mut rest = std::mem::take(&mut self.runs).into_iter();
         while rest.len() > 1 && self.runs.len() + rest.len() > at_once {
-            let mut merge = Merge::new(rest.by_ref().take(at_once).collect(), self.order.clone())?;
+            let too_many = self.runs.len() + rest.len() - at_once;
+            let mut merge =
+                Merge::new(rest.by_ref().take(at_once.min(too_many + 1)).collect(), self.order.clone())?;
             let mut run = Tape::on_disk(&self.share);
             while merge.settle()? {
                 run.push(merge.least())?;

@@ -4,7 +4,8 @@
 //! [`Sampler`] sends a sample at the rate that the total calls for, the [`Chooser`] picks splitters
 //! from the samples, and each [`Dealer`] sends the records on.
 //!
-//! A record's [`Origin`] alone decides whether it is sampled, and breaks ties between equal ones.
+//! A record's [`Origin`] and size alone decide whether it is sampled, and its origin breaks ties
+//! between equal ones.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -13,29 +14,47 @@ use std::rc::Rc;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::progress::Progress;
-use crate::codec::{Encoded, Raw, decode, encode, field, split_key};
-use crate::keyed::local::{Compare, Entry, OfKeys, Share, Sorter, Tape, append_framed};
+use crate::codec::{Encoded, Keyed, decode, encode, split_key, to_vec};
+use crate::keyed::local::{Compare, Entry, OfKeys, Share, Sorter, Tape};
 use crate::keyed::stage::{Outlet, Stage, tag_of};
 use crate::{Budget, Bytes, Network, Record, Result, Step, TaskId, Tasks};
 
 /// With this many, a target's part has a standard deviation of 3% of an even one.
 const SAMPLES_PER_TARGET: u64 = 1024;
+/// A sample is a copy, so of records with `n` times these bytes at most one in `n` is sampled, down
+/// to one in [`THINNEST`]. Otherwise a sort of a few large records would hold them all twice more.
+const SMALL_RECORD: usize = 2048;
+const THINNEST: usize = 16;
+/// The weight of a sample that stands for one record.
+const ONE_RECORD: u64 = 256;
 
 /// The position of a record's source, and its number among that source's records of the round.
 type Origin = (u32, u64);
-/// An encoded record and its origin.
-type Sample = (Bytes, Origin);
+/// An encoded record, its origin, and the [`weight`] that it has as a sample.
+type Sample = (Bytes, (Origin, u64));
+
+/// How many records a sample of `size` bytes stands for, in a sort of `total` records.
+#[inline]
+fn weight(size: usize, total: u64, targets: usize) -> u64 {
+    let by_size = (size / SMALL_RECORD).clamp(1, THINNEST) as u64 * ONE_RECORD;
+    by_size.max(total / (SAMPLES_PER_TARGET / ONE_RECORD * targets as u64))
+}
 
 /// Whether a record is in the sample of a sort of `total` records. If so, it is for fewer too.
 #[inline]
-fn is_sampled((source, number): Origin, total: u64, targets: usize) -> bool {
+fn is_sampled((source, number): Origin, size: usize, total: u64, targets: usize) -> bool {
     let lot = xxh3_64_with_seed(&number.to_le_bytes(), source.into());
-    (((u128::from(lot) * u128::from(total)) >> 64) as u64) < SAMPLES_PER_TARGET * targets as u64
+    let draw = |among: u64| ((u128::from(lot) * u128::from(among)) >> 64) as u64;
+    draw(total) < SAMPLES_PER_TARGET * targets as u64 && draw(weight(size, 0, targets)) < ONE_RECORD
 }
 
-fn read_sample(sample: &[u8]) -> Result<(&[u8], Origin)> {
-    let (record, origin) = split_key::<Bytes>(sample)?;
-    Ok((record, decode(origin)?))
+fn write_sample(record: &[u8], origin: Origin, weight: u64) -> Result<Vec<u8>> {
+    to_vec(&Keyed::<Bytes, (Origin, u64)>(record, &(origin, weight)))
+}
+
+fn read_sample(sample: &[u8]) -> Result<(&[u8], Origin, u64)> {
+    let (record, rest) = split_key::<Bytes>(sample)?;
+    decode(rest).map(|(origin, weight)| (record, origin, weight))
 }
 
 /// What a rank's intake has left for its later stages, for each round that is not through yet.
@@ -50,11 +69,11 @@ pub(super) struct Waiting {
 pub(super) struct Intake {
     sources: Tasks,
     targets: usize,
-    share: Share,
+    budget: Budget,
     waiting: Rc<Waiting>,
-    records: Tape,
-    /// The records that are in the sample if no more follow them.
-    candidates: Tape,
+    /// The round's records, and those that are in the sample if no more follow them. They have a
+    /// share of the budget only until they are dealt, which leaves more for the merge.
+    tapes: Option<(Tape, Tape)>,
     /// By the position of the source.
     counts: Vec<u64>,
     total: u64,
@@ -62,32 +81,27 @@ pub(super) struct Intake {
 
 impl Intake {
     pub(super) fn new(budget: &Budget, sources: &Tasks, waiting: &Rc<Waiting>, targets: usize) -> Self {
-        let share = Share::new(budget);
-        Self {
-            sources: sources.clone(),
-            targets,
-            waiting: waiting.clone(),
-            records: Tape::new(&share),
-            candidates: Tape::new(&share),
-            share,
-            counts: vec![0; sources.len()],
-            total: 0,
-        }
+        let (budget, waiting, counts) = (budget.clone(), waiting.clone(), vec![0; sources.len()]);
+        let tapes = Some(new_tapes(&budget));
+        Self { sources: sources.clone(), targets, budget, waiting, tapes, counts, total: 0 }
     }
+}
+
+fn new_tapes(budget: &Budget) -> (Tape, Tape) {
+    let share = Share::new(budget);
+    (Tape::new(&share), Tape::new(&share))
 }
 
 impl<T: Record> Stage<T, u64> for Intake {
     fn take(&mut self, source: TaskId, records: Encoded<'_, T>, _: &mut Outlet<u64>) -> Result<usize> {
-        let (tag, mut sample) = (tag_of(&self.sources, source), Vec::new());
+        let tag = tag_of(&self.sources, source);
+        let (all, candidates) = self.tapes.get_or_insert_with(|| new_tapes(&self.budget));
         let count = &mut self.counts[tag as usize];
         for record in records.iter() {
-            self.records.push(Entry { tag, record })?;
+            all.push(Entry { tag, record })?;
             self.total += 1;
-            if is_sampled((tag, *count), self.total, self.targets) {
-                sample.clear();
-                append_framed(record, &mut sample)?;
-                field::append::<Origin>(&(tag, *count), &mut sample)?;
-                self.candidates.push(Entry { tag, record: &sample })?;
+            if is_sampled((tag, *count), record.len(), self.total, self.targets) {
+                candidates.push(Entry { tag, record: &write_sample(record, (tag, *count), 0)? })?;
             }
             *count += 1;
         }
@@ -95,9 +109,9 @@ impl<T: Record> Stage<T, u64> for Intake {
     }
 
     fn give(&mut self, out: &mut Outlet<u64>) -> Result<Step> {
-        let take = |tape| std::mem::replace(tape, Tape::new(&self.share));
-        self.waiting.records.borrow_mut().push_back(take(&mut self.records));
-        self.waiting.candidates.borrow_mut().push_back(take(&mut self.candidates));
+        let (all, candidates) = self.tapes.take().unwrap_or_else(|| new_tapes(&self.budget));
+        self.waiting.records.borrow_mut().push_back(all);
+        self.waiting.candidates.borrow_mut().push_back(candidates);
         self.waiting.totals.borrow_mut().push_back(self.total);
         self.counts.fill(0);
         out.send(&std::mem::take(&mut self.total)).map(|()| Step::Done)
@@ -138,11 +152,11 @@ impl Stage<u64, Sample> for Sampler {
 
     fn give(&mut self, out: &mut Outlet<Sample>) -> Result<Step> {
         give_oldest(&self.waiting.candidates, out, |Entry { record, .. }, out| {
-            if is_sampled(read_sample(record)?.1, self.total, self.targets) {
-                out.send(Raw(record))
-            } else {
-                Ok(())
+            let (record, origin, _) = read_sample(record)?;
+            if !is_sampled(origin, record.len(), self.total, self.targets) {
+                return Ok(());
             }
+            out.send(Keyed::<Bytes, _>(record, &(origin, weight(record.len(), self.total, self.targets))))
         })
     }
 }
@@ -172,15 +186,16 @@ pub(super) struct Chooser<'r> {
     targets: usize,
     /// It has a share of the budget only while there are samples.
     sorter: Option<Sorter<'r>>,
-    samples: usize,
-    passed: usize,
+    /// The weight of all samples, and of those before the least that is left.
+    total: u64,
+    passed: u64,
     chosen: usize,
 }
 
 impl<'r> Chooser<'r> {
     pub(super) fn new(budget: &Budget, order: &Rc<dyn Compare + 'r>, targets: usize) -> Self {
         let order = Rc::new(OfKeys::<Bytes, _>::new(order.clone()));
-        Self { budget: budget.clone(), order, targets, sorter: None, samples: 0, passed: 0, chosen: 0 }
+        Self { budget: budget.clone(), order, targets, sorter: None, total: 0, passed: 0, chosen: 0 }
     }
 }
 
@@ -189,9 +204,10 @@ impl Stage<Sample, Sample> for Chooser<'_> {
         let sorter =
             self.sorter.get_or_insert_with(|| Sorter::new(&Share::new(&self.budget), self.order.clone()));
         for record in samples.iter() {
-            sorter.push(Entry { tag: read_sample(record)?.1.0, record })?;
+            let (_, (tag, _), weight) = read_sample(record)?;
+            sorter.push(Entry { tag, record })?;
+            self.total += weight;
         }
-        self.samples += samples.len();
         Ok(samples.len())
     }
 
@@ -203,15 +219,17 @@ impl Stage<Sample, Sample> for Chooser<'_> {
             if !out.has_room() {
                 return Ok(Step::Working);
             }
-            if self.passed < ((self.chosen + 1) * self.samples).div_ceil(self.targets) {
+            if u128::from(self.passed) * (self.targets as u128)
+                < (self.chosen as u128 + 1) * u128::from(self.total)
+            {
+                self.passed += read_sample(sample.record)?.2;
                 sorter.advance();
-                self.passed += 1;
             } else {
                 out.send_to_all(sample.record)?;
                 self.chosen += 1;
             }
         }
-        (self.sorter, self.samples, self.passed, self.chosen) = (None, 0, 0, 0);
+        (self.sorter, self.total, self.passed, self.chosen) = (None, 0, 0, 0);
         Ok(Step::Done)
     }
 }
@@ -248,7 +266,7 @@ impl<'r> Dealer<'r> {
 impl<T: Record> Stage<Sample, T> for Dealer<'_> {
     fn take(&mut self, _: TaskId, splitters: Encoded<'_, Sample>, _: &mut Outlet<T>) -> Result<usize> {
         for splitter in splitters.iter() {
-            let (record, origin) = read_sample(splitter)?;
+            let (record, origin, _) = read_sample(splitter)?;
             self.splitters.push(Splitter {
                 digit: self.order.digit(record, 0),
                 record: record.to_vec(),

@@ -35,6 +35,8 @@ pub struct AllReducer<T, F> {
     /// The values of subtrees that wait for their sibling, and a spare for the next.
     slots: Vec<Vec<T>>,
     spare: Vec<T>,
+    /// Whether a call has begun and not ended, so that other ranks' values are half read.
+    is_broken: bool,
 }
 
 impl<T: Element, F: Fn(T, T) -> T> AllReducer<T, F> {
@@ -57,7 +59,15 @@ impl<T: Element, F: Fn(T, T) -> T> AllReducer<T, F> {
         let spec = EdgeSpec::new(format!("allreduce of {length} from {sources}"), &ranks, &ranks);
         let peers = Peers::open(net, spec, std::mem::take(&mut schedule.links))?;
         let spare = vec![T::zeroed(); if schedule.slots > 0 { length.min(Self::block()) } else { 0 }];
-        Ok(Self { peers, slots: vec![spare.clone(); schedule.slots], spare, schedule, combine, length })
+        Ok(Self {
+            peers,
+            slots: vec![spare.clone(); schedule.slots],
+            spare,
+            schedule,
+            combine,
+            length,
+            is_broken: false,
+        })
     }
 
     /// Fills `total` from the vectors of all sources. Every rank calls it, with one vector for
@@ -79,9 +89,17 @@ impl<T: Element, F: Fn(T, T) -> T> AllReducer<T, F> {
                 format!("an allreduce takes a vector for each local source, not {given} for {sources}");
             return Err(Error::new(ErrorKind::Usage, problem));
         }
+        if std::mem::replace(&mut self.is_broken, true) {
+            return Err(Error::new(
+                ErrorKind::Usage,
+                "an allreduce cannot be used after a call of it has failed or panicked",
+            ));
+        }
+        self.peers.count_call();
         for (number, total) in total.chunks_mut(Self::block()).enumerate() {
             self.reduce_block(|source| &vectors[source].as_ref()[number * Self::block()..], total)?;
         }
+        self.is_broken = false;
         self.peers.settle()
     }
 

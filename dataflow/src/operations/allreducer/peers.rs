@@ -66,6 +66,12 @@ impl<T: Element> Peers<T> {
         self.net.wait_for(what, || Ok(self.incoming.borrow().missing == 0))
     }
 
+    /// Counts a call, so that a rank which skips one fails the job.
+    #[inline]
+    pub(super) fn count_call(&self) {
+        self.edge.count_call("AllReducer::reduce");
+    }
+
     /// Waits until all that was sent has left, so that no peer waits while this rank computes.
     #[inline]
     #[track_caller]

@@ -29,6 +29,8 @@ pub struct Feedback<'a, T, W> {
     edge: &'a EdgeSender<T>,
     backlog: &'a Rc<Backlog<T>>,
     block: Vec<u8>,
+    /// The bytes of whole records in the block. A codec that fails or panics leaves more.
+    whole: usize,
     sent: u64,
 }
 
@@ -45,17 +47,18 @@ impl<T: Record, W: Route<T>> Feedback<'_, T, W> {
     /// If the record cannot be encoded, or has to spill and cannot.
     #[inline]
     pub fn send(&mut self, record: &Item<T>) -> Result<()> {
-        let (lane, start) = (self.route.lane(self.edge, self.task, record)?, self.block.len());
+        let lane = self.route.lane(self.edge, self.task, record)?;
+        self.block.truncate(self.whole);
         field::append::<usize>(&lane, &mut self.block)?;
-        field::append::<T>(record, &mut self.block).inspect_err(|_| self.block.truncate(start))?;
-        self.sent += 1;
+        field::append::<T>(record, &mut self.block)?;
+        (self.whole, self.sent) = (self.block.len(), self.sent + 1);
         if self.block.len() >= BLOCK { self.queue_block() } else { Ok(()) }
     }
 
     fn queue_block(&mut self) -> Result<()> {
-        if !self.block.is_empty() {
-            self.backlog.push(&self.block)?;
-            self.block.clear();
+        if self.whole > 0 {
+            self.backlog.push(&self.block[..self.whole])?;
+            self.whole = 0;
         }
         Ok(())
     }
@@ -87,7 +90,7 @@ impl<'r, T: Record, W: Route<T> + Clone + 'r> Builder<'r, Partition<T, W>> {
                 let edge = own_edge.get().expect("receivers are called only once the edge is open");
                 let backlog = backlog.get_or_init(|| Backlog::new(&net, &budget, task, edge));
                 let mut again =
-                    Feedback { task, route: &mut route, edge, backlog, block: Vec::new(), sent: 0 };
+                    Feedback { task, route: &mut route, edge, backlog, block: Vec::new(), whole: 0, sent: 0 };
                 tally.taken.update(|taken| taken + batch.len() as u64);
                 step.borrow_mut()(state, batch, &mut again)?;
                 tally.put.update(|put| put + again.sent);

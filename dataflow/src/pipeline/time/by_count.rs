@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::Windows;
 use super::open_windows::OpenWindows;
-use crate::pipeline::sink::{RECORDS_PER_TURN, Sink, Transform};
+use crate::pipeline::sink::{RECORDS_PER_TURN, Sink, Stamp, Transform};
 use crate::pipeline::{Flow, Stream};
 use crate::{Record, Result};
 
@@ -55,14 +55,14 @@ impl<K: Record + Ord + Clone, A, F> CountWindows<K, A, F> {
             self.open.remove(&key);
         }
         self.memory.close::<K, (VecDeque<A>, A)>(&key)?;
-        next.push((key, state))
+        next.push((key, state), Stamp::NONE)
     }
 }
 
 impl<K: Record + Ord + Clone, V, A: Clone, F: Fn(&mut A, &V)> Transform<(K, V), (K, A)>
     for CountWindows<K, A, F>
 {
-    fn push(&mut self, (key, value): (K, V), next: &mut impl Sink<(K, A)>) -> Result<()> {
+    fn push(&mut self, (key, value): (K, V), _: Stamp, next: &mut impl Sink<(K, A)>) -> Result<()> {
         let (values, states) = match self.open.get_mut(&key) {
             Some(windows) => windows,
             None => self.open.entry(key.clone()).or_insert((0, VecDeque::with_capacity(1))),

@@ -11,7 +11,7 @@ use super::queue::TimeQueue;
 use super::{LATEST, Window, Windows, nanoseconds};
 use crate::codec::{decode, encode};
 use crate::pipeline::job::usage;
-use crate::pipeline::sink::{Signal, Sink, Stamp};
+use crate::pipeline::sink::{Sink, Stamp};
 use crate::pipeline::stream::Boxed;
 use crate::pipeline::{Flow, Stream};
 use crate::{Record, Result};
@@ -170,7 +170,7 @@ where
         next: &mut impl Sink<Outcome<K, V, A>>,
     ) -> Result<()> {
         if self.shape.first_end(stamp.time) <= watermark.max(stamp.watermark) {
-            next.signal(Signal::Stamp(stamp)).and_then(|()| next.push(Err(pair)))
+            next.push(Err(pair), stamp)
         } else if self.shape.is_due(stamp.time, watermark) {
             self.add(pair.0, &pair.1, stamp.time)
         } else {
@@ -196,8 +196,7 @@ where
         self.session_ends.remove(&key);
         self.memory.close::<K, A>(&key)?;
         let last = (first_end - 1).min(LATEST);
-        next.signal(Signal::Stamp(Stamp { time: last, watermark: last }))?;
         let window = Window { start: Duration::from_nanos(start), end: Duration::from_nanos(first_end) };
-        next.push(Ok((key, window, state))).map(|()| true)
+        next.push(Ok((key, window, state)), Stamp { time: last, watermark: last }).map(|()| true)
     }
 }

@@ -34,7 +34,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub(super) fn processing_time(self) -> Stream<'r, T, impl Flow<'r, T>> {
         let net = self.about.pipeline.net.clone();
-        self.then("processing_time", move |_| RankClock(net.clone()))
+        self.then("processing_time", move |_| RankClock { net: net.clone(), now: 0 })
     }
 }
 
@@ -47,11 +47,10 @@ struct EventClock<F> {
 
 impl<T: Form + ?Sized, F: Fn(&T) -> Duration> Transform<T, T> for EventClock<F> {
     #[inline]
-    fn push(&mut self, record: T::Of<'_>, next: &mut impl Sink<T>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, _: Stamp, next: &mut impl Sink<T>) -> Result<()> {
         let time = nanoseconds((self.time)(peek::<T>(&record)))?;
         self.watermark = self.watermark.max(time.saturating_sub(self.disorder));
-        next.signal(Signal::Stamp(Stamp { time, watermark: self.watermark }))?;
-        next.push(record)
+        next.push(record, Stamp { time, watermark: self.watermark })
     }
 
     fn signal(&mut self, signal: Signal, next: &mut impl Sink<T>) -> Result<()> {
@@ -66,12 +65,15 @@ impl<T: Form + ?Sized, F: Fn(&T) -> Duration> Transform<T, T> for EventClock<F> 
     }
 }
 
-struct RankClock(Network);
+struct RankClock {
+    net: Network,
+    now: u64,
+}
 
 impl<T: Form + ?Sized> Transform<T, T> for RankClock {
     #[inline]
-    fn push(&mut self, record: T::Of<'_>, next: &mut impl Sink<T>) -> Result<()> {
-        next.push(record)
+    fn push(&mut self, record: T::Of<'_>, _: Stamp, next: &mut impl Sink<T>) -> Result<()> {
+        next.push(record, Stamp { time: self.now, watermark: self.now })
     }
 
     fn signal(&mut self, _: Signal, _: &mut impl Sink<T>) -> Result<()> {
@@ -80,9 +82,8 @@ impl<T: Form + ?Sized> Transform<T, T> for RankClock {
 
     // A turn comes before each batch, so the clock is read once for all of its records.
     fn turn(&mut self, next: &mut impl Sink<T>) -> Result<()> {
-        let now = nanoseconds(self.0.now())?;
-        next.signal(Signal::Stamp(Stamp { time: now, watermark: now }))?;
-        next.signal(Signal::Watermark(now))
+        self.now = nanoseconds(self.net.now())?;
+        next.signal(Signal::Watermark(self.now))
     }
 
     fn has_timer(&self) -> bool {

@@ -1,5 +1,6 @@
 //! An exchange that carries event times and watermarks along with the records.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::Frontier;
@@ -23,12 +24,12 @@ const ENDED: u64 = 2;
 const PAUSE_PER_TASK: Duration = Duration::from_micros(100);
 
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
-    /// Sends each record to the task at the position that `route` picks among so many.
+    /// Sends each record to the tasks at the positions that `route` picks among so many.
     #[track_caller]
     pub(in crate::pipeline) fn timed_exchange(
         self,
         name: &str,
-        route: impl FnMut(&T, usize) -> Result<usize> + Clone + 'r,
+        route: impl FnMut(&T, usize) -> Result<Range<usize>> + Clone + 'r,
     ) -> Stream<'r, T> {
         let about = About { has_event_time: true, ..self.about.exchanged(name) };
         // The senders say when this stage is idle, so it needs no timer for that.
@@ -46,7 +47,6 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
                 edge: edge.clone(),
                 route: route.clone(),
                 net: Network::clone(&run.scope),
-                stamp: Stamp::default(),
                 news: (ACTIVE, 0),
                 told: (ACTIVE, 0),
                 quiet_until: Duration::ZERO,
@@ -63,7 +63,6 @@ struct Pack<T: Sendable + ?Sized, F> {
     edge: EdgeSender<Envelope<T>>,
     route: F,
     net: Network,
-    stamp: Stamp,
     /// The task's state and watermark, and what the other tasks have been told of them.
     news: (u64, u64),
     told: (u64, u64),
@@ -79,18 +78,23 @@ impl<T: Sendable + ?Sized, F> Pack<T, F> {
     }
 }
 
-impl<T: Sendable + ?Sized, F: FnMut(&T, usize) -> Result<usize>> Sink<T> for Pack<T, F> {
-    fn push(&mut self, record: T::Of<'_>) -> Result<()> {
+impl<T: Sendable + ?Sized, F: FnMut(&T, usize) -> Result<Range<usize>>> Sink<T> for Pack<T, F> {
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()> {
+        self.news.0 = ACTIVE;
         if self.told.0 == IDLE {
             self.tell_all()?;
         }
-        let lane = (self.route)(peek::<T>(&record), self.edge.lanes())?;
-        self.edge.send(self.task, lane, &(self.stamp.time, self.stamp.watermark, Some(T::into_owned(record))))
+        let mut lanes = (self.route)(peek::<T>(&record), self.edge.lanes())?;
+        let envelope = (stamp.time, stamp.watermark, Some(T::into_owned(record)));
+        lanes.try_for_each(|lane| self.edge.send(self.task, lane, &envelope))
+    }
+
+    fn is_behind(&self) -> bool {
+        self.net.has_overdrawn()
     }
 
     fn signal(&mut self, signal: Signal) -> Result<()> {
         match signal {
-            Signal::Stamp(stamp) => (self.stamp, self.news.0) = (stamp, ACTIVE),
             Signal::Watermark(watermark) => self.news = (ACTIVE, watermark),
             Signal::Idle => self.news.0 = IDLE,
         }
@@ -124,7 +128,9 @@ impl<T: Sendable + ?Sized, K: Sink<Arrival<T>>> Receiver<Envelope<T>> for Arriva
 
     fn receive_encoded(&mut self, source: TaskId, envelopes: Encoded<'_, Envelope<T>>) -> Result<usize> {
         let from = self.tasks.position(source).unwrap_or_default();
-        self.inlet.feed(envelopes.iter(), |sink, bytes| sink.push((from, decode::<Envelope<T>>(bytes)?)))
+        self.inlet.feed(envelopes.iter(), |sink, bytes| {
+            sink.push((from, decode::<Envelope<T>>(bytes)?), Stamp::NONE)
+        })
     }
 
     fn into_output(self) {}
@@ -140,11 +146,11 @@ impl<T: Sendable + ?Sized> Transform<Arrival<T>, T> for Unpack {
     fn push(
         &mut self,
         (from, (first, watermark, record)): Arrival<T>,
+        _: Stamp,
         next: &mut impl Sink<T>,
     ) -> Result<()> {
         if let Some(record) = record {
-            next.signal(Signal::Stamp(Stamp { time: first, watermark }))?;
-            return T::lend(record, |record| next.push(record));
+            return T::lend(record, |record| next.push(record, Stamp { time: first, watermark }));
         }
         self.0.note(from, Signal::Watermark(watermark));
         match first {

@@ -28,11 +28,17 @@ impl Frontier {
     pub(in crate::pipeline) fn note(&mut self, input: usize, signal: Signal) {
         let before = self.inputs[input];
         self.inputs[input] = match signal {
-            Signal::Stamp(_) => (State::Active, before.1),
             Signal::Watermark(watermark) => (State::Active, watermark),
             Signal::Idle => (State::Idle, before.1),
         };
         self.has_news |= self.inputs[input] != before;
+    }
+
+    #[inline]
+    pub(in crate::pipeline) fn note_record(&mut self, input: usize) {
+        if self.inputs[input].0 == State::Idle {
+            (self.inputs[input].0, self.has_news) = (State::Active, true);
+        }
     }
 
     pub(in crate::pipeline) fn end(&mut self, input: usize) {

@@ -25,25 +25,23 @@ pub(super) trait Holder<T: Form + ?Sized, U: Form + ?Sized> {
 /// Runs a [`Holder`] in turns, and passes a watermark on once all that it released has gone.
 pub(super) struct Watermarked<H> {
     holder: H,
-    stamp: Stamp,
     watermark: u64,
     is_behind: bool,
 }
 
 impl<H> Watermarked<H> {
     pub(super) fn new(holder: H) -> Self {
-        Self { holder, stamp: Stamp::default(), watermark: 0, is_behind: false }
+        Self { holder, watermark: 0, is_behind: false }
     }
 }
 
 impl<T: Form + ?Sized, U: Form + ?Sized, H: Holder<T, U>> Transform<T, U> for Watermarked<H> {
-    fn push(&mut self, record: T::Of<'_>, next: &mut impl Sink<U>) -> Result<()> {
-        self.holder.take(record, self.stamp, self.watermark, next)
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Sink<U>) -> Result<()> {
+        self.holder.take(record, stamp, self.watermark, next)
     }
 
     fn signal(&mut self, signal: Signal, next: &mut impl Sink<U>) -> Result<()> {
         match signal {
-            Signal::Stamp(stamp) => self.stamp = stamp,
             Signal::Watermark(watermark) => {
                 (self.watermark, self.is_behind) = (watermark, true);
                 self.turn(next)?;
@@ -93,14 +91,13 @@ impl<T: Sendable + ?Sized> Holder<T, T> for TimeQueue {
         next: &mut impl Sink<T>,
     ) -> Result<()> {
         if stamp.time < watermark {
-            return next.signal(Signal::Stamp(stamp)).and_then(|()| next.push(record));
+            return next.push(record, stamp);
         }
         self.push(stamp.time, encode::<T::Owned>(peek::<T>(&record).item())?)
     }
 
     fn advance(&mut self, watermark: u64, next: &mut impl Sink<T>) -> Result<bool> {
         let Some((time, record)) = self.pop_if(|time| time < watermark)? else { return Ok(false) };
-        next.signal(Signal::Stamp(Stamp { time, watermark: time }))?;
-        next.push(decode::<T>(&record)?).map(|()| true)
+        next.push(decode::<T>(&record)?, Stamp { time, watermark: time }).map(|()| true)
     }
 }

@@ -3,11 +3,19 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::codec::{Encoded, field};
-use crate::{Budget, RecordQueue, Reservation, Result};
+use xxhash_rust::xxh3::xxh3_64;
 
-/// A time, and an encoded record. Equal times are ordered by their bytes, so on every run alike.
-type Entry = (u64, Vec<u8>);
+use crate::codec::{Encoded, field};
+use crate::{Budget, RecordQueue, Reservation, Result, SpillQueue};
+
+/// A time, and the start of an encoded record. Equal times are ordered by those bytes, so on every
+/// run alike. A long record's start ends with a hash of its tail, which stays on disk in a run.
+type Head = (u64, Vec<u8>);
+/// A head, and the tail if the record is long.
+type Entry = (Head, Option<Box<[u8]>>);
+
+/// A record with more bytes than this is long.
+const SHORT: usize = 1024;
 
 /// What an entry costs beside its bytes: its place in a heap that doubles, and the allocator's header.
 const ENTRY_OVERHEAD: usize = 2 * size_of::<Entry>() + 16;
@@ -24,8 +32,9 @@ pub(super) struct TimeQueue {
 }
 
 struct SortedRun {
-    head: Entry,
-    rest: RecordQueue<Entry>,
+    head: Head,
+    rest: RecordQueue<Head>,
+    tails: SpillQueue,
 }
 
 impl TimeQueue {
@@ -39,23 +48,23 @@ impl TimeQueue {
             self.spill()?;
         }
         self.memory.grow(cost);
-        self.heap.push(Reverse((time, record)));
+        self.heap.push(Reverse(split(time, record)));
         Ok(())
     }
 
     pub(super) fn first_time(&self) -> Option<u64> {
-        self.runs.iter().map(|run| run.head.0).chain(self.heap.peek().map(|entry| entry.0.0)).min()
+        self.runs.iter().map(|run| run.head.0).chain(self.heap.peek().map(|entry| entry.0.0.0)).min()
     }
 
     /// Takes out the first entry, if `is_due` says so of its time.
-    pub(super) fn pop_if(&mut self, is_due: impl FnOnce(u64) -> bool) -> Result<Option<Entry>> {
+    pub(super) fn pop_if(&mut self, is_due: impl FnOnce(u64) -> bool) -> Result<Option<(u64, Vec<u8>)>> {
         if !self.first_time().is_some_and(is_due) {
             return Ok(None);
         }
-        if self.heap.peek().is_none_or(|first| self.runs.iter().any(|run| run.head < first.0)) {
-            return pop_least(&mut self.runs);
+        if self.heap.peek().is_none_or(|first| self.runs.iter().any(|run| run.head < first.0.0)) {
+            return Ok(pop_least(&mut self.runs)?.map(join));
         }
-        let entry = self.heap.pop().map(|entry| entry.0);
+        let entry = self.heap.pop().map(|entry| join(entry.0));
         if self.heap.capacity() > 64 + 4 * self.heap.len() {
             self.heap.shrink_to(2 * self.heap.len());
         }
@@ -76,26 +85,47 @@ impl TimeQueue {
     }
 
     fn add_run(&mut self, mut next: impl FnMut() -> Result<Option<Entry>>) -> Result<()> {
+        let mut tails = SpillQueue::on_disk(&self.budget);
+        let mut next = || -> Result<Option<Head>> {
+            let Some((head, tail)) = next()? else { return Ok(None) };
+            tail.map_or(Ok(()), |tail| tails.push(&[&tail])).map(|()| Some(head))
+        };
         let Some(head) = next()? else { return Ok(()) };
         // In memory, the runs would take the room of the windows that they wait for.
         let (mut rest, mut block) = (RecordQueue::on_disk(&self.budget), Vec::new());
-        while let Some(entry) = next()? {
-            field::append::<Entry>(&entry, &mut block)?;
+        while let Some(head) = next()? {
+            field::append::<Head>(&head, &mut block)?;
             if block.len() >= BLOCK {
                 rest.push_encoded(Encoded::new(&block)?)?;
                 block.clear();
             }
         }
         rest.push_encoded(Encoded::new(&block)?)?;
-        self.runs.push(SortedRun { head, rest });
+        self.runs.push(SortedRun { head, rest, tails });
         Ok(())
     }
 }
 
 fn pop_least(runs: &mut Vec<SortedRun>) -> Result<Option<Entry>> {
     let Some(least) = (0..runs.len()).min_by_key(|&run| &runs[run].head) else { return Ok(None) };
-    Ok(Some(match runs[least].rest.pop()? {
-        Some(next) => std::mem::replace(&mut runs[least].head, next),
+    let run = &mut runs[least];
+    let tail = if run.head.1.len() > SHORT { run.tails.pop()?.map(Vec::into) } else { None };
+    let head = match run.rest.pop()? {
+        Some(next) => std::mem::replace(&mut run.head, next),
         None => runs.swap_remove(least).head,
-    }))
+    };
+    Ok(Some((head, tail)))
+}
+
+fn split(time: u64, record: Vec<u8>) -> Entry {
+    match record.split_at_checked(SHORT) {
+        Some((start, tail @ [_, ..])) => {
+            ((time, [start, &xxh3_64(tail).to_le_bytes()].concat()), Some(tail.into()))
+        }
+        _ => ((time, record), None),
+    }
+}
+
+fn join(((time, start), tail): Entry) -> (u64, Vec<u8>) {
+    (time, tail.map(|tail| [&start[..SHORT], &tail].concat()).unwrap_or(start))
 }

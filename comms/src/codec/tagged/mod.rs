@@ -1,0 +1,127 @@
+//! The codec of `serde` types. Each value says what it is, and each field and variant has its name.
+//!
+//! The formats of other crates either lack that, which `flatten`, `untagged` and skipped fields
+//! need, or write `Some(None)` as they write `None`.
+
+mod decoder;
+mod encoder;
+mod key;
+mod output;
+mod token;
+
+use std::cell::Cell;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use self::decoder::Decoder;
+use self::output::{Size, Tally, unsteady};
+use self::token::Fault;
+use super::foreign::failed;
+use super::{Codec, field};
+use crate::Result;
+
+/// The codec of any `serde` type.
+pub enum Serde {}
+
+thread_local! {
+    static USES_POSTCARD: Cell<bool> = const { Cell::new(false) };
+}
+
+impl Serde {
+    /// Has this codec write and read `postcard` while `work` runs, as version 1 of the journal did.
+    #[doc(hidden)]
+    pub fn as_postcard<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
+        USES_POSTCARD.set(true);
+        let result = crate::catch_panic(work);
+        USES_POSTCARD.set(false);
+        result?
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
+    type Item = T;
+    type View<'a> = T;
+
+    fn item(value: &T) -> &T {
+        value
+    }
+
+    fn size(item: &T) -> Result<usize> {
+        let size = if USES_POSTCARD.get() {
+            postcard::serialize_with_flavor(item, postcard::ser_flavors::Size::default()).map_err(Fault::new)
+        } else {
+            encoder::write(item, Size(0)).map(|size| size.0)
+        };
+        size.map_err(|cause| failed::<T>("encode", cause))
+    }
+
+    fn encode(item: &T, out: &mut [u8]) -> Result<()> {
+        let encoded = if USES_POSTCARD.get() {
+            postcard::to_slice(item, out).map(drop).map_err(Fault::new)
+        } else {
+            encoder::write(item, out).and_then(|rest| if rest.is_empty() { Ok(()) } else { Err(unsteady()) })
+        };
+        encoded.map_err(|cause| failed::<T>("encode", cause))
+    }
+
+    fn view(bytes: &[u8]) -> Result<T> {
+        if USES_POSTCARD.get() {
+            let (value, rest) =
+                postcard::take_from_bytes(bytes).map_err(|cause| failed::<T>("decode", cause))?;
+            return field::end(rest).map(|()| value);
+        }
+        decode(bytes).map_err(|cause| failed::<T>("decode", cause))
+    }
+
+    fn own(view: Self::View<'_>) -> T {
+        view
+    }
+
+    fn is_canonical() -> bool {
+        false
+    }
+
+    fn canonicalize(bytes: &mut [u8]) -> Result<()> {
+        key::canonicalize(bytes).map_err(|cause| failed::<T>("make a key of", cause))
+    }
+
+    fn has_none(bytes: &[u8]) -> bool {
+        key::has_none(bytes).unwrap_or(false)
+    }
+}
+
+#[inline]
+fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, Fault> {
+    let mut decoder = Decoder::new(bytes, false);
+    let by_name = decoder.read();
+    if decoder.has_met_unknown_name {
+        return resolve_names(by_name, bytes);
+    }
+    match by_name {
+        Ok(value) if decoder.has_guessed && !is_written_as(&value, bytes) => Err(Fault::new(
+            "serde reads it back as another value. Look for an untagged enum in which an earlier variant \
+             fits too, or a `skip_serializing_if` that skips something other than the default",
+        )),
+        by_name => by_name,
+    }
+}
+
+/// The type writes a name that it does not read. Either it reads that field under another name, and
+/// then the position finds it, or it has asked not to read it.
+#[cold]
+fn resolve_names<T: Serialize + DeserializeOwned>(
+    by_name: Result<T, Fault>,
+    bytes: &[u8],
+) -> Result<T, Fault> {
+    if by_name.as_ref().is_ok_and(|value| is_written_as(value, bytes)) {
+        return by_name;
+    }
+    Decoder::new(bytes, true).read().ok().filter(|value| is_written_as(value, bytes)).map_or(by_name, Ok)
+}
+
+fn is_written_as<T: Serialize>(value: &T, bytes: &[u8]) -> bool {
+    let mut arrived = Tally::default();
+    arrived.add(bytes);
+    encoder::write(value, Tally::default()).is_ok_and(|tally| tally == arrived)
+}

@@ -1,0 +1,57 @@
+//! Where tokens are written: into a record, or only into its size or its tally.
+
+use super::token::Fault;
+
+pub(super) trait Output {
+    fn put(&mut self, bytes: &[u8]) -> Result<(), Fault>;
+}
+
+impl Output for &mut [u8] {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        self.split_off_mut(..bytes.len()).ok_or_else(unsteady)?.copy_from_slice(bytes);
+        Ok(())
+    }
+}
+
+#[cold]
+pub(super) fn unsteady() -> Fault {
+    Fault::new("it is serialized differently each time")
+}
+
+pub(super) struct Size(pub(super) usize);
+
+impl Output for Size {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        self.0 += bytes.len();
+        Ok(())
+    }
+}
+
+/// Tells encodings apart, but not by the order of their bytes, which varies in a hash map.
+#[derive(Default, PartialEq, Eq)]
+pub(super) struct Tally {
+    length: usize,
+    sum: u32,
+    sum_of_squares: u32,
+}
+
+impl Tally {
+    #[inline]
+    pub(super) fn add(&mut self, bytes: &[u8]) {
+        self.length += bytes.len();
+        for byte in bytes.iter().copied().map(u32::from) {
+            self.sum = self.sum.wrapping_add(byte);
+            self.sum_of_squares = self.sum_of_squares.wrapping_add(byte * byte);
+        }
+    }
+}
+
+impl Output for Tally {
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        self.add(bytes);
+        Ok(())
+    }
+}
