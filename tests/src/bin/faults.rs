@@ -17,6 +17,7 @@ fn main() -> ExitCode {
             ("busy", rank) if rank == args[1] => rankflow::sim::work(Duration::from_secs(3600)),
             ("kill", "1") => std::process::abort(),
             ("transport", _) => println!("{}", net.transport()),
+            ("print", "0") => (0..1_000_000).for_each(|line| println!("{line}")),
             ("idle", _) => return idle(net),
             _ => {}
         }

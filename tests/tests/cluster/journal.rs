@@ -61,7 +61,17 @@ fn a_journal_cut_at_any_byte_keeps_its_whole_entries() {
         let (_folder, path) = journal_of(&VERSION_1[..length]);
         let kept = length.saturating_sub(TITLE) / ENTRY;
         assert_eq!(sweep(1, &path, 1..5, &[]), Ok(4 - kept as u64), "cut at {length}");
-        assert_eq!(fs::read(&path).unwrap(), VERSION_1);
+        assert_eq!(sweep(1, &path, 1..5, &[]), Ok(0), "cut at {length}");
+    }
+    let (_folder, path) = journal_of(b"");
+    sweep(1, &path, 1..5, &[]).unwrap();
+    let current = fs::read(&path).unwrap();
+    assert!(current.starts_with(b"rankflow journal 2 {") && current.ends_with(&VERSION_1[TITLE..]));
+    for length in 0..=current.len() {
+        fs::write(&path, &current[..length]).unwrap();
+        let kept = length.saturating_sub(current.len() - 4 * ENTRY) / ENTRY;
+        assert_eq!(sweep(1, &path, 1..5, &[]), Ok(4 - kept as u64), "cut at {length}");
+        assert_eq!(fs::read(&path).unwrap(), current);
     }
 }
 
@@ -91,7 +101,7 @@ fn a_wrong_file_is_refused_and_left_alone() {
         (&with_a_gap, 2..6, "from other inputs: its job 3 had another input"),
         (VERSION_1, 1..4, "from other inputs: it holds job 3, and these are only 3 jobs"),
         (b"rankflow journal 1 u64 -> f64\n", 1..5, "from other inputs: its jobs were u64 -> f64"),
-        (b"rankflow journal 2 u64 -> String\n", 1..5, "has version 2"),
+        (b"rankflow journal 3 u64 -> String\n", 1..5, "has version 3"),
         (b"my thesis", 1..5, "is some other kind of file"),
     ] {
         let (_folder, path) = journal_of(bytes);

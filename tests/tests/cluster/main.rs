@@ -3,5 +3,6 @@
 mod commands;
 mod jobs;
 mod journal;
+mod journal_owners;
 mod quantile;
 mod scheduling;

@@ -79,6 +79,35 @@ fn wait_any_gives_each_request_once() {
 }
 
 #[test]
+fn a_dropped_receive_leaves_its_message_to_the_next() {
+    on_every_transport(|lab| {
+        lab.run(2, |net| {
+            let (channel, sender) = (Channel::<u8>::open(net)?, Rank::new(1));
+            if !net.is_root() {
+                return (0..4)
+                    .try_for_each(|n| channel.send_sync(Rank::ROOT, &n))
+                    .and_then(|()| barrier(net));
+            }
+            let mut receives = (0..4).map(|_| channel.start_recv(sender)).collect::<Result<Vec<_>, _>>()?;
+            barrier(net)?;
+            let (taken, _) = wait_any(&mut receives)?;
+            let left: Vec<_> = (0..4).filter(|&n| usize::from(n) != taken).collect();
+            receives.into_iter().rev().for_each(drop);
+            assert_eq!(channel.try_recv(None)?, Some((sender, left[0])));
+            assert_eq!(channel.start_recv(sender)?.wait()?, (sender, left[1]));
+            assert_eq!((channel.probe(None)?.bytes, channel.recv(sender)?), (1, left[2]));
+            Ok(())
+        });
+        let never_received = |net: &Network| {
+            let channel = Channel::<u8>::open(net)?;
+            let _receive = channel.start_recv(None)?;
+            channel.send_sync(net.rank(), &1)
+        };
+        lab.fails(1, never_received, |error| assert!(error.to_string().contains("never received")));
+    });
+}
+
+#[test]
 fn an_eager_send_completes_unmatched_and_a_synchronous_one_does_not() {
     on_every_transport(|lab| {
         lab.run(2, |net| {
@@ -135,7 +164,7 @@ fn no_rank_leaves_a_barrier_before_the_last_has_entered() {
             let mut message = channel.start_recv(late)?;
             barrier(net)?;
             assert!(message.test()?);
-            Ok(())
+            message.wait().map(drop)
         });
     });
 }

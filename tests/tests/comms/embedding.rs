@@ -1,6 +1,7 @@
 //! rankflow inside a program that uses MPI itself.
 
-use rankflow::mpi::topology::{Color, SimpleCommunicator};
+use rankflow::mpi::ffi;
+use rankflow::mpi::topology::{Color, InterCommunicator, SimpleCommunicator};
 use rankflow::mpi::traits::*;
 use rankflow::{Error, ErrorKind, Partition, Settings, TaskId, reduce, try_run, try_run_on};
 use rankflow_tests::only_under_mpirun;
@@ -36,6 +37,31 @@ fn the_host_programs_messages_and_rankflows_never_meet() {
             receive.wait();
         });
         assert_eq!(theirs, (world.rank() + 2) % 4);
+    });
+}
+
+#[test]
+fn a_thread_that_may_not_call_mpi_is_refused() {
+    only_under_mpirun(2, || {
+        let job = || try_run(Settings::new(), |_| Ok(())).unwrap_err().to_string();
+        let report = std::thread::spawn(job).join().unwrap();
+        assert!(report.contains("only the thread that initialized it"), "{report}");
+    });
+}
+
+#[test]
+fn an_intercommunicator_is_refused() {
+    only_under_mpirun(2, || {
+        let (world, own) = (SimpleCommunicator::world(), SimpleCommunicator::self_comm());
+        let (mut handle, peer) = (own.as_raw(), 1 - world.rank());
+        #[allow(unsafe_code, reason = "the binding has no safe way to make one without spawning")]
+        // SAFETY: both ranks make the call, with live communicators, and the new handle has one owner.
+        let between = unsafe {
+            ffi::MPI_Intercomm_create(own.as_raw(), 0, world.as_raw(), peer, 0, &mut handle);
+            InterCommunicator::from_raw(handle)
+        };
+        let report = try_run_on(&between, Settings::new(), |_| Ok(())).unwrap_err().to_string();
+        assert!(report.contains("intercommunicator"), "{report}");
     });
 }
 

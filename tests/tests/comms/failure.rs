@@ -1,5 +1,6 @@
 //! A job that fails ends on every rank, and says where and why.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use rankflow::codec::Codec;
@@ -115,6 +116,26 @@ fn a_panic_in_a_codec_names_its_rank() {
             |net| endless(net, Bomb(net.rank() == CULPRIT), |_| Ok(())),
             blames(ErrorKind::Panic, "the codec blew up"),
         );
+    });
+}
+
+#[test]
+fn a_caught_panic_in_a_codec_loses_no_other_record() {
+    on_every_transport(|lab| {
+        lab.run(2, |net| {
+            let (sources, targets) = net.plan(2)?.split_at(1);
+            let mut balance = LoadBalance::<Bomb>::between(net, &sources, &targets).collect()?;
+            for source in sources.local().flat_map(|source| [source; 3]) {
+                balance.send_all(source, (0..100).map(|_| Bomb(false)))?;
+                assert!(catch_unwind(AssertUnwindSafe(|| balance.send(source, &Bomb(true)))).is_err());
+            }
+            assert!(balance.finish()?.iter().all(|(_, got)| got.len() == 300));
+
+            let channel = Channel::<Bomb>::open(net)?;
+            assert!(catch_unwind(AssertUnwindSafe(|| channel.send(CULPRIT, &Bomb(true)))).is_err());
+            channel.send(Rank::new(1 - net.rank().index()), &Bomb(false))?;
+            channel.recv_any().map(drop)
+        });
     });
 }
 

@@ -60,6 +60,14 @@ fn a_killed_rank_fails_the_job() {
 }
 
 #[test]
+fn output_into_a_closed_pipe_ends_quietly() {
+    for launch in [Launch::Threads(2), Launch::Sim(2)] {
+        let script = r#""$0" print | head -n 1; echo "${PIPESTATUS[0]}""#;
+        launch.command("bash").args(["-c", script, FAULTS]).assert().stdout("0\n141\n").stderr("");
+    }
+}
+
+#[test]
 fn a_simulated_failure_prints_its_seed() {
     assert_one_report(
         Launch::Sim(2).command(FAULTS).arg("panic").env("RANKFLOW_SEED", "7"),

@@ -106,6 +106,26 @@ fn states_hold_exactly_the_finished_rounds_even_while_the_rank_pumps() {
 }
 
 #[test]
+fn asking_whether_it_is_complete_lets_no_later_round_into_the_states() {
+    on_every_transport(|lab| {
+        lab.run(2, |net| {
+            let (plan, own) = (net.plan(2)?, TaskId::new(net.rank().index()));
+            let mut partition = Partition::<u8>::between(net, &plan, &plan).by(|_| 0).collect()?;
+            for round in 0..3 {
+                partition.send(own, &round)?;
+                partition.finish_round()?;
+                if net.is_root() {
+                    assert!(!partition.is_complete());
+                    net.sleep(Duration::from_millis(5))?;
+                    assert!(partition.states().all(|(_, got)| got.len() == 2 * usize::from(round + 1)));
+                }
+            }
+            partition.finish().map(drop)
+        });
+    });
+}
+
+#[test]
 fn a_streaming_reduce_combines_each_sources_nth_value_in_order() {
     on_every_transport(|lab| {
         for ranks in [1, 3] {

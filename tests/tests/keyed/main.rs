@@ -3,4 +3,5 @@
 mod agreement;
 mod behaviour;
 mod cases;
+mod equal_keys;
 mod spilling;

@@ -197,14 +197,12 @@ fn resident_memory_stays_near_a_large_budget() {
 }
 
 #[test]
-fn a_spill_folder_that_cannot_be_used_is_named() {
+fn a_spill_folder_that_cannot_be_used_is_named_at_the_start() {
     on_every_transport(|lab| {
-        for job in JOBS {
-            let settings = smallest().buffer_size(4096).spill_dir("/no/such/folder");
-            let is_named =
-                |report: String| report.contains("/no/such/folder") && report.contains("RANKFLOW_SPILL_DIR");
-            lab.fails_with(settings, 2, |net| job(net, 10_000), |error| assert!(is_named(error.to_string())));
-        }
+        let is_named =
+            |report: String| report.contains("/no/such/folder") && report.contains("RANKFLOW_SPILL_DIR");
+        let settings = Settings::new().spill_dir("/no/such/folder");
+        lab.fails_with(settings, 2, |_| Ok(()), |error| assert!(is_named(error.to_string())));
     });
 }
 

@@ -2,7 +2,9 @@
 
 mod files;
 mod flow;
+mod memory;
 mod random;
+mod random_timed;
 mod steps;
 mod windows;
 

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use rankflow::pipeline::{Pipeline, Stream};
+use rankflow::pipeline::{Pipeline, Stream, Windows};
 use rankflow::sim::Simulation;
-use rankflow::{Network, Result, Settings};
+use rankflow::{Bytes, Network, Result, Settings};
 use rankflow_tests::{on_every_transport, placed};
 
-use crate::sorted;
+use crate::{random_timed, sorted};
 
-type Pair = (u64, u64);
+pub(crate) type Pair = (u64, u64);
 /// A stream, and the records that it must have.
-type Both<'r> = (Stream<'r, Pair>, Vec<Pair>);
+pub(crate) type Both<'r> = (Stream<'r, Pair>, Vec<Pair>);
 
 fn groups(pairs: &[Pair]) -> BTreeMap<u64, Vec<u64>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -20,7 +20,26 @@ fn groups(pairs: &[Pair]) -> BTreeMap<u64, Vec<u64>> {
     groups
 }
 
+pub(crate) fn neighbours(&(key, value): &Pair) -> [Pair; 2] {
+    [(key, value), (key + 1, value)]
+}
+
+/// Pads the pairs for one exchange, a few of them to more than a buffer.
+pub(crate) fn through_large_records<'r>(
+    pairs: Stream<'r, Pair>,
+    exchange: fn(Stream<'r, (Pair, Bytes)>) -> Stream<'r, (Pair, Bytes)>,
+) -> Stream<'r, Pair> {
+    let padding = |(key, value): Pair| {
+        vec![key as u8; if (key + value) % 97 == 1 { 20_000 } else { key as usize % 99 }]
+    };
+    let padded = exchange(pairs.map(move |pair| (pair, padding(pair).into())).boxed());
+    padded.filter(move |(pair, bytes)| *bytes == padding(*pair)).map(|padded| padded.0).boxed()
+}
+
 fn source<'r>(pipeline: &Pipeline, random: &mut Rng) -> Both<'r> {
+    if random.usize(..3) == 0 {
+        return random_timed::stream(pipeline, random);
+    }
     let (count, keys) = ([0, 3, 200, 3000][random.usize(..4)], [1, 10, 1000][random.usize(..3)]);
     let pairs: Vec<Pair> = (0..count).map(|_| (random.u64(..keys), random.u64(..100))).collect();
     (pipeline.iter(pairs.clone()).boxed(), pairs)
@@ -33,7 +52,7 @@ fn chain<'r>(pipeline: &Pipeline, random: &mut Rng, both: Both<'r>, steps: usize
 fn step<'r>(pipeline: &Pipeline, random: &mut Rng, (stream, plain): Both<'r>) -> Both<'r> {
     let (number, tasks) = (random.u64(2..20), pipeline.tasks().len());
     let (is_small, pairs) = (plain.len() < 4000, plain.iter().copied());
-    match random.usize(..17) {
+    match random.usize(..21) {
         0 => {
             let swap = move |(key, value): Pair| (value % number, key);
             (stream.map(swap).boxed(), pairs.map(swap).collect())
@@ -43,7 +62,7 @@ fn step<'r>(pipeline: &Pipeline, random: &mut Rng, (stream, plain): Both<'r>) ->
             (stream.flat_map(copies).boxed(), pairs.flat_map(copies).collect())
         }
         2 => (stream.rebalance(), plain),
-        3 if is_small => (stream.broadcast().boxed(), plain.repeat(tasks)),
+        3 if is_small => (stream.broadcast(), plain.repeat(tasks)),
         4 => (stream.partition_by_key(), plain),
         5 => {
             let sums = groups(&plain).into_iter().map(|(key, values)| (key, values.iter().sum()));
@@ -79,6 +98,19 @@ fn step<'r>(pipeline: &Pipeline, random: &mut Rng, (stream, plain): Both<'r>) ->
         }
         13 => (stream.gather().boxed(), plain),
         14 => (stream.gather_streaming(), plain),
+        15 if is_small => (stream.split(neighbours).boxed(), plain.iter().flat_map(neighbours).collect()),
+        16 if is_small => (through_large_records(stream, Stream::rebalance), plain),
+        17 if is_small => {
+            (through_large_records(stream, |padded| padded.sort_by_key(|it| it.0).boxed()), plain)
+        }
+        18 => {
+            let sizes =
+                stream.count_windows(Windows::tumbling(number as usize).unwrap(), 0, |size, _| *size += 1);
+            let of_key = |(key, values): (u64, Vec<u64>)| {
+                Vec::from_iter(values.chunks(number as usize).map(|window| (key, window.len() as u64)))
+            };
+            (sizes.boxed(), groups(&plain).into_iter().flat_map(of_key).collect())
+        }
         _ => {
             let keep = move |pair: &Pair| !pair.1.is_multiple_of(number);
             (stream.filter(keep).boxed(), pairs.filter(keep).collect())
@@ -118,7 +150,7 @@ fn random_pipelines_agree_with_iterators_in_the_simulator() {
 #[test]
 #[ignore = "slow"]
 fn many_more_random_pipelines_agree() {
-    in_the_simulator(120..3000);
+    in_the_simulator(120..20_000);
 }
 
 #[test]

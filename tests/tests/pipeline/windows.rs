@@ -142,6 +142,25 @@ fn windows_and_late_records_agree_with_plain_versions() {
     });
 }
 
+#[test]
+fn records_that_a_step_queues_keep_their_event_times() {
+    fn below(&end: &u64) -> std::ops::Range<u64> {
+        0..end
+    }
+    let program = |net: &Network| {
+        let seconds = Pipeline::new(net).iter([20_000]).split(below);
+        let pairs = seconds
+            .event_time(Duration::ZERO, |&second| Duration::from_secs(second))
+            .flat_map(|_| [(0_u8, ())]);
+        let (counts, late) =
+            pairs.event_windows(Windows::tumbling(MS(1_000_000))?, 0_u64, |count, ()| *count += 1);
+        let (counts, late) = counts.map(|window| window.2).collect().and(late.count()).run()?;
+        assert_eq!((counts, late), (on_root(net, [1000; 20]), 0));
+        Ok(())
+    };
+    on_every_transport(|lab| lab.run(2, program));
+}
+
 /// For each task, events and when they arrive. The last entry only keeps the source open.
 fn scripted<'r>(net: &'r Network, scripts: [&'r [(u64, Event)]; 2]) -> Result<Stream<'r, Event>> {
     let source = move |task: rankflow::TaskId| {
