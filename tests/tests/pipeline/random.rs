@@ -123,10 +123,11 @@ fn check(net: &Network, seed: u64) -> Result<()> {
     let pipeline = Pipeline::on(net, &*placed(net, random.usize(1..6), seed)?)?;
     let (start, steps) = (source(&pipeline, random), random.usize(1..7));
     let (stream, plain) = chain(&pipeline, random, start, steps);
-    let cached = stream.cache().run()?;
+    let job = stream.cache();
+    let (plan, cached) = (job.to_string(), job.run()?);
     let has_first = pipeline.tasks().is_local(pipeline.tasks().as_slice()[0]);
     let expected = if has_first { sorted(plain) } else { Vec::new() };
-    assert_eq!(cached.stream().sort().collect().run()?, expected, "seed {seed}");
+    assert!(cached.stream().sort().collect().run()? == expected, "seed {seed}, {plan}");
     Ok(())
 }
 
@@ -148,9 +149,15 @@ fn random_pipelines_agree_with_iterators_in_the_simulator() {
 }
 
 #[test]
+fn windows_that_close_at_the_end_are_not_late_after_a_union() {
+    in_the_simulator(1318..1319);
+}
+
+#[test]
 #[ignore = "slow"]
 fn many_more_random_pipelines_agree() {
-    in_the_simulator(120..20_000);
+    let first = std::env::var("RANKFLOW_TEST_FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
+    in_the_simulator(first..20_000);
 }
 
 #[test]

@@ -58,7 +58,9 @@ impl Frontier {
             next.signal(Signal::Watermark(self.watermark))?;
         }
         self.has_news = next.is_behind();
-        if !self.has_news && least.is_none() && !std::mem::replace(&mut self.is_idle, true) {
+        // A stream that has ended is not idle: later steps are about to release what they hold.
+        let is_idle = least.is_none() && self.inputs.iter().any(|input| input.0 == State::Idle);
+        if !self.has_news && is_idle && !std::mem::replace(&mut self.is_idle, true) {
             next.signal(Signal::Idle)?;
         }
         Ok(())
