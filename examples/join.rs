@@ -9,7 +9,7 @@ use rankflow::keyed::JoinKind;
 use rankflow::pipeline::Pipeline;
 
 /// Joins two CSV files as SQL does. The output has the key, the left's other columns, and then the
-/// right's. Keys are compared as text.
+/// right's. Keys are compared as text, and an empty one matches nothing.
 #[derive(clap::Parser)]
 struct Args {
     /// A file, or a folder of parts; `-` is stdin
@@ -28,9 +28,10 @@ struct Args {
     /// Replace the output if it exists
     #[arg(long)]
     overwrite: bool,
-    /// Write ' before text that a spreadsheet would run as a formula
-    #[arg(long)]
-    for_spreadsheets: bool,
+    /// Whether to write ' before text that a spreadsheet would run as a formula. Until you choose,
+    /// such text stops the job
+    #[arg(long, value_name = "true|false", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    for_spreadsheets: Option<bool>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -41,8 +42,9 @@ enum How {
     Full,
 }
 
-fn key_and_rest(row: Row<'_>) -> Result<(String, Vec<String>)> {
-    Ok((row[0].to_owned(), row.fields().skip(1).map(str::to_owned).collect()))
+fn key_and_rest(row: Row<'_>) -> Result<(Option<String>, Vec<String>)> {
+    let key = (!row[0].is_empty()).then(|| row[0].to_owned());
+    Ok((key, row.fields().skip(1).map(str::to_owned).collect()))
 }
 
 fn main() -> ExitCode {
@@ -57,7 +59,10 @@ fn main() -> ExitCode {
         let (mut left, mut right) = (table(&args.left), table(&args.right));
         let (left_columns, right_columns) = (left.columns(net)?, right.columns(net)?);
         let header = left_columns.iter().chain(&right_columns[1..]);
-        let format = Csv::<Vec<String>>::new().columns(header).for_spreadsheets(args.for_spreadsheets);
+        let mut format = Csv::<Vec<String>>::new().columns(header);
+        if let Some(choice) = args.for_spreadsheets {
+            format = format.for_spreadsheets(choice);
+        }
         let or_empty = |rest: Option<_>, columns: &[String]| {
             rest.unwrap_or_else(|| vec![String::new(); columns.len() - 1])
         };
@@ -67,7 +72,7 @@ fn main() -> ExitCode {
             .read_with(left, key_and_rest)
             .join_with(kind, pipeline.read_with(right, key_and_rest))
             .map(|(key, left, right)| {
-                [key]
+                [key.unwrap_or_default()]
                     .into_iter()
                     .chain(or_empty(left, &left_columns))
                     .chain(or_empty(right, &right_columns))

@@ -124,11 +124,34 @@ pub trait OutputFormat: Clone {
     /// Adds a record to the end of `out`.
     ///
     /// # Errors
-    /// If the format cannot hold it.
+    /// If the format cannot hold it, so that it would not be read back equal. Whatever it has
+    /// added to `out` by then is dropped.
     fn write(&mut self, record: &Self::Item, out: &mut Vec<u8>) -> Result<()>;
 
     /// What a file starts with. It is asked for after the task's first record, if it has any.
     fn file_header(&self) -> Vec<u8> {
         Vec::new()
+    }
+
+    /// What all tasks must agree on, in words for an error. It is asked for with the header, and
+    /// by default is the header.
+    fn layout(&self) -> String {
+        format!("the header \"{}\"", self.file_header().escape_ascii())
+    }
+
+    /// Checks the format's own settings, when a sink opens.
+    ///
+    /// # Errors
+    /// If nothing could be written with them.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Checks the first bytes of a file, of which it gets up to 64.
+    ///
+    /// # Errors
+    /// If a source would take them for something else, such as gzip.
+    fn check_start(_bytes: &[u8]) -> Result<()> {
+        Ok(())
     }
 }

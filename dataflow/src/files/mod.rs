@@ -34,6 +34,11 @@ pub use write::{Output, Sink, Staged, Writer};
 
 use crate::Network;
 
+/// A folder holds this name while parts are moved into it one by one.
+const UNFINISHED: &str = ".rankflow-unfinished";
+/// A folder that many file systems keep at their top.
+const LOST_AND_FOUND: &str = "lost+found";
+
 /// The bytes that a task reads or writes at a time: few enough to stay in the processor's cache.
 fn block_size(net: &Network) -> usize {
     (net.budget().total() / 64).clamp(4 << 10, 128 << 10)

@@ -19,7 +19,7 @@ fn folder_with(left: impl AsRef<[u8]>, right: impl AsRef<[u8]>) -> tempfile::Tem
     folder
 }
 
-/// Keys repeat on both sides, and some are on only one.
+/// Keys repeat on both sides, some are on only one, and some are empty.
 fn random_table(seed: u64, header: [&str; 3], rows: usize, keys: std::ops::Range<u32>) -> Vec<u8> {
     let mut random = fastrand::Rng::with_seed(seed);
     let bits = ["\"", ",", "\n", " ", "é", "text", "1,2,3\n", "=", "-7", ";"];
@@ -58,7 +58,9 @@ fn rows_of(table: &[u8]) -> Vec<Vec<String>> {
 
 fn sqlite(folder: &Path, how: &str) -> Vec<Vec<String>> {
     let query = format!("select id, l.row, l.a, r.b, r.row from l {how} join r using (id)");
-    let arguments = ["-csv", "-header", ":memory:", ".import left.csv l", ".import right.csv r", &query];
+    let nulls = "update l set id = null where id = ''; update r set id = null where id = ''";
+    let arguments =
+        ["-csv", "-header", ":memory:", ".import left.csv l", ".import right.csv r", nulls, &query];
     let output =
         Command::new("sqlite3").args(arguments).current_dir(folder).output().expect("install sqlite3");
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
@@ -80,9 +82,30 @@ fn every_kind_of_join_gives_the_rows_of_sqlite() {
         assert!(expected.len() > 2000);
         for launch in [Launch::Threads(5 - ranks), Launch::Mpi(ranks)] {
             let mut join = launch.command(example("join"));
-            join.args(JOIN).args(["--how", how, "--overwrite"]).current_dir(&folder).assert().success();
+            join.args(JOIN).args(["--how", how, "--overwrite", "--for-spreadsheets=false"]);
+            join.current_dir(&folder).assert().success();
             assert!(output_in(folder.path()) == expected, "{how} join on {launch:?}");
         }
+    }
+}
+
+#[test]
+fn an_empty_key_matches_nothing_and_an_outer_join_keeps_its_row() {
+    let folder = folder_with("id,a\n7,x\n,y\n,z\n", "id,b\n7,p\n,q\n,r\n");
+    for (how, rows) in [("inner", "7,x,p\n"), ("left", "7,x,p\n,y,\n,z,\n"), ("right", "7,x,p\n,,q\n,,r\n")] {
+        let mut join = Launch::Threads(2).command(example("join"));
+        join.args(JOIN).args(["--how", how, "--overwrite"]).current_dir(&folder).assert().success();
+        assert_eq!(output_in(folder.path()), rows_of(format!("id,a,b\n{rows}").as_bytes()));
+    }
+}
+
+#[test]
+fn a_formula_stops_the_join_unless_a_flag_says_who_reads_it() {
+    let folder = folder_with("id\n3\n", RIGHT);
+    for launch in Launch::all(2) {
+        let output = launch.command(example("join")).args(JOIN).current_dir(&folder).output().unwrap();
+        assert_fails(&output, "a spreadsheet would run \"=1+1\"");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
     }
 }
 

@@ -5,6 +5,7 @@ mod failures;
 mod join;
 mod load_balance;
 mod operations;
+mod outputs;
 mod pipelines;
 
 use std::process::Output;

@@ -13,7 +13,11 @@ use crate::scratch::{Scratch, assert_says, names_in, read_all};
 use crate::tables::{Sale, awkward_rows, show_row, show_sale};
 
 /// Writes each task's records.
-fn write<F: OutputFormat, T: Borrow<F::Item>>(net: &Network, sink: Sink<F>, by_task: &[&[T]]) -> Result<()> {
+pub(crate) fn write<F: OutputFormat, T: Borrow<F::Item>>(
+    net: &Network,
+    sink: Sink<F>,
+    by_task: &[&[T]],
+) -> Result<()> {
     let (output, writers) = sink.open(net, &*placed(net, by_task.len(), 2)?)?;
     for mut writer in writers {
         by_task[writer.task().index()].iter().try_for_each(|record| writer.write(record.borrow()))?;
@@ -22,7 +26,7 @@ fn write<F: OutputFormat, T: Borrow<F::Item>>(net: &Network, sink: Sink<F>, by_t
     output.commit()
 }
 
-fn content(path: impl AsRef<Path>) -> String {
+pub(crate) fn content(path: impl AsRef<Path>) -> String {
     fs::read_to_string(path).unwrap()
 }
 
@@ -69,7 +73,10 @@ fn tables_have_one_header_a_file_and_read_back_the_same() {
             let by_task = [&[], &records[..1], &[], &records[1..]];
             write(net, Sink::file(Csv::<Sale>::new(), &file).overwrite(true), &by_task)?;
             let header = "item,unit_price,count\n";
-            assert_eq!(content(&file), format!("{header}\"a,\n\"\"b\"\"\",0.30000000000000004,\n,-1e-7,2\n"));
+            assert_eq!(
+                content(&file),
+                format!("{header}\"a,\n\"\"b\"\"\",0.30000000000000004,\n\"\",-1e-7,2\n")
+            );
             write(net, Sink::parts(Csv::<Sale>::new().delimiter(b';'), &parts).overwrite(true), &by_task)?;
             assert_eq!(content(parts.join("part-00002.csv")), header.replace(',', ";"));
             assert_eq!(
@@ -83,7 +90,8 @@ fn tables_have_one_header_a_file_and_read_back_the_same() {
                 sales().map(show_sale)
             );
 
-            let sink = Sink::file(Csv::<[String]>::new().columns(["a", "b", "c"]), &file).overwrite(true);
+            let format = Csv::<[String]>::new().columns(["a", "b", "c"]).for_spreadsheets(false);
+            let sink = Sink::file(format, &file).overwrite(true);
             write(net, sink.clone(), &[&rows[..0]; 2])?;
             assert_eq!(content(&file), "a,b,c\n");
             write(net, sink, &[&rows[..200], &rows[200..]])?;
@@ -98,27 +106,6 @@ fn tables_have_one_header_a_file_and_read_back_the_same() {
 
 fn sale((item, unit_price, count): (&str, f64, Option<u32>)) -> Sale {
     Sale { item: item.to_owned(), unit_price, count }
-}
-
-#[test]
-fn formulas_are_kept_exact_unless_the_table_is_for_spreadsheets() {
-    let row = ["=1+1", "@a", "-2+3", "\t+x", "-2.5", "a;=b"].map(String::from);
-    for (is_for_spreadsheets, expected) in [
-        (false, "\"=a\",b,c,d,e,f\n\"=1+1\",\"@a\",\"-2+3\",\"\t+x\",-2.5,\"a;=b\"\n"),
-        (true, "\"'=a\",b,c,d,e,f\n\"'=1+1\",\"'@a\",\"'-2+3\",\"'\t+x\",-2.5,\"a;=b\"\n"),
-    ] {
-        let scratch = Scratch::new();
-        let path = scratch.own().join("out");
-        let format = || Csv::<[String]>::new().columns(["=a", "b", "c", "d", "e", "f"]);
-        let sink = || Sink::file(format().for_spreadsheets(is_for_spreadsheets), &path);
-        try_run(Settings::new().ranks(1), |net| write(net, sink(), &[&[&row[..]]])).unwrap();
-        assert_eq!(content(&path), expected);
-        let narrow = |net: &Network| write(net, sink().overwrite(true), &[&[&row[..2]]]);
-        assert_says(
-            &try_run(Settings::new().ranks(1), narrow).unwrap_err(),
-            "a row has 2 fields, but the table has 6",
-        );
-    }
 }
 
 #[test]

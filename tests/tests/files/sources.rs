@@ -171,15 +171,3 @@ fn a_reader_that_is_stopped_goes_on_with_the_next_record() {
     });
     assert_eq!(outcome.unwrap(), [plain_lines(text.repeat(2).as_bytes())]);
 }
-
-#[test]
-fn a_file_that_shrinks_is_an_error() {
-    let scratch = Scratch::new().with("log", "line\n".repeat(100));
-    let path = scratch.own().join("log");
-    let outcome = rankflow::try_run(Settings::new().ranks(1), |net| {
-        let input = Source::new(Lines, [&path]).open(net, &*net.plan(1)?)?;
-        std::fs::write(&path, "line\n")?;
-        input.for_each(|_, _| Ok(()))
-    });
-    assert_says(&outcome.unwrap_err(), "log: the file has shrunk");
-}

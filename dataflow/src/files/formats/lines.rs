@@ -2,6 +2,7 @@
 
 use memchr::{memchr, memchr2};
 
+use crate::files::read::misreading;
 use crate::files::{Content, Format, OutputFormat, Parsed, Split};
 use crate::{Error, Result};
 
@@ -44,14 +45,21 @@ impl OutputFormat for Lines {
 
     #[inline]
     fn write(&mut self, line: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        if memchr(b'\n', line).is_some() {
+            return Err(refused(line, HAS_LINE_END));
+        }
         out.extend_from_slice(line);
         out.push(b'\n');
         Ok(())
     }
+
+    fn check_start(bytes: &[u8]) -> Result<()> {
+        check_start(Self::CONTENT, bytes)
+    }
 }
 
 /// Lines as `&str`, from text as people save it: UTF-8 or UTF-16, with any line ends. Blank lines
-/// are skipped.
+/// are skipped, and so are refused by a sink.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TextLines {
     keeps_blank: bool,
@@ -63,7 +71,7 @@ impl TextLines {
         Self::default()
     }
 
-    /// Also gives the lines that are empty or only white space.
+    /// Also reads and writes the lines that are empty or only white space.
     pub fn keep_blank(self) -> Self {
         Self { keeps_blank: true }
     }
@@ -112,7 +120,41 @@ impl OutputFormat for TextLines {
 
     #[inline]
     fn write(&mut self, line: &str, out: &mut Vec<u8>) -> Result<()> {
-        Lines.write(line.as_bytes(), out)
+        let line = line.as_bytes();
+        if memchr2(b'\n', b'\r', line).is_some() {
+            return Err(refused(line, HAS_LINE_END));
+        }
+        if !self.keeps_blank && line.trim_ascii_start().is_empty() {
+            return Err(refused(line, IS_BLANK));
+        }
+        out.extend_from_slice(line);
+        out.push(b'\n');
+        Ok(())
+    }
+
+    fn check_start(bytes: &[u8]) -> Result<()> {
+        check_start(Self::CONTENT, bytes)
+    }
+}
+
+const HAS_LINE_END: &str = "has a line end in it, and would be read as several; write each line by itself, or \
+                            write JSON Lines";
+const IS_BLANK: &str = "is blank, and would be skipped when it is read; leave it out, or call `keep_blank()`";
+
+pub(super) fn check_start(content: Content, bytes: &[u8]) -> Result<()> {
+    let Some(misreading) = misreading(content, bytes) else { return Ok(()) };
+    let cause = format!("would start a file, which would then be read as {misreading}; put another first");
+    Err(refused(bytes.split_inclusive(|&byte| byte == b'\n').next().unwrap_or(bytes), &cause))
+}
+
+#[cold]
+fn refused(line: &[u8], cause: &str) -> Error {
+    const SHOWN: usize = 60;
+    match str::from_utf8(line) {
+        Ok(text) => Error::msg(format_args!("the line {:?} {cause}", format!("{text:.SHOWN$}"))),
+        Err(_) => {
+            Error::msg(format_args!("the line \"{}\" {cause}", line[..line.len().min(SHOWN)].escape_ascii()))
+        }
     }
 }
 

@@ -45,6 +45,21 @@ impl Decoding {
     }
 }
 
+/// Whether text that starts with `head` is more likely UTF-16 with no mark, or not text at all.
+pub(super) fn starts_with_zero(head: &[u8]) -> bool {
+    matches!(head, [0, ..] | [_, 0, ..])
+}
+
+/// What a source would take a plain file for that starts with `head`, if not for what it is.
+pub(in crate::files) fn misreading(content: Content, head: &[u8]) -> Option<&'static str> {
+    match content {
+        Content::Lines if GZIP.iter().any(|mark| head.starts_with(mark)) => Some("gzip"),
+        Content::Text if head.starts_with(UTF_8_MARK) => Some("having a byte-order mark"),
+        Content::Text if starts_with_zero(head) => Some("binary"),
+        _ => None,
+    }
+}
+
 /// Looks at no more bytes than it must, so that a pipe's first short line is not held up.
 fn starts_with(bytes: &mut Box<dyn Read>, marks: &[&[u8]]) -> io::Result<bool> {
     let mut head = Vec::new();

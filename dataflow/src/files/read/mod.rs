@@ -7,12 +7,14 @@ mod parser;
 mod piece;
 mod place;
 mod reader;
+mod stamp;
 mod window;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+pub(super) use decode::misreading;
 use layout::Layout;
 use parser::{Limits, Parser};
 use piece::Piece;

@@ -1,6 +1,6 @@
 //! From a window of bytes to records, or to an error that says where.
 
-use super::decode::UTF_8_MARK;
+use super::decode::{UTF_8_MARK, starts_with_zero};
 use super::listing::Listed;
 use super::place::LineCounter;
 use super::window::{Feed, Window};
@@ -89,7 +89,7 @@ impl<F: Format> Parser<F> {
             match self.window.bytes() {
                 head if head.starts_with(UTF_8_MARK) => self.consume(UTF_8_MARK.len()),
                 head if UTF_8_MARK.starts_with(head) && !is_last => return Ok(()),
-                [0, ..] | [_, 0, ..] => return self.locate(0, Err(Error::msg(NOT_TEXT))),
+                head if starts_with_zero(head) => return self.locate(0, Err(Error::msg(NOT_TEXT))),
                 _ => {}
             }
         }
@@ -131,7 +131,7 @@ impl<F: Format> Parser<F> {
                     lines.count(&self.window.bytes()[..at]);
                     Some(lines)
                 }
-                None => LineCounter::up_to(F::CONTENT, self.file.path(), offset).ok(),
+                None => LineCounter::up_to(F::CONTENT, &self.file, offset).ok(),
             };
             match lines {
                 Some(lines) => format!("{}, line {}", self.file, lines.line()),

@@ -82,8 +82,8 @@ impl<F: Format> Piece<F> {
     fn stream(&self, net: &Network) -> io::Result<Feed> {
         let file = self.file.clone();
         if file.size.is_some() {
-            let stored = File::open(file.path())?;
-            return Ok(Feed::Stream(file.decoding.apply(Box::new(stored.try_clone()?))?, Some(stored)));
+            let stored = file.open()?;
+            return Ok(Feed::Stream(file.decoding.apply(Box::new(stored.file.try_clone()?))?, Some(stored)));
         }
         let open = move || {
             let bytes: Box<dyn Read> =
@@ -107,7 +107,7 @@ impl<F: Format> Piece<F> {
 }
 
 fn range_of(file: &Listed, range: Range<u64>) -> Result<Feed> {
-    Ok(Feed::Range(File::open(file.path()).with_context(|| format!("cannot read {file}"))?, range))
+    Ok(Feed::Range(file.open().with_context(|| format!("cannot read {file}"))?, range))
 }
 
 impl<F: Format> Parser<F> {

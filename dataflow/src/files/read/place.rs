@@ -1,11 +1,10 @@
 //! The number of the line that an error is on.
 
-use std::fs::File;
 use std::io;
-use std::path::Path;
 
 use memchr::memchr_iter;
 
+use super::listing::Listed;
 use super::window::{Feed, Window};
 use crate::files::Content;
 
@@ -23,9 +22,9 @@ impl LineCounter {
     }
 
     /// Reads a file up to `offset`. Only an error pays for that, so tasks need not count as they go.
-    pub(super) fn up_to(content: Content, path: &Path, offset: u64) -> io::Result<Self> {
+    pub(super) fn up_to(content: Content, file: &Listed, offset: u64) -> io::Result<Self> {
         let mut counter = Self::new(content);
-        let mut window = Window::new(Feed::Range(File::open(path)?, 0..offset), 128 << 10);
+        let mut window = Window::new(Feed::Range(file.open()?, 0..offset), 128 << 10);
         while !window.is_last {
             window.fill()?;
             counter.count(window.bytes());

@@ -1,12 +1,13 @@
 //! The bytes that have been read and not yet parsed.
 
-use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
+
+use super::stamp::Stored;
 
 /// How many blocks a pipe's thread may read ahead.
 const READ_AHEAD: usize = 4;
@@ -16,9 +17,9 @@ const PATIENCE: Duration = Duration::from_millis(1);
 
 /// Where bytes come from.
 pub(super) enum Feed {
-    Range(File, Range<u64>),
+    Range(Stored, Range<u64>),
     /// Decoded bytes, and the file that they come from unless it is a pipe.
-    Stream(Box<dyn Read>, Option<File>),
+    Stream(Box<dyn Read>, Option<Stored>),
     Thread(Receiver<io::Result<Vec<u8>>>),
 }
 
@@ -75,7 +76,7 @@ impl Window {
     /// How far it has come in the bytes as they are stored.
     pub(super) fn position(&mut self) -> io::Result<u64> {
         match &mut self.feed {
-            Feed::Stream(_, Some(file)) => file.stream_position(),
+            Feed::Stream(_, Some(stored)) => stored.file.stream_position(),
             _ => Ok(self.offset),
         }
     }
@@ -100,16 +101,18 @@ impl Window {
             self.buffer.shrink_to_fit();
         }
         match &mut self.feed {
-            Feed::Range(file, range) => {
+            Feed::Range(stored, range) => {
                 let end = kept + (range.end - range.start).min((wanted - kept) as u64) as usize;
                 self.buffer.resize(self.buffer.len().max(end), 0);
-                file.read_exact_at(&mut self.buffer[kept..end], range.start).map_err(explain_end)?;
+                let read = stored.file.read_exact_at(&mut self.buffer[kept..end], range.start);
+                stored.check().and(read.map_err(explain_end))?;
                 range.start += (end - kept) as u64;
                 (self.unparsed.end, self.is_last) = (end, range.is_empty());
             }
-            Feed::Stream(stream, _) => {
+            Feed::Stream(stream, stored) => {
                 self.buffer.truncate(kept);
-                stream.take((wanted - kept) as u64).read_to_end(&mut self.buffer)?;
+                let read = stream.take((wanted - kept) as u64).read_to_end(&mut self.buffer);
+                stored.as_ref().map_or(Ok(()), Stored::check).and(read)?;
                 (self.unparsed.end, self.is_last) = (self.buffer.len(), self.buffer.len() < wanted);
             }
             Feed::Thread(blocks) => {
@@ -130,7 +133,7 @@ impl Window {
 
 fn explain_end(error: io::Error) -> io::Error {
     match error.kind() {
-        io::ErrorKind::UnexpectedEof => io::Error::other("the file has shrunk since the job started"),
+        io::ErrorKind::UnexpectedEof => io::Error::other("the file is shorter than its size says"),
         _ => error,
     }
 }

@@ -1,6 +1,6 @@
 //! The final name of an output: checking that it is free, and moving the output there.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::{self, ErrorKind::NotFound};
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +8,11 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+use super::disk::sync_folder;
 use super::draft::hidden;
+use super::stage::Stage;
+use super::{Sink, in_place};
+use crate::files::OutputFormat;
 use crate::files::agree::{meet, share};
 use crate::{Context, Error, Network, Result};
 
@@ -29,37 +33,31 @@ pub(super) struct Destination {
     path: PathBuf,
     pub(super) shape: Shape,
     may_replace: bool,
-}
-
-/// A hidden folder beside the destination, where the output is put together.
-pub(super) struct Stage {
-    folder: PathBuf,
-    /// Whether this rank removes it. After a failure all do, since each may have added to it last.
-    pub(super) is_owned: bool,
-}
-
-impl Stage {
-    pub(super) fn output(&self) -> PathBuf {
-        self.folder.join("output")
-    }
-}
-
-impl Drop for Stage {
-    fn drop(&mut self) {
-        if self.is_owned {
-            // Another rank may have been quicker.
-            drop(fs::remove_dir_all(&self.folder));
-        }
-    }
+    /// Whether the folder of parts stays, and the parts are moved into it.
+    is_filled_in_place: bool,
+    pub(super) check_start: fn(&[u8]) -> Result<()>,
 }
 
 impl Destination {
     /// Checks that the name is free, and that all ranks see the same folder.
     #[track_caller]
-    pub(super) fn agree_on(net: &Network, name: &Path, shape: Shape, may_replace: bool) -> Result<Self> {
+    pub(super) fn agree_on<F: OutputFormat>(net: &Network, sink: &Sink<F>) -> Result<Self> {
+        let Sink { path: name, shape, may_replace, .. } = sink;
         let path = fs::canonicalize(name).or_else(|_| std::path::absolute(name));
-        let mut destination = Self { name: name.to_owned(), path: PathBuf::new(), shape, may_replace };
+        let mut destination = Self {
+            name: name.clone(),
+            path: PathBuf::new(),
+            shape: *shape,
+            may_replace: *may_replace,
+            is_filled_in_place: false,
+            check_start: F::check_start,
+        };
         destination.path = destination.explain(path)?;
+        if *shape != Shape::File {
+            // Hosts may mount it differently, and one that cannot reach its parent is enough.
+            let is_needed = in_place::is_needed_for(&destination.path);
+            destination.is_filled_in_place = !share(net, is_needed.then_some(()))?.is_empty();
+        }
         if net.is_root() {
             destination.explain(destination.existing())?;
         }
@@ -68,8 +66,9 @@ impl Destination {
         meet(net).map(|()| destination)
     }
 
+    /// Where drafts and the stage lie, from which a rename reaches the output.
     pub(super) fn folder(&self) -> &Path {
-        self.path.parent().unwrap_or(&self.path)
+        self.path.parent().filter(|_| !self.is_filled_in_place).unwrap_or(&self.path)
     }
 
     /// Says that `result` was part of writing this output.
@@ -116,7 +115,10 @@ impl Destination {
         let refusal = match self.shape {
             Shape::File if !found.is_file() => "it exists, and is not a regular file".to_owned(),
             Shape::Parts(_) if !found.is_dir() => "it exists, and is not a folder".to_owned(),
-            Shape::Parts(_) if fs::read_dir(&self.path)?.next().is_none() => return Ok(Some(found)),
+            Shape::Parts(_) if self.content()?.is_empty() => return Ok(Some(found)),
+            Shape::File if in_place::is_mount_point(&self.path) => {
+                "it is a mount point, which cannot be replaced; mount its folder".to_owned()
+            }
             _ if !self.may_replace => "it already exists; remove it, or ask to overwrite it".to_owned(),
             Shape::Parts(_) if let Some(other) = self.other_than_parts()? => {
                 format!("it holds {}, and only a folder of nothing but parts is replaced", other.display())
@@ -126,12 +128,19 @@ impl Destination {
         Err(Error::msg(refusal))
     }
 
+    fn content(&self) -> io::Result<Vec<OsString>> {
+        if self.is_filled_in_place {
+            return in_place::content(&self.path);
+        }
+        fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name())).collect()
+    }
+
     fn other_than_parts(&self) -> io::Result<Option<PathBuf>> {
-        for entry in fs::read_dir(&self.path)? {
-            let entry = entry?;
-            let name = entry.file_name();
+        for name in self.content()? {
             let number = name.to_str().and_then(|name| name.strip_prefix(PART)?.split('.').next());
-            if number.is_none_or(|number| number.parse::<u32>().is_err()) || !entry.file_type()?.is_file() {
+            if number.is_none_or(|number| number.parse::<u32>().is_err())
+                || !fs::symlink_metadata(self.path.join(&name))?.is_file()
+            {
                 return Ok(Some(name.into()));
             }
         }
@@ -141,23 +150,24 @@ impl Destination {
     /// Gives the staged output its final name.
     pub(super) fn publish(&self, mut stage: Stage) -> Result<()> {
         let (new, old) = (stage.output(), self.existing()?);
-        if let Some(old) = &old {
+        if let Some(old) = old.as_ref().filter(|_| !self.is_filled_in_place) {
             fs::set_permissions(&new, old.permissions())?;
         }
         match self.shape {
             Shape::File if !self.may_replace => {
                 TempPath::try_from_path(new)?.persist_noclobber(&self.path).map_err(|failed| failed.error)?;
             }
+            Shape::Parts(_) if self.is_filled_in_place => in_place::publish(&mut stage, &self.path)?,
             // A rename replaces only an empty folder.
             Shape::Parts(_) if self.may_replace && old.is_some() => {
-                let aside = stage.folder.join("old");
+                let aside = stage.aside();
                 fs::rename(&self.path, &aside)?;
                 fs::rename(new, &self.path)
                     .inspect_err(|_| stage.is_owned = fs::rename(aside, &self.path).is_ok())?;
             }
             _ => fs::rename(new, &self.path)?,
         }
-        Ok(())
+        Ok(sync_folder(self.folder())?)
     }
 }
 

@@ -12,10 +12,12 @@ use tempfile::TempPath;
 /// As for any new file: the umask narrows it.
 const MODE: u32 = 0o666;
 
-/// Makes temporary names that sources skip.
+/// What temporary names start with, so that sources skip them.
+pub(super) const HIDDEN: &str = ".rankflow-";
+
 pub(super) fn hidden(mode: u32) -> tempfile::Builder<'static, 'static> {
     let mut names = tempfile::Builder::new();
-    names.prefix(".rankflow-").rand_bytes(10).permissions(Permissions::from_mode(mode));
+    names.prefix(HIDDEN).rand_bytes(10).permissions(Permissions::from_mode(mode));
     names
 }
 
@@ -36,6 +38,11 @@ impl Draft {
     fn hidden_in(folder: &Path) -> io::Result<Self> {
         let (file, path) = hidden(MODE).tempfile_in(folder)?.into_parts();
         Ok(Self { file, path: Some(path) })
+    }
+
+    /// Drops it, and says whether all its writes succeeded.
+    pub(super) fn discard(self) -> io::Result<()> {
+        super::disk::close(self.file)
     }
 
     pub(super) fn name(self, name: &Path) -> io::Result<File> {

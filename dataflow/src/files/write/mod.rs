@@ -1,8 +1,13 @@
 //! Sinks: from a writer for each task to output under its final name.
 
 mod destination;
+mod disk;
 mod draft;
+mod in_place;
 mod output;
+mod part;
+mod splice;
+mod stage;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -50,13 +55,14 @@ impl<F: OutputFormat> Sink<F> {
     /// waits for them all.
     ///
     /// # Errors
-    /// If the output exists, or some rank cannot write to its folder.
+    /// If the output exists, the format's settings are bad, or some rank cannot write to its folder.
     #[track_caller]
     pub fn open(&self, net: &Network, tasks: &Tasks) -> Result<(Output, Vec<Writer<F>>)> {
         if tasks.is_empty() {
             return Err(Error::new(ErrorKind::Usage, "a sink needs at least one task"));
         }
-        let destination = Destination::agree_on(net, &self.path, self.shape, self.may_replace)?;
+        let destination = Destination::agree_on(net, self)?;
+        destination.explain(self.format.check())?;
         let mut output = Output::new(net, tasks, destination);
         let writer = |task| Ok(Writer::new(net, self.format.clone(), output.add_part(task)?));
         let writers = tasks.local().map(writer).collect::<Result<_>>()?;

@@ -1,18 +1,16 @@
 //! Committing: the tasks' drafts become one file or a folder, which then gets its name.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::destination::{Destination, Shape, Stage, part_name};
+use super::destination::{Destination, Shape, part_name};
 use super::draft::Draft;
-use super::writer::{Finished, Part};
+use super::part::{Finished, HEAD, Part};
+use super::stage::Stage;
+use super::{disk, splice};
 use crate::files::agree::{meet, share};
 use crate::{Error, ErrorKind, Network, Result, TaskId, Tasks};
-
-/// How much is copied between two pumps.
-const COPY_STEP: u64 = 16 << 20;
 
 /// An open [`Sink`](super::Sink). Unless it is committed, nothing appears and nothing is left.
 #[must_use = "an output appears only when it is committed"]
@@ -33,7 +31,17 @@ impl Output {
         let draft = destination.explain(Draft::in_folder(destination.folder()))?;
         let starts_file = destination.shape != Shape::File || self.position(task) == 0;
         self.parts.push((task, finished.clone()));
-        Ok(Part { task, destination, draft, starts_file, header: None, size: 0, finished })
+        Ok(Part {
+            task,
+            destination,
+            draft,
+            starts_file,
+            header: None,
+            size: 0,
+            head: Vec::new(),
+            damage: None,
+            finished,
+        })
     }
 
     /// Gives the output its final name, once every rank has called this. Call it last: an error
@@ -62,25 +70,30 @@ impl Output {
             .map(|(task, part)| part.take().map(|part| *part).ok_or_else(|| unfinished(task)));
         let mut parts: Vec<Part> = destination.explain(parts.collect())?;
         self.settle_header(&mut parts)?;
-        let sizes = share(net, parts.iter().map(|part| (self.position(part.task) as u64, part.size)))?;
+        self.check_start(&parts)?;
+        let mut sizes = share(net, parts.iter().map(|part| (self.position(part.task) as u64, part.size)))?;
+        sizes.sort_unstable();
+        let sizes: Vec<_> = sizes.into_iter().map(|(_, size)| size).collect();
         let stage = destination.stage(net)?;
 
         let (starts, rest): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| part.starts_file);
         for part in starts {
-            let path = match destination.shape {
-                Shape::File => stage.output(),
-                Shape::Parts(extension) => {
-                    stage.output().join(part_name(self.position(part.task), self.tasks.len(), extension))
-                }
-            };
-            destination.explain(part.draft.name(&path).and_then(|file| self.settle(&file)))?;
+            let path = self.path_in(&stage, self.position(part.task));
+            let sealed = part.draft.name(&path).and_then(disk::seal);
+            // In one file, the next task's bytes would hide that these are short.
+            destination.explain(sealed.and_then(|()| disk::check_size(&path, part.size)))?;
         }
         meet(net)?;
         for part in rest.into_iter().filter(|part| part.size > 0) {
-            let position = self.position(part.task) as u64;
-            let offset = sizes.iter().filter(|other| other.0 < position).map(|other| other.1).sum();
-            destination.explain(self.copy(part, &stage.output(), offset))?;
+            let start = sizes[..self.position(part.task)].iter().sum();
+            let copied = splice::copy(net, &part.draft.file, &stage.output(), start..start + part.size);
+            destination.explain(copied.and_then(|file| Ok(part.draft.discard().and(disk::seal(file))?)))?;
         }
+        meet(net)?;
+        if net.is_root() {
+            destination.explain(self.check_whole(&stage, &sizes))?;
+        }
+        // No output of the job may be published before all have passed.
         meet(net)?;
         Ok(Staged { net: self.net, destination: self.destination, stage })
     }
@@ -89,18 +102,24 @@ impl Output {
         self.tasks.position(task).expect("a part is made for one of the tasks")
     }
 
+    /// The file that a task's bytes go to.
+    fn path_in(&self, stage: &Stage, position: usize) -> PathBuf {
+        match self.destination.shape {
+            Shape::File => stage.output(),
+            Shape::Parts(extension) => stage.output().join(part_name(position, self.tasks.len(), extension)),
+        }
+    }
+
     /// A task with no record may not know the header, so it gets that of the first task that does.
     #[track_caller]
     fn settle_header(&self, parts: &mut [Part]) -> Result<()> {
         let known = parts.iter().find_map(|part| part.header.clone());
-        let Some(header) = share(&self.net, known)?.into_iter().next() else { return Ok(()) };
+        let Some(first) = share(&self.net, known)?.into_iter().next() else { return Ok(()) };
         for part in parts {
             match &part.header {
-                None if part.starts_file => part.append(&header)?,
-                Some(own) if *own != header => {
-                    let [own, other] = [own, &header].map(|header| String::from_utf8_lossy(header));
-                    let message =
-                        format!("task {} has the header {own:?}, and another has {other:?}", part.task);
+                None if part.starts_file => part.append(&first.0)?,
+                Some(own) if *own != first => {
+                    let message = format!("task {} has {}, and another has {}", part.task, own.1, first.1);
                     return self.destination.explain(Err(Error::new(ErrorKind::Mismatch, message)));
                 }
                 _ => {}
@@ -109,20 +128,26 @@ impl Output {
         Ok(())
     }
 
-    /// The kernel does the copying, and some file systems only share the blocks.
-    fn copy(&self, mut part: Part, file: &Path, offset: u64) -> Result<()> {
-        let mut file = File::options().write(true).open(file)?;
-        file.seek(SeekFrom::Start(offset))?;
-        part.draft.file.rewind()?;
-        while io::copy(&mut (&part.draft.file).take(COPY_STEP), &mut file)? > 0 {
-            self.net.progress()?;
+    /// If the first task has few bytes or none, one file starts with those of others.
+    #[track_caller]
+    fn check_start(&self, parts: &[Part]) -> Result<()> {
+        if self.destination.shape != Shape::File {
+            return Ok(());
         }
-        Ok(self.settle(&file)?)
+        let mut heads =
+            share(&self.net, parts.iter().map(|part| (self.position(part.task) as u64, part.head.clone())))?;
+        heads.sort_unstable();
+        let start: Vec<u8> = heads.into_iter().flat_map(|(_, head)| head).take(HEAD).collect();
+        self.destination.explain((self.destination.check_start)(&start))
     }
 
-    /// Between hosts, bytes are seen, and a full disk is reported, only once they reach the server.
-    fn settle(&self, file: &File) -> io::Result<()> {
-        if self.net.hosts().len() > 1 { file.sync_data() } else { Ok(()) }
+    /// Whether this host sees all that the tasks wrote, which have these `sizes`.
+    fn check_whole(&self, stage: &Stage, sizes: &[u64]) -> std::io::Result<()> {
+        if self.destination.shape == Shape::File {
+            return disk::check_size(&stage.output(), sizes.iter().sum());
+        }
+        disk::sync_folder(&stage.output())?;
+        sizes.iter().enumerate().try_for_each(|(at, &size)| disk::check_size(&self.path_in(stage, at), size))
     }
 }
 
@@ -147,6 +172,9 @@ impl Staged {
         if self.net.is_root() {
             self.destination.explain(self.destination.publish(self.stage))?;
         }
-        meet(&self.net)
+        meet(&self.net)?;
+        // Until the folder is opened again, NFS remembers that it had no such name.
+        drop(File::open(self.destination.folder()));
+        Ok(())
     }
 }

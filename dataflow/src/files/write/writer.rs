@@ -1,43 +1,16 @@
 //! One task's records, on their way to its draft.
 
-use std::cell::Cell;
-use std::io::Write;
-use std::rc::Rc;
-
-use super::destination::Destination;
-use super::draft::Draft;
+use super::part::Part;
 use crate::files::{OutputFormat, block_size};
 use crate::{Network, Reservation, Result, TaskId};
-
-/// What one task writes.
-pub(super) struct Part {
-    pub(super) task: TaskId,
-    pub(super) destination: Rc<Destination>,
-    pub(super) draft: Draft,
-    /// Whether the draft is the start of a file, and so holds the header.
-    pub(super) starts_file: bool,
-    /// The format's header, from the first record on.
-    pub(super) header: Option<Vec<u8>>,
-    /// The bytes in the draft.
-    pub(super) size: u64,
-    /// Where the output finds it once the writer has finished.
-    pub(super) finished: Finished,
-}
-
-pub(super) type Finished = Rc<Cell<Option<Box<Part>>>>;
-
-impl Part {
-    pub(super) fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.size += bytes.len() as u64;
-        self.destination.explain(self.draft.file.write_all(bytes))
-    }
-}
 
 /// Takes one task's records. It never pumps or waits for other ranks, so a receiver can own it.
 #[must_use = "a writer must be finished"]
 pub struct Writer<F> {
     format: F,
     buffer: Vec<u8>,
+    /// How much of the buffer is whole records. An error or a panic leaves half a record after it.
+    whole: usize,
     block: usize,
     part: Box<Part>,
     _memory: Reservation,
@@ -46,7 +19,14 @@ pub struct Writer<F> {
 impl<F: OutputFormat> Writer<F> {
     pub(super) fn new(net: &Network, format: F, part: Part) -> Self {
         let block = block_size(net);
-        Self { format, buffer: Vec::new(), block, part: Box::new(part), _memory: net.budget().charge(block) }
+        Self {
+            format,
+            buffer: Vec::new(),
+            whole: 0,
+            block,
+            part: Box::new(part),
+            _memory: net.budget().charge(block),
+        }
     }
 
     /// The task that it writes for.
@@ -57,14 +37,15 @@ impl<F: OutputFormat> Writer<F> {
     /// Writes a record.
     ///
     /// # Errors
-    /// If the format cannot hold it, or the disk is full.
+    /// If the format cannot hold it: then nothing of it is written, and the writer can go on. Or
+    /// if the disk is full: then the output cannot be committed.
     #[inline]
     pub fn write(&mut self, record: &F::Item) -> Result<()> {
-        let size = self.buffer.len();
+        self.buffer.truncate(self.whole);
         if let Err(error) = self.format.write(record, &mut self.buffer) {
-            self.buffer.truncate(size);
             return self.part.destination.explain(Err(error));
         }
+        self.whole = self.buffer.len();
         if self.buffer.len() >= self.block { self.flush() } else { Ok(()) }
     }
 
@@ -73,6 +54,7 @@ impl<F: OutputFormat> Writer<F> {
     /// # Errors
     /// If the disk is full.
     pub fn finish(mut self) -> Result<()> {
+        self.buffer.truncate(self.whole);
         if !self.buffer.is_empty() || !self.format.file_header().is_empty() {
             self.flush()?;
         }
@@ -87,10 +69,11 @@ impl<F: OutputFormat> Writer<F> {
             if self.part.starts_file {
                 self.part.append(&header)?;
             }
-            self.part.header = Some(header);
+            self.part.header = Some((header, self.format.layout()));
         }
         self.part.append(&self.buffer)?;
         self.buffer.clear();
+        self.whole = 0;
         self.buffer.shrink_to(2 * self.block);
         Ok(())
     }

@@ -3,12 +3,13 @@
 use csv::StringRecord;
 
 use super::Options;
+use super::formula::unmarked;
 use super::syntax::{Syntax, can_delimit};
 use crate::files::Parsed;
 use crate::files::formats::lines::{first_line, text};
 use crate::{Error, Result};
 
-const DELIMITERS: [u8; 4] = *b",;\t|";
+pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How far down the header is looked for.
 const MOST_TITLE_LINES: usize = 32;
 
@@ -25,6 +26,8 @@ pub(super) struct Header {
     pub(super) names: StringRecord,
     /// For each column, whether its name has spaces around it. Then its values lose theirs.
     pub(super) is_padded: Vec<bool>,
+    /// Whether formulas have a `'` before them, which is not data.
+    pub(super) has_marks: bool,
 }
 
 impl Header {
@@ -46,7 +49,14 @@ impl Header {
             })
             .collect();
         let syntax = Syntax { delimiter, is_padded: is_padded.contains(&true) };
-        Ok(Some((Self { syntax, names, is_padded }, size)))
+        Ok(Some((Self { syntax, names, is_padded, has_marks: false }, size)))
+    }
+
+    fn with_marks(mut self, has_marks: bool) -> Self {
+        if has_marks {
+            self.names = self.names.iter().map(unmarked).collect();
+        }
+        Self { has_marks, ..self }
     }
 
     /// The column that `name` means: the one spelled so, or else the one that differs only in
@@ -112,11 +122,18 @@ fn search(options: &Options, wanted: &Wanted<'_>, bytes: &[u8], is_last: bool) -
     while titles.len() <= MOST_TITLE_LINES && !(is_last && start == bytes.len()) {
         let rest = &bytes[start..];
         let mut fitting = Vec::new();
-        for &delimiter in delimiters {
-            match Header::read(delimiter, rest, is_last) {
+        // A delimiter inside a quoted field must not compete with the one before that field.
+        let sure = before_first_quote(rest).filter(|delimiter| delimiters.contains(delimiter));
+        for delimiter in sure.into_iter().chain(delimiters.iter().copied()) {
+            let (header, size) = match Header::read(delimiter, rest, is_last) {
                 Ok(None) => return Ok(Parsed::Incomplete),
-                Ok(Some((header, size))) => fitting.push((header.score(wanted), header, size)),
-                Err(_) => {}
+                Ok(Some((header, size))) => (header.with_marks(options.for_spreadsheets == Some(true)), size),
+                Err(_) => continue,
+            };
+            let score = header.score(wanted);
+            fitting.push((score, header, size));
+            if score > 0 && sure == Some(delimiter) {
+                break;
             }
         }
         let best = fitting.iter().map(|fit| fit.0).max().filter(|&best| best > 0);
@@ -141,6 +158,11 @@ fn search(options: &Options, wanted: &Wanted<'_>, bytes: &[u8], is_last: bool) -
         start += size;
     }
     Err(not_found(delimiters, wanted, bytes))
+}
+
+fn before_first_quote(bytes: &[u8]) -> Option<u8> {
+    let at = memchr::memchr3(b'"', b'\n', b'\r', bytes).filter(|&at| bytes[at] == b'"')?;
+    bytes[..at].last().copied()
 }
 
 fn accept(options: &Options, mut header: Header, titles: &[&[u8]]) -> Result<Header> {
@@ -179,6 +201,11 @@ fn not_found(delimiters: &[u8], wanted: &Wanted<'_>, bytes: &[u8]) -> Error {
         "no header has {which} columns {}; the first row is {first_row}",
         brief(&wanted.names)
     ))
+}
+
+/// What a sink calls a column whose values have no name.
+pub(super) fn numbered(column: usize) -> String {
+    format!("column{}", column + 1)
 }
 
 /// A list for an error, cut short.

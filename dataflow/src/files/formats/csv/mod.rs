@@ -1,9 +1,15 @@
 //! Tables of delimited text.
 
+mod cells;
+mod columns;
+mod cursor;
+mod formula;
 mod header;
 mod printer;
+mod quoting;
 mod syntax;
 mod table;
+mod text;
 mod typed;
 
 use std::marker::PhantomData;
@@ -14,12 +20,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use table::Row;
 use table::Table;
+use typed::Typed;
 
+use super::lines::check_start;
 use crate::files::agree::share;
 use crate::files::{Content, Format, OutputFormat, Parsed, Source, Split};
 use crate::{Error, Network, Result};
 
-/// A table whose rows are `serde` values of type `T`. A struct's fields are found by name.
+/// A table whose rows are `serde` values of type `T`. A struct's fields and a map's entries are
+/// read and written by the names of the columns.
 ///
 /// Each file's header tells its delimiter: a comma, a semicolon, a tab or `|`. Empty rows and a
 /// title above the header are skipped.
@@ -28,6 +37,7 @@ pub struct Csv<T: ?Sized> {
     options: Options,
     /// From the header on.
     table: Option<Table>,
+    typed: Typed,
     printer: Printer,
     record: PhantomData<fn(&T)>,
 }
@@ -46,14 +56,21 @@ struct Options {
     /// The header to write, or the one that every file of rows must have.
     columns: Option<Vec<String>>,
     first_columns: Vec<String>,
-    is_for_spreadsheets: bool,
+    /// `None` until the program has chosen.
+    for_spreadsheets: Option<bool>,
 }
 
 impl<T: ?Sized> Csv<T> {
     /// A table with a header. It is written with commas.
     pub fn new() -> Self {
         let options = Options { has_header: true, ..Options::default() };
-        Self { options, table: None, printer: Printer::default(), record: PhantomData }
+        Self {
+            options,
+            table: None,
+            typed: Typed::default(),
+            printer: Printer::default(),
+            record: PhantomData,
+        }
     }
 
     /// Reads or writes with this delimiter.
@@ -73,22 +90,26 @@ impl<T: ?Sized> Csv<T> {
         self
     }
 
-    /// Skips the first `lines` of each file that it reads.
+    /// Skips the first `lines` of each file that it reads, and leaves as many empty in one that it
+    /// writes.
     pub fn skip_lines(mut self, lines: usize) -> Self {
         self.options.skipped_lines = lines;
         self
     }
 
-    /// Writes this header, in place of the names of a struct's fields.
+    /// Writes these columns, in place of those of the first record. Values go under their own
+    /// names. If that leaves out a field of a struct that has as many, it renames the fields in order.
     pub fn columns(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.options.columns = Some(names.into_iter().map(Into::into).collect());
         self
     }
 
     /// Whether to write `'` before text that a spreadsheet would run as a formula. That keeps it
-    /// text there, but other programs read the `'` as data.
+    /// text there, and this format reads it back without the `'`, but to other programs it is data.
+    ///
+    /// Unless this is called, such text is an error at the write.
     pub fn for_spreadsheets(mut self, is_for_spreadsheets: bool) -> Self {
-        self.options.is_for_spreadsheets = is_for_spreadsheets;
+        self.options.for_spreadsheets = Some(is_for_spreadsheets);
         self
     }
 
@@ -105,10 +126,10 @@ impl<T: ?Sized> Csv<T> {
             Ok(())
         })
     }
+}
 
-    fn read_row(&mut self, bytes: &[u8], is_last: bool) -> Result<Parsed<Row<'_>>> {
-        self.table.as_mut().ok_or_else(|| Error::msg("the header must be read first"))?.parse(bytes, is_last)
-    }
+fn after_header(table: &mut Option<Table>) -> Result<&mut Table> {
+    table.as_mut().ok_or_else(|| Error::msg("the header must be read first"))
 }
 
 impl<T: ?Sized> Default for Csv<T> {
@@ -119,7 +140,12 @@ impl<T: ?Sized> Default for Csv<T> {
 
 impl<T: ?Sized> Clone for Csv<T> {
     fn clone(&self) -> Self {
-        Self { options: self.options.clone(), table: self.table.clone(), ..Self::new() }
+        Self {
+            options: self.options.clone(),
+            table: self.table.clone(),
+            typed: self.typed.clone(),
+            ..Self::new()
+        }
     }
 }
 
@@ -149,16 +175,21 @@ impl<T: DeserializeOwned> Format for Csv<T> {
         T: 'a;
 
     fn header(&mut self, bytes: &[u8], is_last: bool) -> Result<Parsed<()>> {
-        let wanted = Wanted { names: typed::field_names::<T>().to_vec(), needs_all: false };
-        self.read_header(wanted, bytes, is_last, |mut header, wanted| {
-            header.names = typed::respell(&header, &wanted.names)?;
+        let (fields, columns) = (typed::field_names::<T>(), self.options.columns.clone().unwrap_or_default());
+        let renamed = columns.iter().map(String::as_str).filter(|_| !fields.is_empty());
+        let wanted = Wanted { names: fields.iter().copied().chain(renamed).collect(), needs_all: false };
+        let (has_header, mut typed) = (self.options.has_header, Typed::default());
+        let parsed = self.read_header(wanted, bytes, is_last, |mut header, _| {
+            typed = Typed::new(&mut header, has_header, fields, &columns)?;
             Ok(Table::new(header, &[]))
-        })
+        });
+        self.typed = typed;
+        parsed
     }
 
     fn parse(&mut self, bytes: &[u8], is_last: bool) -> Result<Parsed<T>> {
-        let by_name = self.options.has_header;
-        self.read_row(bytes, is_last)?.try_map(|row| typed::deserialize(row, by_name))
+        let table = after_header(&mut self.table)?;
+        table.parse(bytes, is_last)?.try_map(|()| self.typed.deserialize(table))
     }
 
     split_between_rows!();
@@ -195,7 +226,8 @@ impl Format for CsvRows {
     }
 
     fn parse<'a>(&'a mut self, bytes: &'a [u8], is_last: bool) -> Result<Parsed<Row<'a>>> {
-        self.read_row(bytes, is_last)
+        let table = after_header(&mut self.table)?;
+        table.parse(bytes, is_last)?.try_map(|()| Ok(table.row()))
     }
 
     split_between_rows!();
@@ -225,6 +257,22 @@ impl<T: Serialize + ?Sized> OutputFormat for Csv<T> {
     }
 
     fn file_header(&self) -> Vec<u8> {
-        self.printer.header(&self.options)
+        // A bad one has been refused by `check`, or with the first record.
+        self.printer.header(&self.options).unwrap_or_default()
+    }
+
+    fn layout(&self) -> String {
+        format!(
+            "the columns {:?} (`Csv::columns` can name them all)",
+            self.printer.names(&self.options).unwrap_or_default()
+        )
+    }
+
+    fn check(&self) -> Result<()> {
+        self.printer.header(&self.options).map(drop)
+    }
+
+    fn check_start(bytes: &[u8]) -> Result<()> {
+        check_start(Content::Text, bytes)
     }
 }

@@ -1,120 +1,110 @@
-//! Writing rows.
+//! Writing a header and rows.
 
-use std::cell::RefCell;
-use std::io;
+use std::ops::Range;
 
 use serde::Serialize;
 
 use super::Options;
-use super::syntax::{Field, Syntax};
-use crate::{Error, Result};
+use super::cells::Cells;
+use super::columns::Columns;
+use super::header::brief;
+use super::quoting::Quoting;
+use crate::{Context, Error, Result};
 
-/// Makes records into rows. A clone starts afresh.
+/// Makes records into rows.
 #[derive(Default)]
 pub(super) struct Printer {
-    serializer: Option<csv::Writer<Spool>>,
-    fields: Vec<Field>,
-    /// The names of a struct's fields.
-    names: Option<Vec<String>>,
-    /// The number of fields in the first row.
-    width: Option<usize>,
-}
-
-impl Clone for Printer {
-    fn clone(&self) -> Self {
-        Self::default()
-    }
-}
-
-/// A `csv::Writer` lends its output only as a shared reference.
-#[derive(Default)]
-struct Spool(RefCell<Vec<u8>>);
-
-impl io::Write for Spool {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.get_mut().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    /// From the first record that was written on.
+    columns: Option<Columns>,
+    cells: Cells,
+    /// For a row whose cells have to be moved: where each column's is, and their bytes.
+    places: Vec<Option<Range<usize>>>,
+    moved: Vec<u8>,
 }
 
 impl Printer {
-    pub(super) fn header(&self, options: &Options) -> Vec<u8> {
-        let mut out = Vec::new();
-        if let Some(names) = options.columns.as_ref().or(self.names.as_ref()).filter(|_| options.has_header) {
-            print_row(options, names.iter(), &mut out);
-        }
-        out
+    pub(super) fn names<'a>(&'a self, options: &'a Options) -> Option<&'a [String]> {
+        options.columns.as_deref().or(self.columns.as_ref().map(|columns| &columns.names[..]))
     }
 
-    pub(super) fn print(
+    /// All that comes before the first row.
+    pub(super) fn header(&self, options: &Options) -> Result<Vec<u8>> {
+        self.names(options).map_or(Ok(Vec::new()), |names| header(options, names))
+    }
+
+    #[inline]
+    pub(super) fn print<T: Serialize + ?Sized>(
         &mut self,
         options: &Options,
-        record: impl Serialize,
+        record: &T,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        let new = || csv::WriterBuilder::new().flexible(true).from_writer(Spool::default());
-        // After an error it holds half a row, and so is not put back.
-        let mut serializer = self.serializer.take().unwrap_or_else(new);
-        serializer.serialize(record)?;
-        serializer.flush()?;
-        let printed = self.reprint(options, &serializer.get_ref().0.borrow(), out);
-        serializer.get_ref().0.borrow_mut().clear();
-        self.serializer = Some(serializer);
-        printed
+        let start = out.len();
+        self.cells.fill(record, Quoting::of(options), out)?;
+        self.finish_row(options, start, out)
     }
 
-    /// `rows` are a record, after a header if it is the first struct.
-    fn reprint(&mut self, options: &Options, rows: &[u8], out: &mut Vec<u8>) -> Result<()> {
-        const PLAIN: Syntax = Syntax { delimiter: b',', is_padded: false };
-        let text = str::from_utf8(rows)?;
-        let size = PLAIN.split_row(rows, true, &mut self.fields)?.unwrap_or(rows.len());
-        let values = self.fields.iter().map(|field| field.text(text));
-        if size < rows.len() {
-            self.names = Some(values.map(String::from).collect());
-            return self.reprint(options, &rows[size..], out);
+    fn finish_row(&mut self, options: &Options, start: usize, out: &mut Vec<u8>) -> Result<()> {
+        // A first record that is refused does not decide the columns.
+        let mut first = None;
+        let columns = match &self.columns {
+            Some(columns) => columns,
+            None => {
+                let columns = Columns::new(options, &self.cells)?;
+                header(options, &columns.names)?;
+                first.insert(columns)
+            }
+        };
+        let (width, delimiter) = (columns.names.len(), Quoting::of(options).delimiter);
+        if !columns.fit(&self.cells) {
+            columns.place(&self.cells, &mut self.places)?;
+            self.moved.clear();
+            for place in &self.places {
+                self.moved.extend_from_slice(place.clone().map_or(&[delimiter], |place| &out[place]));
+            }
+            out.truncate(start);
+            out.extend_from_slice(&self.moved);
         }
-        let named = options.columns.as_ref().or(self.names.as_ref()).map(Vec::len);
-        let width = *self.width.get_or_insert(named.unwrap_or(values.len()));
-        if values.len() != width {
-            return Err(Error::msg(format_args!(
-                "a row has {} fields, but the table has {width}",
-                values.len()
-            )));
+        // Readers skip a row of only delimiters, so a row with no values is `"",""`.
+        if out.len() - start == width {
+            out.truncate(start);
+            (0..width).for_each(|_| out.extend_from_slice(&[b'"', b'"', delimiter]));
+        } else if self.cells.quoted_empties == width && self.cells.depends_on_quotes {
+            return Err(Error::msg(
+                "CSV cannot hold a row of nothing but `Some(\"\")` or other empty text, which would be read \
+                 as a row of `None`; write `None`, or add a column",
+            ));
         }
-        print_row(options, values, out);
+        out.pop();
+        out.push(b'\n');
+        if first.is_some() {
+            self.columns = first;
+        }
         Ok(())
     }
 }
 
-fn print_row(options: &Options, values: impl Iterator<Item = impl AsRef<str>> + Clone, out: &mut Vec<u8>) {
-    let syntax = Syntax { delimiter: options.delimiter.unwrap_or(b','), is_padded: false };
-    // Unquoted, such a row would be skipped as an empty one.
-    let is_blank = values.clone().all(|value| value.as_ref().trim_ascii_start().is_empty());
-    for (column, value) in values.enumerate() {
-        let value = value.as_ref();
-        if column > 0 {
-            out.push(syntax.delimiter);
-        }
-        let is_formula = is_formula(value);
-        // A spreadsheet that splits at `;` or tabs would otherwise find a new cell inside a field.
-        let is_special = |byte| syntax.ends_field(byte) || matches!(byte, b'"' | b';' | b'\t');
-        if !(is_blank || is_formula || value.bytes().any(is_special)) {
-            out.extend_from_slice(value.as_bytes());
-            continue;
-        }
-        out.extend_from_slice(if is_formula && options.is_for_spreadsheets { b"\"'" } else { b"\"" });
-        for byte in value.bytes() {
-            out.extend(std::iter::repeat_n(byte, 1 + usize::from(byte == b'"')));
-        }
-        out.push(b'"');
+fn header(options: &Options, names: &[String]) -> Result<Vec<u8>> {
+    let Some(last) = names.last() else { return Err(Error::msg("CSV cannot hold a row with no fields")) };
+    let mut out = vec![b'\n'; options.skipped_lines];
+    if !options.has_header {
+        return Ok(out);
     }
+    if last.is_empty() {
+        return Err(Error::msg("the last column has no name, so a reader would ignore it; name it"));
+    }
+    let quoting = Quoting::of(options);
+    for name in names {
+        if name != name.trim() {
+            return Err(Error::msg(format_args!(
+                "the column {} would be read without the spaces around its name; trim it",
+                brief([name])
+            )));
+        }
+        quoting.text(name, false, &mut out).context("the header")?;
+        out.push(quoting.delimiter);
+    }
+    out.pop();
     out.push(b'\n');
-}
-
-fn is_formula(value: &str) -> bool {
-    let value = value.trim_ascii_start();
-    value.starts_with(['=', '+', '-', '@']) && !value.parse().is_ok_and(f64::is_finite)
+    Ok(out)
 }

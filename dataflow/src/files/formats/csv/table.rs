@@ -2,6 +2,7 @@
 
 use csv::StringRecord;
 
+use super::formula::unmarked;
 use super::header::{Header, brief};
 use super::syntax::Field;
 use crate::files::Parsed;
@@ -15,7 +16,8 @@ pub(super) struct Table {
     order: Vec<usize>,
     /// Their names, in that order.
     pub(super) names: StringRecord,
-    fields: Vec<Field>,
+    /// Of the last row.
+    pub(super) fields: Vec<Field>,
     values: StringRecord,
 }
 
@@ -28,7 +30,13 @@ impl Table {
         Self { header, order, names, fields: Vec::new(), values: StringRecord::new() }
     }
 
-    pub(super) fn parse(&mut self, bytes: &[u8], is_last: bool) -> Result<Parsed<Row<'_>>> {
+    /// The last one that was parsed.
+    #[inline]
+    pub(super) fn row(&self) -> Row<'_> {
+        Row { names: &self.names, values: &self.values }
+    }
+
+    pub(super) fn parse(&mut self, bytes: &[u8], is_last: bool) -> Result<Parsed<()>> {
         let Some(size) = self.header.syntax.split_row(bytes, is_last, &mut self.fields)? else {
             return Ok(Parsed::Incomplete);
         };
@@ -45,9 +53,10 @@ impl Table {
         for &column in &self.order {
             let (field, is_padded) = (&self.fields[column], self.header.is_padded[column]);
             let value = field.text(row);
-            self.values.push_field(if is_padded && !field.is_quoted { value.trim_ascii() } else { &value });
+            let value = if is_padded && !field.is_quoted { value.trim_ascii() } else { &value };
+            self.values.push_field(if self.header.has_marks { unmarked(value) } else { value });
         }
-        Ok(Parsed::Record(Row { names: &self.names, values: &self.values }, size))
+        Ok(Parsed::Record((), size))
     }
 
     #[cold]

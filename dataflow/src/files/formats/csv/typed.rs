@@ -1,11 +1,13 @@
 //! Rows as `serde` types.
 
-use csv::{DeserializeErrorKind, ErrorKind};
 use serde::de::value::Error as Stop;
 use serde::de::{DeserializeOwned, Deserializer, Error as _, Visitor};
 
 use super::Row;
+use super::cursor::{Cursor, Empty, Omission, Reading};
 use super::header::{Header, brief};
+use super::table::Table;
+use super::text::{Cause, Fault};
 use crate::{Error, Result};
 
 /// The names of the fields of `T`, if it is a struct.
@@ -42,7 +44,7 @@ impl<'de> Deserializer<'de> for NameTaker<'_> {
 }
 
 /// The header's names, with those that mean one of `fields` spelled as it is.
-pub(super) fn respell(header: &Header, fields: &[&str]) -> Result<csv::StringRecord> {
+fn respell(header: &Header, fields: &[&str]) -> Result<csv::StringRecord> {
     let mut names: Vec<_> = header.names.iter().collect();
     for field in fields {
         if let Some(column) = header.column(field)?.filter(|&column| !fields.contains(&names[column])) {
@@ -52,23 +54,82 @@ pub(super) fn respell(header: &Header, fields: &[&str]) -> Result<csv::StringRec
     Ok(names.into())
 }
 
-pub(super) fn deserialize<T: DeserializeOwned>(row: Row<'_>, by_name: bool) -> Result<T> {
-    row.values.deserialize(by_name.then_some(row.names)).map_err(|error| {
-        let ErrorKind::Deserialize { err: cause, .. } = error.kind() else { return error.into() };
-        let column =
-            cause.field().and_then(|at| Some((row.names.get(at as usize)?, row.values.get(at as usize)?)));
-        Error::msg(match (column, cause.kind()) {
-            (Some((name, value)), DeserializeErrorKind::ParseFloat(_) | DeserializeErrorKind::ParseInt(_))
-                if value.contains([',', ' ']) =>
-            {
-                format!(
-                    "column {name:?} has {}: write numbers as 1234.5, with no comma or space, or read the column as text",
-                    brief([value])
-                )
-            }
-            (Some((name, value)), cause) => format!("column {name:?} has {}: {cause}", brief([value])),
-            (None, DeserializeErrorKind::UnexpectedEndOfRow) => "the row has too few fields".to_owned(),
-            (None, cause) => format!("{cause}; the columns are {}", brief(row.names)),
+/// How the rows of one file become records.
+#[derive(Clone, Default)]
+pub(super) struct Typed {
+    by_name: bool,
+    /// Then what one row needs, every row needs. The variants of an enum differ.
+    is_struct: bool,
+    empties: Vec<Empty>,
+}
+
+impl Typed {
+    /// For a type with these `fields`, in a format that has been given these `columns`.
+    pub(super) fn new(
+        header: &mut Header,
+        has_header: bool,
+        fields: &[&str],
+        columns: &[String],
+    ) -> Result<Self> {
+        if !has_header && columns.len() == header.names.len() {
+            header.names = columns.iter().collect();
+        }
+        let has_columns = header.names == *columns;
+        let is_renamed = has_columns
+            && fields.len() >= columns.len()
+            && columns.iter().any(|column| !fields.contains(&column.as_str()));
+        let by_name = (has_header || has_columns) && !is_renamed;
+        if by_name {
+            header.names = respell(header, fields)?;
+        }
+        Ok(Self {
+            by_name,
+            is_struct: !fields.is_empty(),
+            empties: vec![Empty::default(); header.names.len()],
         })
+    }
+
+    /// The table's last row.
+    #[inline]
+    pub(super) fn deserialize<T: DeserializeOwned>(&mut self, table: &Table) -> Result<T> {
+        let mut record = self.read(table, Reading::Exact);
+        for reading in [Reading::Loose, Reading::Whole] {
+            let Err(first) = record else { break };
+            record =
+                self.read(table, reading).map_err(|last| if first.column().is_some() { first } else { last });
+        }
+        record.map_err(|fault| explain(table.row(), &fault))
+    }
+
+    fn read<T: DeserializeOwned>(&mut self, table: &Table, reading: Reading) -> Result<T, Fault> {
+        let (fields, mut needed) = (&table.fields[..self.empties.len()], Vec::new());
+        loop {
+            let mut cursor = Cursor::new(table.row(), fields, &mut self.empties, self.by_name, reading);
+            let record = T::deserialize(&mut cursor);
+            if cursor.has_learned {
+                continue;
+            }
+            let Some(column) = record.as_ref().err().and_then(|fault| cursor.needed_for(fault)) else {
+                needed
+                    .into_iter()
+                    .for_each(|column: usize| self.empties[column].omission = Omission::Omitted);
+                return record;
+            };
+            self.empties[column].omission = Omission::Needed;
+            needed.extend((!self.is_struct).then_some(column));
+        }
+    }
+}
+
+#[cold]
+fn explain(row: Row<'_>, fault: &Fault) -> Error {
+    let column = fault.column().and_then(|at| Some((row.names.get(at)?, row.values.get(at)?)));
+    Error::msg(match (column, fault.cause()) {
+        (Some((name, value)), Cause::Number(_)) if value.contains([',', ' ']) => format!(
+            "column {name:?} has {}: write numbers as 1234.5, with no comma or space, or read the column as text",
+            brief([value])
+        ),
+        (Some((name, value)), cause) => format!("column {name:?} has {}: {cause}", brief([value])),
+        (None, cause) => format!("{cause}; the columns are {}", brief(row.names)),
     })
 }

@@ -1,15 +1,21 @@
 //! JSON Lines: one value on each line.
 
+mod nulls;
+mod watch;
+
 use std::marker::PhantomData;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use watch::Watch;
 
 use super::TextLines;
 use crate::files::{Content, Format, OutputFormat, Parsed, Split};
 use crate::{Error, Result};
 
 /// A `serde` value of type `T` on each line. Blank lines are skipped.
+///
+/// A sink refuses what JSON cannot hold: NaN, infinity and `Some(None)`.
 pub struct JsonLines<T: ?Sized> {
     lines: TextLines,
     record: PhantomData<fn(&T)>,
@@ -67,7 +73,12 @@ impl<T: Serialize + ?Sized> OutputFormat for JsonLines<T> {
     const EXTENSION: &'static str = "jsonl";
 
     fn write(&mut self, record: &T, out: &mut Vec<u8>) -> Result<()> {
-        serde_json::to_writer(&mut *out, record)?;
+        let mut has_null = false;
+        record
+            .serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Watch::new(&mut has_null)))?;
+        if has_null {
+            nulls::check(record)?;
+        }
         out.push(b'\n');
         Ok(())
     }

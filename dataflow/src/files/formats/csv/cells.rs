@@ -1,0 +1,395 @@
+//! A `serde` value as the cells of a row, in the order in which it gives them.
+
+use std::any::type_name;
+use std::fmt::{self, Write};
+use std::ops::Range;
+
+use serde::ser::{self, Impossible, Serialize, Serializer};
+
+use super::quoting::Quoting;
+use super::text::passes_for_a_value;
+use crate::files::formats::Refusal;
+
+type Result<T = ()> = std::result::Result<T, Refusal>;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Shape {
+    /// A tuple, a list or a single value.
+    #[default]
+    InOrder,
+    Struct,
+    /// A struct with `#[serde(flatten)]`, which does not tell of the fields that it skips.
+    Flattened,
+    Map,
+}
+
+#[derive(Clone, Default)]
+enum Key {
+    #[default]
+    None,
+    Field(&'static str),
+    /// Its place in [`Cells::keys`].
+    FlattenedField(Range<usize>),
+    Entry(Range<usize>),
+}
+
+pub(super) struct Cell {
+    key: Key,
+    /// Its place in the output, with the delimiter after it.
+    pub(super) bytes: Range<usize>,
+}
+
+impl Cell {
+    /// Whether it comes from a map, whose order may differ from one record to the next.
+    pub(super) fn is_entry(&self) -> bool {
+        matches!(self.key, Key::Entry(_))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Cells {
+    pub(super) list: Vec<Cell>,
+    pub(super) shape: Shape,
+    keys: String,
+    /// How many are `""`.
+    pub(super) quoted_empties: usize,
+    /// Whether one of those would be another value without its quotes.
+    pub(super) depends_on_quotes: bool,
+}
+
+impl Cells {
+    /// Adds the cells of `record` to `out`, each with a delimiter after it.
+    #[inline]
+    pub(super) fn fill<T: Serialize + ?Sized>(
+        &mut self,
+        record: &T,
+        quoting: Quoting,
+        out: &mut Vec<u8>,
+    ) -> Result {
+        self.list.clear();
+        self.keys.clear();
+        (self.shape, self.quoted_empties, self.depends_on_quotes) = (Shape::InOrder, 0, false);
+        let mut filler = Filler {
+            cells: self,
+            out,
+            quoting,
+            key: Key::None,
+            is_nested: false,
+            is_string: false,
+            is_in_some: false,
+            is_after_list: false,
+        };
+        filler.value(record).map_err(|refusal| match filler.cells.name_of(&filler.key) {
+            Some(name) => refusal.at(format_args!("column {name:?}")),
+            None => refusal.at(format_args!("field {}", filler.cells.list.len() + 1)),
+        })
+    }
+
+    #[inline]
+    pub(super) fn name(&self, cell: &Cell) -> Option<&str> {
+        self.name_of(&cell.key)
+    }
+
+    #[inline]
+    fn name_of(&self, key: &Key) -> Option<&str> {
+        match key {
+            Key::None => None,
+            Key::Field(name) => Some(name),
+            Key::FlattenedField(place) | Key::Entry(place) => Some(&self.keys[place.clone()]),
+        }
+    }
+}
+
+struct Filler<'a> {
+    cells: &'a mut Cells,
+    out: &'a mut Vec<u8>,
+    quoting: Quoting,
+    /// Of the next cell.
+    key: Key,
+    is_nested: bool,
+    /// Whether the value's type is a string, which reads any field as text. An untagged enum or a
+    /// JSON value goes by how the field looks.
+    is_string: bool,
+    /// Whether a `Some` has begun that has no cell yet.
+    is_in_some: bool,
+    /// A list takes all the remaining fields when it is read.
+    is_after_list: bool,
+}
+
+impl Filler<'_> {
+    #[inline]
+    fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result {
+        if self.is_after_list {
+            return Err(cannot_hold("a value after a list", "put the list last, or use an array"));
+        }
+        // A string that this misses only gets quotes that it does not need.
+        let strings = [type_name::<String>(), type_name::<&String>(), type_name::<str>()];
+        let lent = [type_name::<&str>(), type_name::<&&str>()];
+        self.is_string = strings.contains(&type_name::<T>()) || lent.contains(&type_name::<T>());
+        value.serialize(self)
+    }
+
+    #[inline]
+    fn end_cell(&mut self, start: usize) -> Result {
+        self.out.push(self.quoting.delimiter);
+        self.cells.list.push(Cell { key: std::mem::take(&mut self.key), bytes: start..self.out.len() });
+        self.is_in_some = false;
+        Ok(())
+    }
+
+    #[inline]
+    fn plain(&mut self, value: &str) -> Result {
+        let start = self.out.len();
+        self.quoting.plain(value, self.out)?;
+        self.end_cell(start)
+    }
+
+    fn is_flattened_entry(&self) -> bool {
+        self.cells.shape == Shape::Flattened && matches!(self.key, Key::Entry(_))
+    }
+
+    /// Starts a value of several cells. Only the whole record can have `shape`.
+    #[inline]
+    fn open(&mut self, what: &str, shape: Shape) -> Result<&mut Self> {
+        let is_nested = std::mem::replace(&mut self.is_nested, true);
+        if !matches!(self.key, Key::None) || (is_nested && matches!(shape, Shape::Map | Shape::Flattened)) {
+            let advice = "give each value a column, as `#[serde(flatten)]` does, or write JSON Lines";
+            return Err(cannot_hold(format_args!("{what} in one field"), advice));
+        }
+        if !is_nested {
+            self.cells.shape = shape;
+        }
+        Ok(self)
+    }
+
+    fn close(&mut self) -> Result {
+        if self.is_in_some { Err(empty_some()) } else { Ok(()) }
+    }
+}
+
+#[cold]
+fn cannot_hold(what: impl fmt::Display, advice: &str) -> Refusal {
+    Refusal(format!("CSV cannot hold {what}; {advice}"))
+}
+
+fn empty_some() -> Refusal {
+    cannot_hold("`Some(None)` or another `Some` of nothing, which would be read as `None`", "use an enum")
+}
+
+fn variant_with_data(name: &str, variant: &str) -> Refusal {
+    cannot_hold(
+        format_args!("{name}::{variant}, a variant with data"),
+        "give the enum `#[serde(tag = \"..\")]` or `#[serde(untagged)]`, or write JSON Lines",
+    )
+}
+
+macro_rules! numbers {
+    ($printer:ident: $($method:ident $number:ty),*) => {$(
+        #[inline]
+        fn $method(self, number: $number) -> Result {
+            self.plain($printer::Buffer::new().format(number))
+        }
+    )*};
+}
+
+impl Serializer for &mut Filler<'_> {
+    type Ok = ();
+    type Error = Refusal;
+    type SerializeSeq = Self;
+    type SerializeTuple = Self;
+    type SerializeTupleStruct = Self;
+    type SerializeMap = Self;
+    type SerializeStruct = Self;
+    type SerializeTupleVariant = Impossible<(), Refusal>;
+    type SerializeStructVariant = Impossible<(), Refusal>;
+
+    numbers!(itoa: serialize_i8 i8, serialize_i16 i16, serialize_i32 i32, serialize_i64 i64);
+    numbers!(itoa: serialize_u8 u8, serialize_u16 u16, serialize_u32 u32, serialize_u64 u64);
+    numbers!(itoa: serialize_i128 i128, serialize_u128 u128);
+    numbers!(ryu: serialize_f32 f32, serialize_f64 f64);
+
+    fn serialize_bool(self, value: bool) -> Result {
+        self.plain(if value { "true" } else { "false" })
+    }
+
+    fn serialize_char(self, value: char) -> Result {
+        self.serialize_str(value.encode_utf8(&mut [0; 4]))
+    }
+
+    fn serialize_str(self, text: &str) -> Result {
+        // Under a name, even a string may be read by its looks, or get a default if it is empty.
+        let goes_by_looks = !self.is_string || !matches!(self.key, Key::None);
+        let must_quote = if text.is_empty() {
+            self.cells.depends_on_quotes |= self.is_in_some || !self.is_string || self.is_flattened_entry();
+            self.cells.quoted_empties += usize::from(goes_by_looks || self.is_in_some);
+            goes_by_looks || self.is_in_some
+        } else {
+            goes_by_looks && passes_for_a_value(text)
+        };
+        let start = self.out.len();
+        self.quoting.text(text, must_quote, self.out)?;
+        self.end_cell(start)
+    }
+
+    fn serialize_bytes(self, bytes: &[u8]) -> Result {
+        self.serialize_str(str::from_utf8(bytes).map_err(|_| {
+            let shown = bytes[..bytes.len().min(60)].escape_ascii();
+            cannot_hold(format_args!("\"{shown}\", which is not UTF-8"), "encode the bytes as text")
+        })?)
+    }
+
+    #[inline]
+    fn serialize_none(self) -> Result {
+        self.close()?;
+        if self.is_flattened_entry() {
+            let what = "an entry with no value in a flattened map, which would be read as no entry";
+            return Err(cannot_hold(what, "leave it out"));
+        }
+        self.end_cell(self.out.len())
+    }
+
+    #[inline]
+    fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result {
+        self.is_in_some = true;
+        self.value(value)
+    }
+
+    fn serialize_unit(self) -> Result {
+        self.serialize_none()
+    }
+
+    fn serialize_unit_struct(self, name: &'static str) -> Result {
+        self.serialize_str(name)
+    }
+
+    fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Result {
+        self.serialize_str(variant)
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Result {
+        self.value(value)
+    }
+
+    fn serialize_newtype_variant<T: Serialize + ?Sized>(
+        self,
+        name: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: &T,
+    ) -> Result {
+        Err(variant_with_data(name, variant))
+    }
+
+    fn serialize_seq(self, _: Option<usize>) -> Result<Self> {
+        self.open("a list", Shape::InOrder)
+    }
+
+    fn serialize_tuple(self, _: usize) -> Result<Self> {
+        self.open("a tuple or an array", Shape::InOrder)
+    }
+
+    fn serialize_tuple_struct(self, name: &'static str, _: usize) -> Result<Self> {
+        self.open(name, Shape::InOrder)
+    }
+
+    fn serialize_map(self, size: Option<usize>) -> Result<Self> {
+        self.open("a map", if size.is_some() { Shape::Map } else { Shape::Flattened })
+    }
+
+    fn serialize_struct(self, name: &'static str, _: usize) -> Result<Self> {
+        self.open(name, Shape::Struct)
+    }
+
+    fn serialize_tuple_variant(
+        self,
+        name: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Self::SerializeTupleVariant> {
+        Err(variant_with_data(name, variant))
+    }
+
+    fn serialize_struct_variant(
+        self,
+        name: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Self::SerializeStructVariant> {
+        Err(variant_with_data(name, variant))
+    }
+}
+
+macro_rules! in_order {
+    ($($compound:ident $method:ident $is_list:literal),*) => {$(
+        impl ser::$compound for &mut Filler<'_> {
+            type Ok = ();
+            type Error = Refusal;
+
+            #[inline]
+            fn $method<T: Serialize + ?Sized>(&mut self, value: &T) -> Result {
+                self.value(value)
+            }
+
+            fn end(self) -> Result {
+                self.is_after_list |= $is_list;
+                self.close()
+            }
+        }
+    )*};
+}
+
+in_order! {
+    SerializeSeq serialize_element true,
+    SerializeTuple serialize_element false,
+    SerializeTupleStruct serialize_field false
+}
+
+impl ser::SerializeStruct for &mut Filler<'_> {
+    type Ok = ();
+    type Error = Refusal;
+
+    #[inline]
+    fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Result {
+        self.key = Key::Field(name);
+        self.value(value)
+    }
+
+    fn skip_field(&mut self, name: &'static str) -> Result {
+        self.serialize_field(name, &())
+    }
+
+    fn end(self) -> Result {
+        self.close()
+    }
+}
+
+impl ser::SerializeMap for &mut Filler<'_> {
+    type Ok = ();
+    type Error = Refusal;
+
+    fn serialize_key<K: Serialize + ?Sized>(&mut self, key: &K) -> Result {
+        let start = self.cells.keys.len();
+        write!(self.cells.keys, "{}", fmt::from_fn(|f| key.serialize(f))).map_err(|_| {
+            cannot_hold(format_args!("a key of type {}", type_name::<K>()), "name columns by text or numbers")
+        })?;
+        let place = start..self.cells.keys.len();
+        // No map can have keys of an unsized type, so this is the name of a field.
+        self.key = if type_name::<K>() == type_name::<str>() {
+            self.cells.shape = Shape::Flattened;
+            Key::FlattenedField(place)
+        } else {
+            Key::Entry(place)
+        };
+        Ok(())
+    }
+
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result {
+        self.value(value)
+    }
+
+    fn end(self) -> Result {
+        self.close()
+    }
+}

@@ -1,0 +1,313 @@
+//! One attempt to read a row as a `serde` value.
+
+use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
+
+use super::header::numbered;
+use super::syntax::Field;
+use super::table::Row;
+use super::text::{Cause, Fault, Result, Text, infer};
+
+/// What the record's type makes of an empty field in one column. `serde` tells only when it is
+/// tried, so that is learned, and the row is read again.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Empty {
+    pub(super) omission: Omission,
+    /// Whether `""` is `None`, as it is for an optional number.
+    pub(super) is_none_in_quotes: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Omission {
+    #[default]
+    Untried,
+    /// The struct does not get the field, and so takes its default.
+    Omitted,
+    /// It has no default.
+    Needed,
+}
+
+/// From the reading that gives back what a sink wrote, to those that other files may need.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reading {
+    Exact,
+    /// Quotes do not make text of a number, and an empty field is text.
+    Loose,
+    /// Nor is any field left out.
+    Whole,
+}
+
+pub(super) struct Cursor<'de> {
+    row: Row<'de>,
+    fields: &'de [Field],
+    empties: &'de mut [Empty],
+    by_name: bool,
+    reading: Reading,
+    column: usize,
+    is_nested: bool,
+    /// Whether the next field is the whole of a struct's field.
+    may_omit: bool,
+    /// Whether the outcome is void, because `empties` has changed.
+    pub(super) has_learned: bool,
+}
+
+impl<'de> Cursor<'de> {
+    #[inline]
+    pub(super) fn new(
+        row: Row<'de>,
+        fields: &'de [Field],
+        empties: &'de mut [Empty],
+        by_name: bool,
+        reading: Reading,
+    ) -> Self {
+        let (column, is_nested, may_omit, has_learned) = (0, false, false, false);
+        Self { row, fields, empties, by_name, reading, column, is_nested, may_omit, has_learned }
+    }
+
+    /// The column that was left out, and that `fault` says the struct needs.
+    pub(super) fn needed_for(&self, fault: &Fault) -> Option<usize> {
+        let is_omitted =
+            |&at: &usize| self.empties.get(at).is_some_and(|it| it.omission == Omission::Omitted);
+        match fault.cause() {
+            Cause::Missing(field) => {
+                (0..self.empties.len()).filter(is_omitted).find(|&at| &self.row.names[at] == *field)
+            }
+            Cause::Short(_) => self.column.checked_sub(1).filter(is_omitted),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn peek(&self) -> Result<&'de str> {
+        self.row.values.get(self.column).ok_or_else(|| Cause::TooFew.into())
+    }
+
+    #[inline]
+    fn is_at_end(&self) -> bool {
+        self.column >= self.empties.len()
+    }
+
+    /// Whether the next field is empty and has no quotes, or is in a row of only `""`.
+    #[inline]
+    fn has_no_value(&self) -> bool {
+        let is_quoted_empty = |field: &Field| field.is_quoted && field.range.is_empty();
+        self.row.values.get(self.column) == Some("")
+            && (!self.fields[self.column].is_quoted || self.fields.iter().all(is_quoted_empty))
+    }
+
+    #[inline]
+    fn is_omitted(&self) -> bool {
+        self.empties[self.column].omission == Omission::Omitted
+            && self.reading != Reading::Whole
+            && self.has_no_value()
+    }
+
+    #[inline]
+    fn take(&mut self) -> Result<&'de str> {
+        let text = self.peek()?;
+        if text.is_empty()
+            && self.may_omit
+            && self.empties[self.column].omission == Omission::Untried
+            && self.has_no_value()
+        {
+            (self.empties[self.column].omission, self.has_learned) = (Omission::Omitted, true);
+        }
+        self.column += 1;
+        Ok(text)
+    }
+
+    #[inline]
+    fn value<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
+        let column = self.column;
+        seed.deserialize(&mut *self).map_err(|fault| fault.in_column(column))
+    }
+
+    #[inline]
+    fn in_order<V: Visitor<'de>>(&mut self, visitor: V, of: Sequence) -> Result<V::Value> {
+        self.is_nested = true;
+        visitor.visit_seq(InOrder { cursor: self, of })
+    }
+
+    #[inline]
+    fn named<V: Visitor<'de>>(&mut self, visitor: V, end: usize) -> Result<V::Value> {
+        self.is_nested = true;
+        visitor.visit_map(ByName { cursor: self, end })
+    }
+}
+
+macro_rules! from_text {
+    ($($method:ident)*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+            Text::new(self.take()?).$method(visitor)
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for &mut Cursor<'de> {
+    type Error = Fault;
+
+    from_text! {
+        deserialize_bool deserialize_char deserialize_f32 deserialize_f64 deserialize_identifier
+        deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128
+        deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128
+        deserialize_str deserialize_string deserialize_bytes deserialize_byte_buf
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if !self.is_nested {
+            if self.by_name && self.row.columns().enumerate().any(|(at, name)| name != numbered(at)) {
+                return self.deserialize_map(visitor);
+            } else if self.empties.len() > 1 {
+                return self.deserialize_seq(visitor);
+            }
+        }
+        let (has_no_value, text) = (self.has_no_value(), self.take()?);
+        match self.reading {
+            Reading::Exact if has_no_value => visitor.visit_unit(),
+            Reading::Exact if self.fields[self.column - 1].is_quoted => visitor.visit_borrowed_str(text),
+            _ => infer(text, visitor),
+        }
+    }
+
+    #[inline]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let column = self.column;
+        if !self.peek()?.is_empty() {
+            visitor.visit_some(self)
+        } else if self.has_no_value() || self.empties[column].is_none_in_quotes {
+            self.column += 1;
+            visitor.visit_none()
+        } else {
+            visitor
+                .visit_some(&mut *self)
+                .inspect_err(|_| (self.empties[column].is_none_in_quotes, self.has_learned) = (true, true))
+        }
+    }
+
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.column += 1;
+        visitor.visit_unit()
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value> {
+        self.deserialize_unit(visitor)
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_unit(visitor)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.in_order(visitor, Sequence::List)
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, size: usize, visitor: V) -> Result<V::Value> {
+        self.in_order(visitor, Sequence::Tuple(size))
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        size: usize,
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.deserialize_tuple(size, visitor)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.by_name { self.named(visitor, self.empties.len()) } else { self.deserialize_seq(visitor) }
+    }
+
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        let (start, width, names) = (self.column, self.empties.len(), self.row.names);
+        // In a tuple, it has the next columns that are named as its fields.
+        let is_own = |at: usize| fields.contains(&&names[at]) && (start..at).all(|it| names[it] != names[at]);
+        let end = match (self.by_name, self.is_nested) {
+            (false, _) => start,
+            (true, false) => width,
+            (true, true) => (start..width).find(|&at| !is_own(at)).unwrap_or(width),
+        };
+        if end > start { self.named(visitor, end) } else { self.in_order(visitor, Sequence::Struct) }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        Text::new(self.take()?).deserialize_enum(name, variants, visitor)
+    }
+}
+
+enum Sequence {
+    List,
+    /// With this many elements to come.
+    Tuple(usize),
+    Struct,
+}
+
+struct InOrder<'a, 'de> {
+    cursor: &'a mut Cursor<'de>,
+    of: Sequence,
+}
+
+impl<'de> de::SeqAccess<'de> for InOrder<'_, 'de> {
+    type Error = Fault;
+
+    #[inline]
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        match &mut self.of {
+            Sequence::Tuple(0) => return Ok(None),
+            // The last may be a list with no fields.
+            Sequence::Tuple(left) => *left -= 1,
+            _ if self.cursor.is_at_end() => return Ok(None),
+            Sequence::Struct if self.cursor.is_omitted() => {
+                self.cursor.column += 1;
+                return Ok(None);
+            }
+            Sequence::Struct | Sequence::List => {}
+        }
+        self.cursor.may_omit = matches!(self.of, Sequence::Struct);
+        self.cursor.value(seed).map(Some)
+    }
+}
+
+struct ByName<'a, 'de> {
+    cursor: &'a mut Cursor<'de>,
+    end: usize,
+}
+
+impl<'de> de::MapAccess<'de> for ByName<'_, 'de> {
+    type Error = Fault;
+
+    #[inline]
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
+        let cursor = &mut *self.cursor;
+        while cursor.column < self.end && cursor.is_omitted() {
+            cursor.column += 1;
+        }
+        if cursor.column >= self.end {
+            return Ok(None);
+        }
+        let mut name = Text::new(&cursor.row.names[cursor.column]);
+        let key = seed.deserialize(&mut name)?;
+        cursor.may_omit = name.is_field_name;
+        Ok(Some(key))
+    }
+
+    #[inline]
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
+        self.cursor.value(seed)
+    }
+}

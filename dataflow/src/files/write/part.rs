@@ -1,0 +1,64 @@
+//! What one task has written.
+
+use std::cell::Cell;
+use std::io::Write;
+use std::rc::Rc;
+
+use super::destination::Destination;
+use super::disk;
+use super::draft::Draft;
+use crate::{Error, Result, TaskId};
+
+/// How many of a file's first bytes its format gets to check.
+pub(super) const HEAD: usize = 64;
+/// How many bytes are handed to the disk at a time.
+const DISK_STEP: u64 = 8 << 20;
+
+pub(super) struct Part {
+    pub(super) task: TaskId,
+    pub(super) destination: Rc<Destination>,
+    pub(super) draft: Draft,
+    /// Whether the draft is the start of a file, and so holds the header.
+    pub(super) starts_file: bool,
+    /// The format's header and layout, from the first record on.
+    pub(super) header: Option<(Vec<u8>, String)>,
+    /// The bytes in the draft.
+    pub(super) size: u64,
+    /// The first of them.
+    pub(super) head: Vec<u8>,
+    /// Why the draft may hold only some of its bytes. The program may have ignored that error.
+    pub(super) damage: Option<String>,
+    /// Where the output finds it once the writer has finished.
+    pub(super) finished: Finished,
+}
+
+pub(super) type Finished = Rc<Cell<Option<Box<Part>>>>;
+
+impl Part {
+    pub(super) fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        if let Some(damage) = &self.damage {
+            return self
+                .destination
+                .explain(Err(Error::msg(format_args!("an earlier write failed: {damage}"))));
+        }
+        let written = self.write(bytes).inspect_err(|error| self.damage = Some(error.to_string()));
+        self.destination.explain(written)
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        if self.head.len() < HEAD {
+            self.head.extend(bytes.iter().take(HEAD - self.head.len()));
+            if self.starts_file {
+                (self.destination.check_start)(&self.head)?;
+            }
+        }
+        self.draft.file.write_all(bytes)?;
+        let handed_over = self.size / DISK_STEP * DISK_STEP;
+        self.size += bytes.len() as u64;
+        // The other drafts are copied and dropped, and need never reach the disk.
+        if self.starts_file {
+            disk::start_writing(&self.draft.file, handed_over..self.size / DISK_STEP * DISK_STEP);
+        }
+        Ok(())
+    }
+}
