@@ -1,5 +1,6 @@
 //! k-means: one small job for each iteration, over points that are read once and cached.
 
+use std::cmp::Ordering;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -7,8 +8,8 @@ use rankflow::files::{Csv, Source};
 use rankflow::pipeline::{Cached, Pipeline};
 use rankflow::{Error, Result};
 
-/// Clusters points, and prints each cluster's size and centre. For a given number of tasks, the
-/// result is the same on any number of ranks.
+/// Clusters points, and prints each cluster's size and centre, in the order of the centres. For a
+/// given number of tasks, the result is the same on any number of ranks.
 #[derive(clap::Parser)]
 struct Args {
     /// A table with a header, and a point in each row. Without it, points are generated
@@ -58,7 +59,10 @@ fn main() -> ExitCode {
             }
         }
         if net.is_root() {
-            sizes.iter().zip(&centres).for_each(|(size, centre)| println!("{size}\t{centre:?}"));
+            // The order in which they were drawn depends on where the file was cut.
+            let mut clusters: Vec<_> = sizes.iter().zip(&centres).collect();
+            clusters.sort_by(|a, b| a.1.partial_cmp(b.1).unwrap_or(Ordering::Equal));
+            clusters.iter().for_each(|(size, centre)| println!("{size}\t{centre:?}"));
         }
         Ok(())
     })

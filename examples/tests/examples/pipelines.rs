@@ -118,6 +118,7 @@ fn kmeans_finds_the_same_centres_on_any_number_of_ranks() {
             (size, serde_json::from_str::<[f64; 2]>(centre).unwrap().map(|at| at.round() as i64))
         })
         .collect();
+    assert!(corners.is_sorted_by_key(|(_, [x, _])| *x), "{alone}");
     corners.sort();
     assert_eq!(corners, [[0, 0], [0, 10], [10, 0], [10, 10]].map(|corner| ("25000", corner)));
     for launch in [Launch::Threads(5), Launch::Sim(2), Launch::Mpi(3)] {

@@ -91,6 +91,8 @@ fn given_columns_are_filled_by_name_or_else_rename_the_fields() {
     assert_eq!(with(&["credit", "debit"]), "credit,debit\n,5\n9,\n");
     assert_eq!(with(&["Out", "In"]), "Out,In\n5,\n,9\n");
     assert_eq!(reads_back(Csv::new().columns(["credit", "debit"]).without_header(), &ENTRIES), ",5\n9,\n");
+    let crossed = refusal(Csv::<Entry>::new().columns(["credit", "Out"]), &[&ENTRIES]);
+    assert_says(&crossed, "would put the field \"debit\" under \"credit\"");
     let narrow = refusal(Csv::<Entry>::new().columns(["debit"]), &[&ENTRIES]);
     assert_says(&narrow, "a row has a value for \"credit\", but the columns are \"debit\"");
 }

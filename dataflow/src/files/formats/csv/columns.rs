@@ -37,6 +37,14 @@ impl Columns {
             }
             // The program has renamed the fields.
             Shape::Struct if own.len() == names.len() && own.iter().any(|key| !names.contains(key)) => {
+                if let Some((key, name)) =
+                    own.iter().zip(&names).find(|(key, name)| key != name && own.contains(name))
+                {
+                    return Err(Error::msg(format_args!(
+                        "`columns` would put the field {key:?} under {name:?}, which is another field; to \
+                         rename fields, give the names in their order"
+                    )));
+                }
                 Some(own)
             }
             _ => Some(names.clone()),
