@@ -49,7 +49,7 @@ fn limited_to(bytes: u64) -> [impl AsRef<OsStr>; 6] {
         "mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && echo {bytes} > memory.max && \
          echo 0 > memory.current && echo anon 0 > memory.stat && exec \"$0\""
     );
-    ["unshare", "--mount", "sh", "-c", &pretend, MEMORY].map(String::from)
+    ["unshare", "-rm", "sh", "-c", &pretend, MEMORY].map(String::from)
 }
 
 #[test]

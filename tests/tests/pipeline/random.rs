@@ -27,7 +27,7 @@ pub(crate) fn neighbours(&(key, value): &Pair) -> [Pair; 2] {
 /// Pads the pairs for one exchange, a few of them to more than a buffer.
 pub(crate) fn through_large_records<'r>(
     pairs: Stream<'r, Pair>,
-    exchange: fn(Stream<'r, (Pair, Bytes)>) -> Stream<'r, (Pair, Bytes)>,
+    exchange: impl FnOnce(Stream<'r, (Pair, Bytes)>) -> Stream<'r, (Pair, Bytes)>,
 ) -> Stream<'r, Pair> {
     let padding = |(key, value): Pair| {
         vec![key as u8; if (key + value) % 97 == 1 { 20_000 } else { key as usize % 99 }]
@@ -151,6 +151,11 @@ fn random_pipelines_agree_with_iterators_in_the_simulator() {
 #[test]
 fn windows_that_close_at_the_end_are_not_late_after_a_union() {
     in_the_simulator(1318..1319);
+}
+
+#[test]
+fn windows_may_take_the_memory_that_other_steps_leave() {
+    in_the_simulator(19_496..19_497);
 }
 
 #[test]

@@ -36,6 +36,11 @@ impl Share {
         LEAST.max(self.held + self.whole.borrow().available())
     }
 
+    /// The same, if it takes what other operations have left of their shares.
+    pub(crate) fn utmost(&self) -> usize {
+        LEAST.max(self.held + self.whole.borrow().unclaimed())
+    }
+
     /// Holds `bytes` in all, even past the budget.
     pub(crate) fn hold(&mut self, bytes: usize) {
         let mut whole = self.whole.borrow_mut();

@@ -15,14 +15,14 @@ impl OpenWindows {
 
     pub(super) fn open<K: Record, A>(&mut self, key: &K) -> Result<()> {
         let needed = self.0.held() + cost::<K, A>(key)?;
-        if needed <= self.0.limit() {
+        if needed <= self.0.utmost() {
             self.0.hold(needed);
             return Ok(());
         }
         let problem = format!(
             "the open windows of one task need more than their {} bytes of the budget; raise \
              RANKFLOW_MEMORY, use more ranks, or have fewer windows open at a time",
-            self.0.limit()
+            self.0.utmost()
         );
         Err(Error::new(ErrorKind::Memory, problem))
     }
