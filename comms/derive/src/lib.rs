@@ -1,5 +1,6 @@
 //! `#[derive(Record)]`. Programs use it as `rankflow::Record`.
 
+mod ambiguity;
 mod fields;
 mod plain;
 mod shape;
@@ -59,7 +60,10 @@ fn chosen_codec(input: &DeriveInput) -> syn::Result<Option<(Type, TokenStream)>>
                     functions = plain::key_functions(input);
                     parse_quote!(::rankflow::codec::Plain)
                 }
-                Some("serde") => parse_quote!(::rankflow::codec::Serde),
+                Some("serde") => {
+                    ambiguity::check(input)?;
+                    parse_quote!(::rankflow::codec::Serde)
+                }
                 Some("prost") => parse_quote!(::rankflow::codec::Prost),
                 Some("codec") => choice.value()?.parse()?,
                 _ => return Err(choice.error("expected `plain`, `serde`, `prost` or `codec = Type`")),
