@@ -208,3 +208,23 @@ fn a_value_that_serde_would_read_as_another_is_an_error() {
     let error = round_trip(&Point::Deep { x: 1, y: 2 }).unwrap_err().to_string();
     assert!(error.contains("Point") && error.contains("untagged"), "{error}");
 }
+
+#[test]
+fn a_field_that_neither_its_name_nor_its_position_finds_is_an_error() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(rename_all(serialize = "UPPERCASE"))]
+    struct Renamed {
+        #[serde(skip_serializing)]
+        secret: Option<u8>,
+        amount: Option<u8>,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Computed {
+        #[serde(skip_deserializing)]
+        total: u8,
+        amount: Option<u8>,
+    }
+    let error = round_trip(&Renamed { secret: None, amount: Some(1) }).unwrap_err().to_string();
+    assert!(error.contains("Renamed") && error.contains("one name"), "{error}");
+    assert_eq!(round_trip(&Computed { total: 2, amount: Some(1) }).unwrap().amount, Some(1));
+}

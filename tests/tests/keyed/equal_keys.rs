@@ -135,3 +135,32 @@ fn none_matches_nothing_in_a_join_and_outer_joins_keep_its_rows() {
         });
     });
 }
+
+#[test]
+fn a_none_that_is_skipped_or_flattened_matches_nothing() {
+    #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Record)]
+    #[record(serde)]
+    struct Sparse {
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        tags: Vec<u8>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<u8>,
+    }
+    #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+    struct Inner {
+        id: Option<u8>,
+    }
+    #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Record)]
+    #[record(serde)]
+    struct Flat {
+        #[serde(flatten)]
+        inner: Inner,
+    }
+
+    on_every_transport(|lab| {
+        lab.run(2, |net| {
+            assert_none_matches_nothing(net, 2, |id| Sparse { tags: Vec::new(), id })?;
+            assert_none_matches_nothing(net, 2, |id| Flat { inner: Inner { id } })
+        });
+    });
+}

@@ -16,7 +16,9 @@ pub(super) struct Decoder<'de> {
     depth: usize,
     /// Whether a field or a variant with an unknown name is taken by its position.
     falls_back_on_positions: bool,
-    pub(super) has_met_unknown_name: bool,
+    pub(super) unknown_names: u32,
+    /// Whether a struct had a field with an unknown name, and lacked one that it reads.
+    pub(super) may_have_lost_field: bool,
     /// Whether the type has chosen for itself what a value is, or has filled in a missing one.
     pub(super) has_guessed: bool,
 }
@@ -25,7 +27,14 @@ impl<'de> Decoder<'de> {
     #[inline]
     pub(super) fn new(bytes: &'de [u8], falls_back_on_positions: bool) -> Self {
         let tokens = Tokens(bytes);
-        Self { tokens, depth: 0, falls_back_on_positions, has_met_unknown_name: false, has_guessed: false }
+        Self {
+            tokens,
+            depth: 0,
+            falls_back_on_positions,
+            unknown_names: 0,
+            may_have_lost_field: false,
+            has_guessed: false,
+        }
     }
 
     /// Reads all of the bytes as a `T`.
@@ -88,7 +97,7 @@ impl<'de> Decoder<'de> {
 
     #[inline]
     fn fields<V: Visitor<'de>>(&mut self, known: Option<Names>, visitor: V) -> Read<'de, V> {
-        let value = visitor.visit_map(Fields { decoder: self, known, position: 0 })?;
+        let value = visitor.visit_map(Fields { decoder: self, known, position: 0, unknown: 0 })?;
         self.end().map(|()| value)
     }
 
@@ -123,7 +132,7 @@ impl<'de> Decoder<'de> {
         if let Some(name) = known.get(position as usize).filter(is_it).or_else(|| known.iter().find(is_it)) {
             return seed.deserialize(BorrowedStrDeserializer::new(name));
         }
-        self.has_met_unknown_name = true;
+        self.unknown_names = self.unknown_names.saturating_add(1);
         if self.falls_back_on_positions {
             return seed.deserialize(U32Deserializer::new(position));
         }
@@ -282,6 +291,8 @@ struct Fields<'a, 'de> {
     /// `None` if the type has not said what its fields are.
     known: Option<Names>,
     position: u32,
+    /// How many of the fields so far are not among the known ones.
+    unknown: u32,
 }
 
 impl<'de> de::MapAccess<'de> for Fields<'_, 'de> {
@@ -297,9 +308,18 @@ impl<'de> de::MapAccess<'de> for Fields<'_, 'de> {
                 continue;
             }
             return match self.known {
-                Some(known) => self.decoder.identify((position, name), known, seed).map(Some),
+                Some(known) => {
+                    let before = self.decoder.unknown_names;
+                    let key = self.decoder.identify((position, name), known, seed);
+                    self.unknown += self.decoder.unknown_names - before;
+                    key.map(Some)
+                }
                 None => seed.deserialize(BorrowedStrDeserializer::new(text(name)?)).map(Some),
             };
+        }
+        if self.unknown > 0 {
+            let found = (self.position - self.unknown) as usize;
+            self.decoder.may_have_lost_field |= self.known.is_some_and(|known| found < known.len());
         }
         Ok(None)
     }

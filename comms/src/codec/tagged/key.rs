@@ -47,13 +47,17 @@ fn sort(bytes: &mut [u8], mut entries: Vec<(Range<usize>, usize)>) {
     bytes[start..end].copy_from_slice(&sorted);
 }
 
-/// Whether there is a `None` outside its lists, sets and maps.
-pub(super) fn has_none(bytes: &[u8]) -> Result<bool, Fault> {
+/// Whether there is a `None` outside its lists, sets and maps. `is_none` says so of a skipped field,
+/// by its place in `bytes`.
+pub(super) fn has_none(bytes: &[u8], is_none: impl Fn(usize) -> bool) -> Result<bool, Fault> {
     let mut tokens = Tokens(bytes);
     while !tokens.0.is_empty() {
         let mut ahead = tokens;
         match ahead.pass()? {
             Tag::None => return Ok(true),
+            Tag::Absent if is_none(bytes.len() - tokens.0.len()) => return Ok(true),
+            // A struct with a flattened field is written as a map that does not know its length.
+            Tag::Map if tokens.0[1..5] == [0; 4] => tokens = ahead,
             Tag::List | Tag::Set | Tag::Map => tokens.pass_value()?,
             _ => tokens = ahead,
         }

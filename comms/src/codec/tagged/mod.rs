@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 
 use self::decoder::Decoder;
 use self::output::{Size, Tally, unsteady};
-use self::token::Fault;
+use self::token::{Fault, Tag};
 use super::foreign::failed;
 use super::{Codec, field};
 use crate::Result;
@@ -87,7 +87,7 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
     }
 
     fn has_none(bytes: &[u8]) -> bool {
-        key::has_none(bytes).unwrap_or(false)
+        key::has_none(bytes, |place| is_skipped_none::<T>(bytes, place)).unwrap_or(false)
     }
 }
 
@@ -95,8 +95,8 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
 fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, Fault> {
     let mut decoder = Decoder::new(bytes, false);
     let by_name = decoder.read();
-    if decoder.has_met_unknown_name {
-        return resolve_names(by_name, bytes);
+    if decoder.unknown_names > 0 {
+        return resolve_names(by_name, decoder.may_have_lost_field, bytes);
     }
     match by_name {
         Ok(value) if decoder.has_guessed && !is_written_as(&value, bytes) => Err(Fault::new(
@@ -112,12 +112,36 @@ fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, Fault> {
 #[cold]
 fn resolve_names<T: Serialize + DeserializeOwned>(
     by_name: Result<T, Fault>,
+    may_have_lost_field: bool,
     bytes: &[u8],
 ) -> Result<T, Fault> {
     if by_name.as_ref().is_ok_and(|value| is_written_as(value, bytes)) {
         return by_name;
     }
-    Decoder::new(bytes, true).read().ok().filter(|value| is_written_as(value, bytes)).map_or(by_name, Ok)
+    match Decoder::new(bytes, true).read() {
+        Ok(value) if is_written_as(&value, bytes) => Ok(value),
+        _ if may_have_lost_field && by_name.is_ok() => Err(Fault::new(
+            "it writes a field that it does not read, and reads one that it does not write. Give each field \
+             one name in both directions, or use `#[serde(skip)]`",
+        )),
+        _ => by_name,
+    }
+}
+
+/// Whether the field that was skipped at `place` is `None`. Only the type knows: it is if the type
+/// takes a `None` there, and skips that again.
+fn is_skipped_none<T: Serialize + DeserializeOwned>(bytes: &[u8], place: usize) -> bool {
+    let mut with_none = bytes.to_vec();
+    with_none[place] = Tag::None as u8;
+    let read = |bytes| {
+        let mut decoder = Decoder::new(bytes, false);
+        decoder.read::<T>().map(|value| (value, decoder.unknown_names))
+    };
+    read(&with_none).is_ok_and(|(value, unknown)| {
+        // Under a name that the type does not read, the `None` has only been passed over.
+        (unknown == 0 || read(bytes).is_ok_and(|(_, before)| before == unknown))
+            && is_written_as(&value, bytes)
+    })
 }
 
 fn is_written_as<T: Serialize>(value: &T, bytes: &[u8]) -> bool {
