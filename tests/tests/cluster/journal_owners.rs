@@ -126,3 +126,17 @@ fn serde_values_of_version_1_open() {
         .into_iter()
         .for_each(|version| assert_resumes(include_bytes!("version-1-serde.journal"), version));
 }
+
+#[test]
+fn an_input_need_not_be_fit_for_a_key() {
+    #[derive(Clone, PartialEq, prost::Message, Record)]
+    #[record(prost)]
+    struct Weights {
+        #[prost(map = "uint32, uint32", tag = "1")]
+        by_id: HashMap<u32, u32>,
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let inputs = [Weights { by_id: (0..20).map(|id| (id, id)).collect() }];
+    let size = |weights: Weights| weights.by_id.len();
+    assert_eq!(sweep(&folder.path().join("sweep.journal"), None, &inputs, size), Ok((vec![20], 1)));
+}

@@ -18,7 +18,7 @@ pub(super) struct Types {
 impl Types {
     pub(super) fn of<J: Record, R: Record>() -> Self {
         Self {
-            hash_input: hash_input::<J>,
+            hash_input: |input| Ok(hash_input::<J>(input)),
             fits_result: fits::<R>,
             hash_input_as_version_1: |input| {
                 let input = decode::<J>(input)?;
@@ -30,12 +30,13 @@ impl Types {
 }
 
 /// Equal inputs have one hash, whatever the order of their maps.
-fn hash_input<J: Record>(input: &[u8]) -> Result<u64> {
+fn hash_input<J: Record>(input: &[u8]) -> u64 {
     if J::is_canonical() {
-        return Ok(xxh3_64(input));
+        return xxh3_64(input);
     }
-    let mut input = input.to_vec();
-    J::canonicalize(&mut input).map(|()| xxh3_64(&input))
+    // An input that cannot be a key is still an input. At worst it is taken for another, and refused.
+    let mut key = input.to_vec();
+    xxh3_64(if J::canonicalize(&mut key).is_ok() { &key } else { input })
 }
 
 /// A shape ends at a field that is no record. But a `serde` value has the names of its fields, so
