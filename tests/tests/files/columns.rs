@@ -204,3 +204,65 @@ fn files_that_quote_every_field_or_none_are_still_read() {
     assert_eq!(read::<Flat>("name,size\n,1\n\"\",\"1\"\n,1\n"), [flat; 3].join(" "));
     assert_eq!(read::<BTreeMap<String, String>>("a,b\n,1\n"), r#"{"a": "", "b": "1"}"#);
 }
+
+#[test]
+fn a_row_of_empty_text_is_not_read_as_defaults() {
+    #[derive(Debug, Serialize, Deserialize)]
+    struct Unit {
+        #[serde(default = "metre", skip_serializing_if = "is_metre")]
+        name: String,
+        note: String,
+    }
+    #[derive(Debug, Serialize, Deserialize)]
+    struct Label {
+        #[serde(default = "metre", skip_serializing_if = "is_metre")]
+        name: String,
+    }
+    #[derive(Debug, Serialize, Deserialize)]
+    struct Flat {
+        #[serde(flatten)]
+        label: Label,
+    }
+    fn metre() -> String {
+        text("m")
+    }
+    fn is_metre(name: &String) -> bool {
+        *name == metre()
+    }
+    let units = ["", "m", ""].map(|name| Unit { name: text(name), note: text("") });
+    assert_eq!(reads_back(Csv::new(), &units), "name,note\n\"\",\"\"\n,\"\"\n\"\",\"\"\n");
+    reads_back(Csv::new().without_header(), &units);
+    reads_back(Csv::new(), &[Label { name: text("") }]);
+
+    let skipped = refusal(Csv::<Label>::new(), &[&[Label { name: metre() }]]);
+    assert_says(&skipped, "a row in which every field is skipped or `None`");
+    let flat = refusal(Csv::<Flat>::new(), &[&[Flat { label: Label { name: text("") } }]]);
+    assert_says(&flat, "a row of nothing but `Some(\"\")` or other empty text");
+}
+
+#[test]
+fn an_alias_is_not_counted_as_a_field_to_rename() {
+    #[derive(Debug, Serialize, Deserialize)]
+    struct Aliased {
+        #[serde(alias = "out")]
+        debit: Option<u32>,
+        credit: Option<u32>,
+    }
+    let rows = [Aliased { debit: Some(5), credit: Some(9) }];
+    assert_eq!(
+        reads_back(Csv::new().columns(["credit", "note", "debit"]), &rows),
+        "credit,note,debit\n9,,5\n"
+    );
+    assert_eq!(reads_back(Csv::new().columns(["Paid", "Got"]), &rows), "Paid,Got\n5,9\n");
+}
+
+#[test]
+fn given_columns_rename_the_fields_of_a_struct_in_a_tuple() {
+    let rows = [(1, Entry { debit: Some(5), credit: Some(9) })];
+    for columns in [["id", "debit", "In"], ["id", "Out", "credit"], ["id", "debit", "credit"]] {
+        reads_back(Csv::new().columns(columns), &rows);
+        reads_back(Csv::new().columns(columns).without_header(), &rows);
+    }
+    let crossed = refusal(Csv::<(u8, Entry)>::new().columns(["id", "credit", "debit"]), &[&rows]);
+    assert_says(&crossed, "would put the field \"debit\" under \"credit\"");
+}

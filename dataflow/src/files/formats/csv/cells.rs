@@ -55,6 +55,8 @@ pub(super) struct Cells {
     pub(super) quoted_empties: usize,
     /// Whether one of those would be another value without its quotes.
     pub(super) depends_on_quotes: bool,
+    /// Whether one is empty because its struct has skipped it.
+    pub(super) has_skipped: bool,
 }
 
 impl Cells {
@@ -69,6 +71,7 @@ impl Cells {
         self.list.clear();
         self.keys.clear();
         (self.shape, self.quoted_empties, self.depends_on_quotes) = (Shape::InOrder, 0, false);
+        self.has_skipped = false;
         let mut filler = Filler {
             cells: self,
             out,
@@ -220,7 +223,8 @@ impl Serializer for &mut Filler<'_> {
         // Under a name, even a string may be read by its looks, or get a default if it is empty.
         let goes_by_looks = !self.is_string || !matches!(self.key, Key::None);
         let must_quote = if text.is_empty() {
-            self.cells.depends_on_quotes |= self.is_in_some || !self.is_string || self.is_flattened_entry();
+            self.cells.depends_on_quotes |=
+                self.is_in_some || !self.is_string || self.cells.shape == Shape::Flattened;
             self.cells.quoted_empties += usize::from(goes_by_looks || self.is_in_some);
             goes_by_looks || self.is_in_some
         } else {
@@ -357,6 +361,7 @@ impl ser::SerializeStruct for &mut Filler<'_> {
     }
 
     fn skip_field(&mut self, name: &'static str) -> Result {
+        self.cells.has_skipped = true;
         self.serialize_field(name, &())
     }
 

@@ -28,7 +28,10 @@ impl Columns {
         let own: Vec<String> = own.collect();
         let names = options.columns.clone().unwrap_or_else(|| own.clone());
         let keys = match cells.shape {
-            Shape::InOrder => None,
+            Shape::InOrder => {
+                check_uncrossed(cells, &names)?;
+                None
+            }
             Shape::Map | Shape::Flattened if !options.has_header && options.columns.is_none() => {
                 return Err(Error::msg(
                     "with no header, nothing tells the keys of a map or a flattened struct; name them \
@@ -37,14 +40,7 @@ impl Columns {
             }
             // The program has renamed the fields.
             Shape::Struct if own.len() == names.len() && own.iter().any(|key| !names.contains(key)) => {
-                if let Some((key, name)) =
-                    own.iter().zip(&names).find(|(key, name)| key != name && own.contains(name))
-                {
-                    return Err(Error::msg(format_args!(
-                        "`columns` would put the field {key:?} under {name:?}, which is another field; to \
-                         rename fields, give the names in their order"
-                    )));
-                }
+                check_uncrossed(cells, &names)?;
                 Some(own)
             }
             _ => Some(names.clone()),
@@ -102,6 +98,20 @@ impl Columns {
             _ => Ok(()),
         }
     }
+}
+
+/// For cells that go under `names` in order.
+fn check_uncrossed(cells: &Cells, names: &[String]) -> Result<()> {
+    let keys = || cells.list.iter().map(|cell| cells.name(cell));
+    for (key, name) in keys().zip(names) {
+        if let Some(key) = key.filter(|key| key != name && keys().any(|other| other == Some(name))) {
+            return Err(Error::msg(format_args!(
+                "`columns` would put the field {key:?} under {name:?}, which is another field; to rename \
+                 fields, give the names in their order"
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn twice(key: &str) -> Error {

@@ -14,6 +14,8 @@ pub(super) struct Empty {
     pub(super) omission: Omission,
     /// Whether `""` is `None`, as it is for an optional number.
     pub(super) is_none_in_quotes: bool,
+    /// Whether it is a struct's string, to which `""` is text even in a row of nothing else.
+    is_string: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -36,14 +38,27 @@ pub(super) enum Reading {
     Whole,
 }
 
+/// How a struct's fields find their columns.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Matching {
+    #[default]
+    InOrder,
+    ByName,
+    /// The program has named the columns, and a sink fills those from a tuple in order, whatever
+    /// structs are in it.
+    OutermostByName,
+}
+
 pub(super) struct Cursor<'de> {
     row: Row<'de>,
     fields: &'de [Field],
     empties: &'de mut [Empty],
-    by_name: bool,
+    matching: Matching,
     reading: Reading,
     column: usize,
     is_nested: bool,
+    /// Whether a struct has begun that has said what its fields are.
+    is_in_struct: bool,
     /// Whether the next field is the whole of a struct's field.
     may_omit: bool,
     /// Whether the outcome is void, because `empties` has changed.
@@ -56,11 +71,22 @@ impl<'de> Cursor<'de> {
         row: Row<'de>,
         fields: &'de [Field],
         empties: &'de mut [Empty],
-        by_name: bool,
+        matching: Matching,
         reading: Reading,
     ) -> Self {
         let (column, is_nested, may_omit, has_learned) = (0, false, false, false);
-        Self { row, fields, empties, by_name, reading, column, is_nested, may_omit, has_learned }
+        Self {
+            row,
+            fields,
+            empties,
+            matching,
+            reading,
+            column,
+            is_nested,
+            is_in_struct: false,
+            may_omit,
+            has_learned,
+        }
     }
 
     /// The column that was left out, and that `fault` says the struct needs.
@@ -96,9 +122,15 @@ impl<'de> Cursor<'de> {
 
     #[inline]
     fn is_omitted(&self) -> bool {
-        self.empties[self.column].omission == Omission::Omitted
+        let empty = &self.empties[self.column];
+        empty.omission == Omission::Omitted
             && self.reading != Reading::Whole
             && self.has_no_value()
+            && !(empty.is_string && self.fields[self.column].is_quoted)
+    }
+
+    fn is_by_name(&self) -> bool {
+        self.matching != Matching::InOrder
     }
 
     #[inline]
@@ -150,12 +182,26 @@ impl<'de> Deserializer<'de> for &mut Cursor<'de> {
         deserialize_bool deserialize_char deserialize_f32 deserialize_f64 deserialize_identifier
         deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128
         deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128
-        deserialize_str deserialize_string deserialize_bytes deserialize_byte_buf
+        deserialize_bytes deserialize_byte_buf
+    }
+
+    #[inline]
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let text = self.take()?;
+        if text.is_empty() && self.is_in_struct {
+            self.empties[self.column - 1].is_string = true;
+        }
+        Text::new(text).deserialize_str(visitor)
+    }
+
+    #[inline]
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_str(visitor)
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         if !self.is_nested {
-            if self.by_name && self.row.columns().enumerate().any(|(at, name)| name != numbered(at)) {
+            if self.is_by_name() && self.row.columns().enumerate().any(|(at, name)| name != numbered(at)) {
                 return self.deserialize_map(visitor);
             } else if self.empties.len() > 1 {
                 return self.deserialize_seq(visitor);
@@ -219,7 +265,11 @@ impl<'de> Deserializer<'de> for &mut Cursor<'de> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        if self.by_name { self.named(visitor, self.empties.len()) } else { self.deserialize_seq(visitor) }
+        if self.is_by_name() {
+            self.named(visitor, self.empties.len())
+        } else {
+            self.deserialize_seq(visitor)
+        }
     }
 
     #[inline]
@@ -232,10 +282,11 @@ impl<'de> Deserializer<'de> for &mut Cursor<'de> {
         let (start, width, names) = (self.column, self.empties.len(), self.row.names);
         // In a tuple, it has the next columns that are named as its fields.
         let is_own = |at: usize| fields.contains(&&names[at]) && (start..at).all(|it| names[it] != names[at]);
-        let end = match (self.by_name, self.is_nested) {
-            (false, _) => start,
-            (true, false) => width,
-            (true, true) => (start..width).find(|&at| !is_own(at)).unwrap_or(width),
+        self.is_in_struct = true;
+        let end = match (self.matching, self.is_nested) {
+            (Matching::InOrder, _) | (Matching::OutermostByName, true) => start,
+            (_, false) => width,
+            (Matching::ByName, true) => (start..width).find(|&at| !is_own(at)).unwrap_or(width),
         };
         if end > start { self.named(visitor, end) } else { self.in_order(visitor, Sequence::Struct) }
     }

@@ -180,7 +180,7 @@ impl<T: DeserializeOwned> Format for Csv<T> {
         let wanted = Wanted { names: fields.iter().copied().chain(renamed).collect(), needs_all: false };
         let (has_header, mut typed) = (self.options.has_header, Typed::default());
         let parsed = self.read_header(wanted, bytes, is_last, |mut header, _| {
-            typed = Typed::new(&mut header, has_header, fields, &columns)?;
+            typed = Typed::new::<T>(&mut header, has_header, fields, &columns)?;
             Ok(Table::new(header, &[]))
         });
         self.typed = typed;

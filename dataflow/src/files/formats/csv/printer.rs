@@ -67,6 +67,12 @@ impl Printer {
         }
         // Readers skip a row of only delimiters, so a row with no values is `"",""`.
         if out.len() - start == width {
+            if self.cells.has_skipped {
+                return Err(Error::msg(
+                    "CSV cannot hold a row in which every field is skipped or `None`, which would be read as \
+                     a row of empty text; remove `skip_serializing_if`, or add a column",
+                ));
+            }
             out.truncate(start);
             (0..width).for_each(|_| out.extend_from_slice(&[b'"', b'"', delimiter]));
         } else if self.cells.quoted_empties == width && self.cells.depends_on_quotes {

@@ -1,10 +1,10 @@
 //! Rows as `serde` types.
 
-use serde::de::value::Error as Stop;
-use serde::de::{DeserializeOwned, Deserializer, Error as _, Visitor};
+use serde::de::value::{Error as Stop, MapDeserializer};
+use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
 
 use super::Row;
-use super::cursor::{Cursor, Empty, Omission, Reading};
+use super::cursor::{Cursor, Empty, Matching, Omission, Reading};
 use super::header::{Header, brief};
 use super::table::Table;
 use super::text::{Cause, Fault};
@@ -43,6 +43,44 @@ impl<'de> Deserializer<'de> for NameTaker<'_> {
     }
 }
 
+/// Whether `T` is a struct with at least `count` fields. Its names do not tell, since aliases are
+/// among them.
+fn has_fields<T: DeserializeOwned>(count: usize) -> bool {
+    let mut is_read = false;
+    let last = count.checked_sub(1).map(|last| (last as u64, ValueTaker(&mut is_read)));
+    drop(T::deserialize(MapDeserializer::<_, Stop>::new(last.into_iter())));
+    is_read
+}
+
+/// Notes that a struct wants a value, which it does not for a field that it lacks.
+struct ValueTaker<'a>(&'a mut bool);
+
+impl IntoDeserializer<'_> for ValueTaker<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> Deserializer<'de> for ValueTaker<'_> {
+    type Error = Stop;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
+        *self.0 = true;
+        self.deserialize_ignored_any(visitor)
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Stop> {
+        Err(Stop::custom("it has no data"))
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map struct enum identifier
+    }
+}
+
 /// The header's names, with those that mean one of `fields` spelled as it is.
 fn respell(header: &Header, fields: &[&str]) -> Result<csv::StringRecord> {
     let mut names: Vec<_> = header.names.iter().collect();
@@ -57,15 +95,15 @@ fn respell(header: &Header, fields: &[&str]) -> Result<csv::StringRecord> {
 /// How the rows of one file become records.
 #[derive(Clone, Default)]
 pub(super) struct Typed {
-    by_name: bool,
+    matching: Matching,
     /// Then what one row needs, every row needs. The variants of an enum differ.
     is_struct: bool,
     empties: Vec<Empty>,
 }
 
 impl Typed {
-    /// For a type with these `fields`, in a format that has been given these `columns`.
-    pub(super) fn new(
+    /// For a `T` with these `fields`, in a format that has been given these `columns`.
+    pub(super) fn new<T: DeserializeOwned>(
         header: &mut Header,
         has_header: bool,
         fields: &[&str],
@@ -77,13 +115,19 @@ impl Typed {
         let has_columns = header.names == *columns;
         let is_renamed = has_columns
             && fields.len() >= columns.len()
-            && columns.iter().any(|column| !fields.contains(&column.as_str()));
-        let by_name = (has_header || has_columns) && !is_renamed;
-        if by_name {
+            && columns.iter().any(|column| !fields.contains(&column.as_str()))
+            // A `Deserialize` that is not derived may know its fields only by name.
+            && (has_fields::<T>(columns.len()) || !has_fields::<T>(1));
+        let matching = match (has_columns, has_header) {
+            (true, _) if !is_renamed => Matching::OutermostByName,
+            (false, true) => Matching::ByName,
+            _ => Matching::InOrder,
+        };
+        if matching != Matching::InOrder {
             header.names = respell(header, fields)?;
         }
         Ok(Self {
-            by_name,
+            matching,
             is_struct: !fields.is_empty(),
             empties: vec![Empty::default(); header.names.len()],
         })
@@ -104,7 +148,7 @@ impl Typed {
     fn read<T: DeserializeOwned>(&mut self, table: &Table, reading: Reading) -> Result<T, Fault> {
         let (fields, mut needed) = (&table.fields[..self.empties.len()], Vec::new());
         loop {
-            let mut cursor = Cursor::new(table.row(), fields, &mut self.empties, self.by_name, reading);
+            let mut cursor = Cursor::new(table.row(), fields, &mut self.empties, self.matching, reading);
             let record = T::deserialize(&mut cursor);
             if cursor.has_learned {
                 continue;
