@@ -4,9 +4,15 @@ use std::any::type_name;
 use std::fmt::Display;
 use std::marker::PhantomData;
 
+use prost::encoding::decode_varint;
+
 use super::{Codec, Record, Shape};
 use crate::error::error;
 use crate::{Error, Result};
+
+/// As deep as `prost` decodes.
+const DEEPEST_MESSAGE: usize = 100;
+const ORDER_CHECKS: usize = 24;
 
 pub(super) fn failed<T>(action: &str, cause: impl Display) -> Error {
     error!(Codec, "cannot {action} a {}: {cause}", type_name::<T>())
@@ -43,13 +49,37 @@ impl<T: prost::Message + Default> Codec<T> for Prost {
         false
     }
 
-    /// Without the schema a map cannot be told from a list, and so cannot be sorted.
+    /// Without the schema a map cannot be told from a list, and so cannot be sorted. Each decoding
+    /// seeds a `HashMap` anew, and keeps the order of two entries only half of the time.
     fn canonicalize(bytes: &mut [u8]) -> Result<()> {
-        if <Self as Codec<T>>::view(bytes)?.encode_to_vec() == bytes {
-            return Ok(());
+        for _ in 0..if has_repeated_field(bytes, DEEPEST_MESSAGE) { ORDER_CHECKS } else { 0 } {
+            if <Self as Codec<T>>::view(bytes)?.encode_to_vec() != bytes {
+                let cause = "the order of its `HashMap` varies; have prost use a `BTreeMap`";
+                return Err(failed::<T>("make a key of", cause));
+            }
         }
-        Err(failed::<T>("make a key of", "the order of its `HashMap` varies; have prost use a `BTreeMap`"))
+        Ok(())
     }
+}
+
+/// Whether a field with a length comes twice in a row, as a map's entries do, at any depth.
+fn has_repeated_field(mut message: &[u8], depth: usize) -> bool {
+    let mut previous = None;
+    while let Ok(key) = decode_varint(&mut message) {
+        let length = match key & 7 {
+            0 => decode_varint(&mut message).map(|_| 0),
+            1 => Ok(8),
+            2 => decode_varint(&mut message),
+            5 => Ok(4),
+            _ => Ok(0),
+        };
+        let Some(field) = length.ok().and_then(|length| message.split_off(..length as usize)) else { break };
+        let is_repeated = previous.replace(key) == Some(key);
+        if key & 7 == 2 && (is_repeated || depth > 0 && has_repeated_field(field, depth - 1)) {
+            return true;
+        }
+    }
+    false
 }
 
 /// A `T` that is sent with the codec `C`: for types that you cannot derive [`Record`] on.

@@ -164,3 +164,26 @@ fn a_none_that_is_skipped_or_flattened_matches_nothing() {
         });
     });
 }
+
+#[test]
+fn a_prost_key_whose_order_varies_is_refused_every_time() {
+    #[derive(Clone, PartialEq, prost::Message)]
+    struct Weights {
+        #[prost(map = "uint32, uint32", tag = "1")]
+        by_id: HashMap<u32, u32>,
+    }
+    #[derive(Clone, PartialEq, prost::Message, Record)]
+    #[record(prost)]
+    struct Key {
+        #[prost(string, repeated, tag = "1")]
+        words: Vec<String>,
+        #[prost(message, tag = "2")]
+        weights: Option<Weights>,
+    }
+    let target = |words: usize, entries: u32| {
+        let weights = Weights { by_id: (0..entries).map(|id| (id, 1)).collect() };
+        Partition::<Key>::position_of(&Key { words: vec!["a".into(); words], weights: Some(weights) }, 9)
+    };
+    assert!(target(3, 1).is_ok());
+    assert!((0..50).all(|_| target(1, 2).is_err_and(|error| error.to_string().contains("BTreeMap"))));
+}
