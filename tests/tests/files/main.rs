@@ -13,3 +13,4 @@ mod sinks;
 mod sources;
 mod spreadsheets;
 mod tables;
+mod untyped;

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use serde::ser::{self, Impossible, Serialize, Serializer};
 
+use super::guess::passes_for_a_value;
 use super::quoting::Quoting;
-use super::text::passes_for_a_value;
 use crate::files::formats::Refusal;
 
 type Result<T = ()> = std::result::Result<T, Refusal>;
@@ -79,6 +79,7 @@ impl Cells {
             key: Key::None,
             is_nested: false,
             is_string: false,
+            value_type: "",
             is_in_some: false,
             is_after_list: false,
         };
@@ -113,6 +114,7 @@ struct Filler<'a> {
     /// Whether the value's type is a string, which reads any field as text. An untagged enum or a
     /// JSON value goes by how the field looks.
     is_string: bool,
+    value_type: &'static str,
     /// Whether a `Some` has begun that has no cell yet.
     is_in_some: bool,
     /// A list takes all the remaining fields when it is read.
@@ -129,6 +131,7 @@ impl Filler<'_> {
         let strings = [type_name::<String>(), type_name::<&String>(), type_name::<str>()];
         let lent = [type_name::<&str>(), type_name::<&&str>()];
         self.is_string = strings.contains(&type_name::<T>()) || lent.contains(&type_name::<T>());
+        self.value_type = type_name::<T>();
         value.serialize(self)
     }
 
@@ -145,6 +148,18 @@ impl Filler<'_> {
         let start = self.out.len();
         self.quoting.plain(value, self.out)?;
         self.end_cell(start)
+    }
+
+    /// A type that takes any value reads such a number as text, so the type must be `number_type`.
+    #[cold]
+    fn check_type(&self, number: &str, number_type: &str) -> Result {
+        if self.value_type.trim_start_matches('&') == number_type {
+            return Ok(());
+        }
+        Err(cannot_hold(
+            format_args!("{number} in a {}, which may read it as text", self.value_type),
+            &format!("make the field a plain `{number_type}`, or write `None` or text in its place"),
+        ))
     }
 
     fn is_flattened_entry(&self) -> bool {
@@ -187,12 +202,21 @@ fn variant_with_data(name: &str, variant: &str) -> Refusal {
 }
 
 macro_rules! numbers {
-    ($printer:ident: $($method:ident $number:ty),*) => {$(
+    ($printer:ident: $($method:ident $number:ident $(usual if $is_usual:expr)?),*) => {$(
         #[inline]
         fn $method(self, number: $number) -> Result {
-            self.plain($printer::Buffer::new().format(number))
+            let mut buffer = $printer::Buffer::new();
+            let text = buffer.format(number);
+            $(if !$is_usual(number) {
+                self.check_type(text, stringify!($number))?;
+            })?
+            self.plain(text)
         }
     )*};
+}
+
+fn fits_64_bits(number: impl Copy + TryInto<u64> + TryInto<i64>) -> bool {
+    TryInto::<u64>::try_into(number).is_ok() || TryInto::<i64>::try_into(number).is_ok()
 }
 
 impl Serializer for &mut Filler<'_> {
@@ -208,8 +232,8 @@ impl Serializer for &mut Filler<'_> {
 
     numbers!(itoa: serialize_i8 i8, serialize_i16 i16, serialize_i32 i32, serialize_i64 i64);
     numbers!(itoa: serialize_u8 u8, serialize_u16 u16, serialize_u32 u32, serialize_u64 u64);
-    numbers!(itoa: serialize_i128 i128, serialize_u128 u128);
-    numbers!(ryu: serialize_f32 f32, serialize_f64 f64);
+    numbers!(itoa: serialize_i128 i128 usual if fits_64_bits, serialize_u128 u128 usual if fits_64_bits);
+    numbers!(ryu: serialize_f32 f32 usual if f32::is_finite, serialize_f64 f64 usual if f64::is_finite);
 
     fn serialize_bool(self, value: bool) -> Result {
         self.plain(if value { "true" } else { "false" })

@@ -2,10 +2,11 @@
 
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
+use super::guess::{Guess, Look, Seen};
 use super::header::numbered;
 use super::syntax::Field;
 use super::table::Row;
-use super::text::{Cause, Fault, Result, Text, infer};
+use super::text::{Cause, Fault, Result, Text};
 
 /// What the record's type makes of an empty field in one column. `serde` tells only when it is
 /// tried, so that is learned, and the row is read again.
@@ -49,10 +50,20 @@ pub(super) enum Matching {
     OutermostByName,
 }
 
+/// Columns that were read as a map, as a struct with `flatten` or an enum with `tag` also is.
+#[derive(Clone, Copy)]
+pub(super) struct Map {
+    pub(super) first_column: usize,
+    /// Whether its keys are, or may be, the names of fields.
+    pub(super) has_fields: bool,
+}
+
 pub(super) struct Cursor<'de> {
     row: Row<'de>,
     fields: &'de [Field],
     empties: &'de mut [Empty],
+    /// Empty until the type has rejected one.
+    guesses: &'de mut [Guess],
     matching: Matching,
     reading: Reading,
     column: usize,
@@ -63,6 +74,7 @@ pub(super) struct Cursor<'de> {
     may_omit: bool,
     /// Whether the outcome is void, because `empties` has changed.
     pub(super) has_learned: bool,
+    pub(super) map: Option<Map>,
 }
 
 impl<'de> Cursor<'de> {
@@ -71,6 +83,7 @@ impl<'de> Cursor<'de> {
         row: Row<'de>,
         fields: &'de [Field],
         empties: &'de mut [Empty],
+        guesses: &'de mut [Guess],
         matching: Matching,
         reading: Reading,
     ) -> Self {
@@ -79,6 +92,7 @@ impl<'de> Cursor<'de> {
             row,
             fields,
             empties,
+            guesses,
             matching,
             reading,
             column,
@@ -86,6 +100,7 @@ impl<'de> Cursor<'de> {
             is_in_struct: false,
             may_omit,
             has_learned,
+            map: None,
         }
     }
 
@@ -207,12 +222,21 @@ impl<'de> Deserializer<'de> for &mut Cursor<'de> {
                 return self.deserialize_seq(visitor);
             }
         }
-        let (has_no_value, text) = (self.has_no_value(), self.take()?);
-        match self.reading {
-            Reading::Exact if has_no_value => visitor.visit_unit(),
-            Reading::Exact if self.fields[self.column - 1].is_quoted => visitor.visit_borrowed_str(text),
-            _ => infer(text, visitor),
+        let (column, has_no_value, text) = (self.column, self.has_no_value(), self.take()?);
+        // Empty text needs an address of its own too.
+        let text = if text.is_empty() { &self.row.names[column][..0] } else { text };
+        let (guess, is_quoted) = (self.guesses.get_mut(column), self.fields[column].is_quoted);
+        let seen = match (guess.as_ref().map_or(Look::Guessed, |guess| guess.look), self.reading) {
+            (Look::Parsed, _) => Seen::parsed(text),
+            (Look::Text, _) => Seen::text(text),
+            (_, Reading::Exact) if has_no_value => Seen::Nothing,
+            (_, Reading::Exact) if is_quoted => Seen::text(text),
+            _ => Seen::exact(text),
+        };
+        if let Some(guess) = guess {
+            (guess.seen, guess.is_quoted) = (Some(seen), is_quoted && self.reading == Reading::Exact);
         }
+        seen.show(text, visitor)
     }
 
     #[inline]
@@ -266,6 +290,7 @@ impl<'de> Deserializer<'de> for &mut Cursor<'de> {
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         if self.is_by_name() {
+            self.map = Some(Map { first_column: self.column, has_fields: false });
             self.named(visitor, self.empties.len())
         } else {
             self.deserialize_seq(visitor)
@@ -354,6 +379,9 @@ impl<'de> de::MapAccess<'de> for ByName<'_, 'de> {
         let mut name = Text::new(&cursor.row.names[cursor.column]);
         let key = seed.deserialize(&mut name)?;
         cursor.may_omit = name.is_field_name;
+        if let Some(map) = &mut cursor.map {
+            map.has_fields = name.is_field_name;
+        }
         Ok(Some(key))
     }
 

@@ -65,7 +65,9 @@ impl Table {
         let advice = match char::from(self.header.syntax.delimiter) {
             _ if found < width => "give every column a field, and remove notes or totals".to_owned(),
             delimiter => {
-                format!("quote a field that holds {delimiter:?}, or remove a title above the header")
+                format!(
+                    "quote a field that holds {delimiter:?}, or pass a title above the header with `skip_lines`"
+                )
             }
         };
         let fields = if found == 1 { "field" } else { "fields" };

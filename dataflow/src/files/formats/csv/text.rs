@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use serde::de::{self, Deserializer, Error as _, IntoDeserializer, Visitor};
+use serde::de::{self, Deserializer, Error as _, IntoDeserializer, Unexpected, Visitor};
+
+use super::guess::Seen;
 
 pub(super) type Result<T> = std::result::Result<T, Fault>;
 
@@ -17,6 +19,10 @@ pub(super) enum Cause {
     TooFew,
     #[error("missing field `{0}`")]
     Missing(&'static str),
+    #[error("duplicate field `{0}`")]
+    Twice(&'static str),
+    #[error("{1}")]
+    Rejected(Seen, String),
     /// A struct that is read in order did not get a field.
     #[error("{0}")]
     Short(String),
@@ -37,7 +43,7 @@ impl Fault {
 
     #[cold]
     pub(super) fn in_column(mut self, column: usize) -> Self {
-        if matches!(self.cause(), Cause::Number(_) | Cause::Other(_)) {
+        if matches!(self.cause(), Cause::Number(_) | Cause::Rejected(..) | Cause::Other(_)) {
             self.0.1.get_or_insert(column);
         }
         self
@@ -60,33 +66,25 @@ impl de::Error for Fault {
         Cause::Missing(field).into()
     }
 
+    fn duplicate_field(field: &'static str) -> Self {
+        Cause::Twice(field).into()
+    }
+
+    fn invalid_type(value: Unexpected<'_>, expected: &dyn de::Expected) -> Self {
+        let message = format!("expected {expected}, but found {value}");
+        match Seen::rejected(value) {
+            Some(seen) => Cause::Rejected(seen, message).into(),
+            None => Cause::Other(message).into(),
+        }
+    }
+
+    fn invalid_value(value: Unexpected<'_>, expected: &dyn de::Expected) -> Self {
+        Self::invalid_type(value, expected)
+    }
+
     fn invalid_length(_: usize, expected: &dyn de::Expected) -> Self {
         Cause::Short(format!("the row has too few fields for {expected}")).into()
     }
-}
-
-/// For a type that takes any value: what `text` looks like.
-pub(super) fn infer<'de, V: Visitor<'de>>(text: &'de str, visitor: V) -> Result<V::Value> {
-    if let Ok(value) = text.parse() {
-        visitor.visit_bool(value)
-    } else if let Ok(number) = text.parse() {
-        visitor.visit_u64(number)
-    } else if let Ok(number) = text.parse() {
-        visitor.visit_i64(number)
-    } else if let Ok(number) = text.parse() {
-        visitor.visit_u128(number)
-    } else if let Ok(number) = text.parse() {
-        visitor.visit_i128(number)
-    } else if let Ok(number) = text.parse() {
-        visitor.visit_f64(number)
-    } else {
-        visitor.visit_borrowed_str(text)
-    }
-}
-
-/// Whether [`infer`] makes something other than text of it.
-pub(super) fn passes_for_a_value(text: &str) -> bool {
-    matches!(text, "true" | "false") || text.parse::<f64>().is_ok()
 }
 
 pub(super) struct Text<'de> {

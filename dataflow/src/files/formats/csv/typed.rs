@@ -1,11 +1,18 @@
 //! Rows as `serde` types.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::mem::discriminant;
+
+use hashbrown::HashMap;
 use serde::de::value::{Error as Stop, MapDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
 
 use super::Row;
-use super::cursor::{Cursor, Empty, Matching, Omission, Reading};
+use super::cursor::{Cursor, Empty, Map, Matching, Omission, Reading};
+use super::guess::{self, Guess};
 use super::header::{Header, brief};
+use super::spelling::missed_field;
+use super::syntax::Field;
 use super::table::Table;
 use super::text::{Cause, Fault};
 use crate::{Error, Result};
@@ -37,9 +44,17 @@ impl<'de> Deserializer<'de> for NameTaker<'_> {
         self.deserialize_any(visitor)
     }
 
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value, Stop> {
+        visitor.visit_newtype_struct(self)
+    }
+
     serde::forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit
-        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        unit_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 }
 
@@ -99,6 +114,12 @@ pub(super) struct Typed {
     /// Then what one row needs, every row needs. The variants of an enum differ.
     is_struct: bool,
     empties: Vec<Empty>,
+    /// Pairs of columns with one name.
+    repeats: Vec<[usize; 2]>,
+    /// Of the last reading.
+    map: Option<Map>,
+    /// The variants whose fields have been compared with the columns. A struct has one.
+    checked_variants: Vec<u64>,
 }
 
 impl Typed {
@@ -126,7 +147,13 @@ impl Typed {
         if matching != Matching::InOrder {
             header.names = respell(header, fields)?;
         }
+        let mut last = HashMap::new();
+        let repeats =
+            header.names.iter().enumerate().filter_map(|(at, name)| Some([last.insert(name, at)?, at]));
         Ok(Self {
+            repeats: repeats.collect(),
+            map: None,
+            checked_variants: Vec::new(),
             matching,
             is_struct: !fields.is_empty(),
             empties: vec![Empty::default(); header.names.len()],
@@ -136,20 +163,95 @@ impl Typed {
     /// The table's last row.
     #[inline]
     pub(super) fn deserialize<T: DeserializeOwned>(&mut self, table: &Table) -> Result<T> {
-        let mut record = self.read(table, Reading::Exact);
-        for reading in [Reading::Loose, Reading::Whole] {
-            let Err(first) = record else { break };
-            record =
-                self.read(table, reading).map_err(|last| if first.column().is_some() { first } else { last });
+        let (row, fields) = (table.row(), &table.fields[..self.empties.len()]);
+        let record = match self.read(row, fields, Reading::Exact, &mut []) {
+            Ok(record) => record,
+            Err(_) => self.read_any_way(row, fields).map_err(|fault| explain(row, &fault, self.map))?.0,
+        };
+        if let Some(map) = self.map {
+            self.check_repeats(row, map)?;
+            if map.has_fields && map.first_column == 0 {
+                self.check_spelling(&record, row, fields)?;
+            }
         }
-        record.map_err(|fault| explain(table.row(), &fault))
+        Ok(record)
     }
 
-    fn read<T: DeserializeOwned>(&mut self, table: &Table, reading: Reading) -> Result<T, Fault> {
-        let (fields, mut needed) = (&table.fields[..self.empties.len()], Vec::new());
+    /// The record, and how it was read.
+    fn read_any_way<T: DeserializeOwned>(
+        &mut self,
+        row: Row<'_>,
+        fields: &[Field],
+    ) -> Result<(T, Reading, Vec<Guess>), Fault> {
+        let mut read = |reading| {
+            let found = guess::search(row, |guesses| self.read(row, fields, reading, guesses));
+            found.map(|(record, guesses)| (record, reading, guesses))
+        };
+        let mut record = read(Reading::Exact);
+        for reading in [Reading::Loose, Reading::Whole] {
+            let Err(first) = record else { break };
+            record = read(reading).map_err(|last| if first.column().is_some() { first } else { last });
+        }
+        record
+    }
+
+    /// A map would keep only one of the values. Columns with no name may be there as spacing.
+    fn check_repeats(&self, row: Row<'_>, map: Map) -> Result<()> {
+        let is_used = |&at: &usize| !(row.names[at].is_empty() && row[at].is_empty());
+        match self.repeats.iter().find(|pair| pair[0] >= map.first_column && pair.iter().any(is_used)) {
+            Some(&[first, second]) => Err(Error::msg(format_args!(
+                "columns {} and {} are both named {}; rename one of them",
+                first + 1,
+                second + 1,
+                brief([&row.names[first]])
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses a column that a plain struct would have matched with one of the fields of `record`.
+    fn check_spelling<T: DeserializeOwned>(
+        &mut self,
+        record: &T,
+        row: Row<'_>,
+        fields: &[Field],
+    ) -> Result<()> {
+        let variant = BuildHasherDefault::<DefaultHasher>::new().hash_one(discriminant(record));
+        if self.checked_variants.contains(&variant) {
+            return Ok(());
+        }
+        let Ok((_, reading, mut guesses)) = self.read_any_way::<T>(row, fields) else { return Ok(()) };
+        let read_with = |more: &[&str], value: &str| {
+            let names = row.columns().chain(more.iter().copied()).collect();
+            let values = row.fields().chain(more.iter().map(|_| value)).collect();
+            let (mut wider, mut fields, width) = (self.clone(), fields.to_vec(), fields.len() + more.len());
+            fields.resize(width, Field { range: 0..value.len(), is_quoted: false });
+            wider.empties.resize(width, Empty::default());
+            wider.read::<T>(Row { names: &names, values: &values }, &fields, reading, &mut guesses).map(drop)
+        };
+        if let Some((column, field)) = missed_field(row.names, read_with) {
+            let name = &row.names[column];
+            return Err(Error::msg(format_args!(
+                "column {name:?} is not read as the field {field:?}, since with `flatten` or `tag` names must \
+                 be exact; rename the column, or give the field `#[serde(alias = {name:?})]`"
+            )));
+        }
+        self.checked_variants.push(variant);
+        Ok(())
+    }
+
+    fn read<T: DeserializeOwned>(
+        &mut self,
+        row: Row<'_>,
+        fields: &[Field],
+        reading: Reading,
+        guesses: &mut [Guess],
+    ) -> Result<T, Fault> {
+        let mut needed = Vec::new();
         loop {
-            let mut cursor = Cursor::new(table.row(), fields, &mut self.empties, self.matching, reading);
+            let mut cursor = Cursor::new(row, fields, &mut self.empties, guesses, self.matching, reading);
             let record = T::deserialize(&mut cursor);
+            self.map = cursor.map;
             if cursor.has_learned {
                 continue;
             }
@@ -166,7 +268,7 @@ impl Typed {
 }
 
 #[cold]
-fn explain(row: Row<'_>, fault: &Fault) -> Error {
+fn explain(row: Row<'_>, fault: &Fault, map: Option<Map>) -> Error {
     let column = fault.column().and_then(|at| Some((row.names.get(at)?, row.values.get(at)?)));
     Error::msg(match (column, fault.cause()) {
         (Some((name, value)), Cause::Number(_)) if value.contains([',', ' ']) => format!(
@@ -174,6 +276,11 @@ fn explain(row: Row<'_>, fault: &Fault) -> Error {
             brief([value])
         ),
         (Some((name, value)), cause) => format!("column {name:?} has {}: {cause}", brief([value])),
+        (None, cause @ Cause::Missing(_)) if map.is_some() => format!(
+            "{cause}; the columns are {}. With `flatten` or `tag`, the header must name each field exactly, \
+             and a title above it needs `skip_lines`",
+            brief(row.names)
+        ),
         (None, cause) => format!("{cause}; the columns are {}", brief(row.names)),
     })
 }
