@@ -116,3 +116,11 @@ fn no_half_row_is_left_after_a_panic_or_an_ignored_error() {
     assert_eq!(written(Csv::new()), "id,value\n2,1\n4,1\n");
     assert_eq!(written(JsonLines::new()), "{\"id\":2,\"value\":1}\n{\"id\":4,\"value\":1}\n");
 }
+
+#[test]
+fn a_dash_is_not_taken_for_the_name_of_an_output() {
+    for sink in [Sink::file(Lines, "-"), Sink::parts(Lines, "-")] {
+        let opened = try_run(Settings::new().ranks(1), |net| sink.open(net, &*net.plan(1)?).map(drop));
+        assert_says(&opened.unwrap_err(), "cannot write -: a sink cannot write to stdout");
+    }
+}

@@ -52,6 +52,10 @@ impl Destination {
             is_filled_in_place: false,
             check_start: F::check_start,
         };
+        if name.as_os_str() == "-" {
+            let refusal = "a sink cannot write to stdout; give it a path, or `./-` for one named `-`";
+            return destination.explain(Err(Error::msg(refusal)));
+        }
         destination.path = destination.explain(path)?;
         if *shape != Shape::File {
             // Hosts may mount it differently, and one that cannot reach its parent is enough.
