@@ -228,3 +228,23 @@ fn a_field_that_neither_its_name_nor_its_position_finds_is_an_error() {
     assert!(error.contains("Renamed") && error.contains("one name"), "{error}");
     assert_eq!(round_trip(&Computed { total: 2, amount: Some(1) }).unwrap().amount, Some(1));
 }
+
+#[test]
+fn fields_are_found_by_name_where_their_order_would_mislead() {
+    #[derive(Debug, PartialEq, Serialize)]
+    struct Span {
+        start: u8,
+        end: u8,
+    }
+    #[derive(Deserialize)]
+    struct Reversed {
+        end: u8,
+        start: u8,
+    }
+    impl<'de> Deserialize<'de> for Span {
+        fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            Reversed::deserialize(deserializer).map(|Reversed { end, start }| Self { start, end })
+        }
+    }
+    assert_eq!(round_trip(&Span { start: 1, end: 2 }).unwrap(), Span { start: 1, end: 2 });
+}

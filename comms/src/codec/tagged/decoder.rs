@@ -11,11 +11,21 @@ pub(super) const DEEPEST: usize = 512;
 type Names = &'static [&'static str];
 type Read<'de, V> = Result<<V as Visitor<'de>>::Value, Fault>;
 
+/// How fields and variants are found.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Matching {
+    /// A struct that has as many fields as its type reads must have them in that order. It is the
+    /// fastest, since each name is compared with one constant.
+    InOrder,
+    ByName,
+    /// One with an unknown name is taken by its position.
+    ByNameOrPosition,
+}
+
 pub(super) struct Decoder<'de> {
     tokens: Tokens<'de>,
     depth: usize,
-    /// Whether a field or a variant with an unknown name is taken by its position.
-    falls_back_on_positions: bool,
+    matching: Matching,
     pub(super) unknown_names: u32,
     /// Whether a struct had a field with an unknown name, and lacked one that it reads.
     pub(super) may_have_lost_field: bool,
@@ -25,16 +35,9 @@ pub(super) struct Decoder<'de> {
 
 impl<'de> Decoder<'de> {
     #[inline]
-    pub(super) fn new(bytes: &'de [u8], falls_back_on_positions: bool) -> Self {
+    pub(super) fn new(bytes: &'de [u8], matching: Matching) -> Self {
         let tokens = Tokens(bytes);
-        Self {
-            tokens,
-            depth: 0,
-            falls_back_on_positions,
-            unknown_names: 0,
-            may_have_lost_field: false,
-            has_guessed: false,
-        }
+        Self { tokens, depth: 0, matching, unknown_names: 0, may_have_lost_field: false, has_guessed: false }
     }
 
     /// Reads all of the bytes as a `T`.
@@ -45,6 +48,7 @@ impl<'de> Decoder<'de> {
     }
 
     /// Shows `visitor` the next value as what it was written as.
+    #[inline(never)]
     fn visit<V: Visitor<'de>>(&mut self, visitor: V) -> Read<'de, V> {
         let tokens = &mut self.tokens;
         match tokens.tag()? {
@@ -71,7 +75,7 @@ impl<'de> Decoder<'de> {
             Tag::List | Tag::Set => self.collection(|items| visitor.visit_seq(items)),
             Tag::Map => self.collection(|entries| visitor.visit_map(entries)),
             Tag::Tuple => self.tuple(visitor),
-            Tag::Struct => self.fields(None, visitor),
+            Tag::Struct => tokens.array::<1>().and_then(|_| self.fields(None, visitor)),
             // As in JSON, which is the form that `serde` can keep for later.
             Tag::UnitVariant => visitor.visit_borrowed_str(text(self.variant_name()?.1)?),
             Tag::Variant => {
@@ -95,7 +99,7 @@ impl<'de> Decoder<'de> {
         self.end().map(|()| value)
     }
 
-    #[inline]
+    #[inline(never)]
     fn fields<V: Visitor<'de>>(&mut self, known: Option<Names>, visitor: V) -> Read<'de, V> {
         let value = visitor.visit_map(Fields { decoder: self, known, position: 0, unknown: 0 })?;
         self.end().map(|()| value)
@@ -133,7 +137,7 @@ impl<'de> Decoder<'de> {
             return seed.deserialize(BorrowedStrDeserializer::new(name));
         }
         self.unknown_names = self.unknown_names.saturating_add(1);
-        if self.falls_back_on_positions {
+        if self.matching == Matching::ByNameOrPosition {
             return seed.deserialize(U32Deserializer::new(position));
         }
         seed.deserialize(BorrowedStrDeserializer::new(text(name)?))
@@ -149,8 +153,8 @@ macro_rules! numbers {
     ($($method:ident, $visit:ident: $type:ty => $tag:ident;)*) => {$(
         #[inline]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Read<'de, V> {
-            if self.tokens.eat(Tag::$tag) {
-                return visitor.$visit(<$type>::from_le_bytes(self.tokens.array()?));
+            if let Some(bytes) = self.tokens.take(Tag::$tag) {
+                return visitor.$visit(<$type>::from_le_bytes(bytes));
             }
             self.deserialize_any(visitor)
         }
@@ -185,12 +189,49 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     }
 
     as_written! {
-        deserialize_bool(), deserialize_char(), deserialize_str(), deserialize_string(), deserialize_bytes(),
+        deserialize_char(), deserialize_bytes(),
         deserialize_byte_buf(), deserialize_identifier(), deserialize_unit(),
-        deserialize_unit_struct(&'static str), deserialize_seq(), deserialize_map(), deserialize_tuple(usize),
+        deserialize_unit_struct(&'static str), deserialize_map(),
         deserialize_tuple_struct(&'static str, usize)
     }
 
+    #[inline]
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Read<'de, V> {
+        match self.tokens.take(Tag::Bool) {
+            Some([byte]) => visitor.visit_bool(byte != 0),
+            None => self.visit(visitor),
+        }
+    }
+
+    #[inline]
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Read<'de, V> {
+        if self.tokens.eat(Tag::Text) {
+            visitor.visit_borrowed_str(text(self.tokens.framed()?)?)
+        } else {
+            self.visit(visitor)
+        }
+    }
+
+    #[inline]
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Read<'de, V> {
+        self.deserialize_str(visitor)
+    }
+
+    #[inline]
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Read<'de, V> {
+        if self.tokens.eat(Tag::List) {
+            self.collection(|items| visitor.visit_seq(items))
+        } else {
+            self.visit(visitor)
+        }
+    }
+
+    #[inline]
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Read<'de, V> {
+        if self.tokens.eat(Tag::Tuple) { self.tuple(visitor) } else { self.visit(visitor) }
+    }
+
+    #[inline(never)]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Read<'de, V> {
         if self.depth == DEEPEST {
             return Err(Fault::new(format_args!("it nests more than {DEEPEST} deep")));
@@ -216,12 +257,15 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
         visitor.visit_newtype_struct(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn deserialize_struct<V: Visitor<'de>>(self, _: &'static str, known: Names, visitor: V) -> Read<'de, V> {
-        if self.tokens.eat(Tag::Struct) {
-            self.fields(Some(known), visitor)
-        } else {
-            self.deserialize_any(visitor)
+        match self.tokens.take(Tag::Struct) {
+            Some([count]) if usize::from(count) == known.len() && self.matching == Matching::InOrder => {
+                let value = visitor.visit_seq(InOrder { decoder: self, names: known })?;
+                self.end().map(|()| value)
+            }
+            Some(_) => self.fields(Some(known), visitor),
+            None => self.deserialize_any(visitor),
         }
     }
 
@@ -283,6 +327,33 @@ impl<'de> de::MapAccess<'de> for Items<'_, 'de> {
     #[inline]
     fn size_hint(&self) -> Option<usize> {
         self.hint
+    }
+}
+
+/// The fields of a struct, under [`Matching::InOrder`].
+struct InOrder<'a, 'de> {
+    decoder: &'a mut Decoder<'de>,
+    /// Of those to come.
+    names: Names,
+}
+
+impl<'de> de::SeqAccess<'de> for InOrder<'_, 'de> {
+    type Error = Fault;
+
+    #[inline(always)]
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Fault> {
+        match self.names.split_off_first() {
+            Some(name) if self.decoder.tokens.eat_name(name) => {
+                seed.deserialize(&mut *self.decoder).map(Some)
+            }
+            _ => Err(Fault::damaged()),
+        }
+    }
+
+    // Unless it is inlined, the name is not a constant.
+    #[inline(always)]
+    fn next_element<T: de::Deserialize<'de>>(&mut self) -> Result<Option<T>, Fault> {
+        self.next_element_seed(std::marker::PhantomData)
     }
 }
 
@@ -372,7 +443,7 @@ impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
         self.value()?.deserialize_tuple(length, visitor)
     }
 
-    #[inline]
+    #[inline(always)]
     fn struct_variant<V: Visitor<'de>>(self, known: Names, visitor: V) -> Read<'de, V> {
         self.value()?.deserialize_struct("", known, visitor)
     }

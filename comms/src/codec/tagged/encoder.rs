@@ -21,30 +21,37 @@ struct Encoder<O>(O);
 impl<O: Output> Encoder<O> {
     #[inline(always)]
     fn tag(&mut self, tag: Tag) -> Written {
-        self.0.put(&[tag as u8])
+        self.token(tag, &[])
     }
 
     #[inline(always)]
     fn token(&mut self, tag: Tag, payload: &[u8]) -> Written {
-        self.tag(tag)?;
-        self.0.put(payload)
+        self.0.put(&[tag as u8], payload)
     }
 
     #[inline(always)]
-    fn framed(&mut self, bytes: &[u8]) -> Written {
+    fn framed(&mut self, tag: Tag, bytes: &[u8]) -> Written {
+        if bytes.len() < 0x80 {
+            return self.0.put(&[tag as u8, bytes.len() as u8], bytes);
+        }
+        self.tag(tag)?;
+        self.after_length(bytes)
+    }
+
+    #[inline(always)]
+    fn after_length(&mut self, bytes: &[u8]) -> Written {
         let mut length = bytes.len();
         while length >= 0x80 {
-            self.0.put(&[length as u8 | 0x80])?;
+            self.0.put(&[length as u8 | 0x80], &[])?;
             length >>= 7;
         }
-        self.0.put(&[length as u8])?;
-        self.0.put(bytes)
+        self.0.put(&[length as u8], bytes)
     }
 
     #[inline(always)]
     fn variant(&mut self, tag: Tag, index: u32, name: &str) -> Written {
         self.token(tag, &index.to_le_bytes())?;
-        self.framed(name.as_bytes())
+        self.after_length(name.as_bytes())
     }
 
     #[inline(always)]
@@ -104,14 +111,12 @@ impl<O: Output> Serializer for &mut Encoder<O> {
 
     #[inline(always)]
     fn serialize_str(self, text: &str) -> Written {
-        self.tag(Tag::Text)?;
-        self.framed(text.as_bytes())
+        self.framed(Tag::Text, text.as_bytes())
     }
 
     #[inline]
     fn serialize_bytes(self, bytes: &[u8]) -> Written {
-        self.tag(Tag::Bytes)?;
-        self.framed(bytes)
+        self.framed(Tag::Bytes, bytes)
     }
 
     #[inline]
@@ -135,7 +140,7 @@ impl<O: Output> Serializer for &mut Encoder<O> {
         self.serialize_unit()
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_unit_variant(self, _: &'static str, index: u32, name: &'static str) -> Written {
         self.variant(Tag::UnitVariant, index, name)
     }
@@ -145,7 +150,7 @@ impl<O: Output> Serializer for &mut Encoder<O> {
         value.serialize(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
         self,
         _: &'static str,
@@ -180,7 +185,7 @@ impl<O: Output> Serializer for &mut Encoder<O> {
         self.serialize_tuple(length)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_tuple_variant(
         self,
         _: &'static str,
@@ -198,11 +203,11 @@ impl<O: Output> Serializer for &mut Encoder<O> {
     }
 
     #[inline]
-    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Self, Fault> {
-        self.tag(Tag::Struct).map(|()| self)
+    fn serialize_struct(self, _: &'static str, length: usize) -> Result<Self, Fault> {
+        self.token(Tag::Struct, &[length as u8]).map(|()| self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn serialize_struct_variant(
         self,
         _: &'static str,

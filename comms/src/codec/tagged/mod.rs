@@ -14,7 +14,7 @@ use std::cell::Cell;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use self::decoder::Decoder;
+use self::decoder::{Decoder, Matching};
 use self::output::{Size, Tally, unsteady};
 use self::token::{Fault, Tag};
 use super::foreign::failed;
@@ -47,29 +47,37 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
         value
     }
 
+    #[inline]
     fn size(item: &T) -> Result<usize> {
         let size = if USES_POSTCARD.get() {
-            postcard::serialize_with_flavor(item, postcard::ser_flavors::Size::default()).map_err(Fault::new)
+            rarely(|| {
+                postcard::serialize_with_flavor(item, postcard::ser_flavors::Size::default())
+                    .map_err(Fault::new)
+            })
         } else {
             encoder::write(item, Size(0)).map(|size| size.0)
         };
         size.map_err(|cause| failed::<T>("encode", cause))
     }
 
+    #[inline]
     fn encode(item: &T, out: &mut [u8]) -> Result<()> {
         let encoded = if USES_POSTCARD.get() {
-            postcard::to_slice(item, out).map(drop).map_err(Fault::new)
+            rarely(|| postcard::to_slice(item, out).map(drop).map_err(Fault::new))
         } else {
             encoder::write(item, out).and_then(|rest| if rest.is_empty() { Ok(()) } else { Err(unsteady()) })
         };
         encoded.map_err(|cause| failed::<T>("encode", cause))
     }
 
+    #[inline]
     fn view(bytes: &[u8]) -> Result<T> {
         if USES_POSTCARD.get() {
-            let (value, rest) =
-                postcard::take_from_bytes(bytes).map_err(|cause| failed::<T>("decode", cause))?;
-            return field::end(rest).map(|()| value);
+            return rarely(|| {
+                let (value, rest) =
+                    postcard::take_from_bytes(bytes).map_err(|cause| failed::<T>("decode", cause))?;
+                field::end(rest).map(|()| value)
+            });
         }
         decode(bytes).map_err(|cause| failed::<T>("decode", cause))
     }
@@ -91,10 +99,33 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
     }
 }
 
+/// Keeps `work` out of the code that runs for each record.
+#[cold]
+#[inline(never)]
+fn rarely<R>(work: impl FnOnce() -> R) -> R {
+    work()
+}
+
 #[inline]
 fn decode<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, Fault> {
-    let mut decoder = Decoder::new(bytes, false);
-    let by_name = decoder.read();
+    let mut decoder = Decoder::new(bytes, Matching::InOrder);
+    match decoder.read() {
+        Ok(value) if decoder.unknown_names == 0 && !decoder.has_guessed => Ok(value),
+        read => check(read, decoder, bytes),
+    }
+}
+
+/// Settles a reading that has failed, or may have given another value than was written.
+#[inline(never)]
+fn check<'a, T: Serialize + DeserializeOwned>(
+    in_order: Result<T, Fault>,
+    mut decoder: Decoder<'a>,
+    bytes: &'a [u8],
+) -> Result<T, Fault> {
+    let by_name = in_order.or_else(|_| {
+        decoder = Decoder::new(bytes, Matching::ByName);
+        decoder.read()
+    });
     if decoder.unknown_names > 0 {
         return resolve_names(by_name, decoder.may_have_lost_field, bytes);
     }
@@ -118,7 +149,7 @@ fn resolve_names<T: Serialize + DeserializeOwned>(
     if by_name.as_ref().is_ok_and(|value| is_written_as(value, bytes)) {
         return by_name;
     }
-    match Decoder::new(bytes, true).read() {
+    match Decoder::new(bytes, Matching::ByNameOrPosition).read() {
         Ok(value) if is_written_as(&value, bytes) => Ok(value),
         _ if may_have_lost_field && by_name.is_ok() => Err(Fault::new(
             "it writes a field that it does not read, and reads one that it does not write. Give each field \
@@ -134,7 +165,7 @@ fn is_skipped_none<T: Serialize + DeserializeOwned>(bytes: &[u8], place: usize) 
     let mut with_none = bytes.to_vec();
     with_none[place] = Tag::None as u8;
     let read = |bytes| {
-        let mut decoder = Decoder::new(bytes, false);
+        let mut decoder = Decoder::new(bytes, Matching::ByName);
         decoder.read::<T>().map(|value| (value, decoder.unknown_names))
     };
     read(&with_none).is_ok_and(|(value, unknown)| {

@@ -3,13 +3,18 @@
 use super::token::Fault;
 
 pub(super) trait Output {
-    fn put(&mut self, bytes: &[u8]) -> Result<(), Fault>;
+    /// A token is put at once, so that its room is checked once.
+    fn put(&mut self, head: &[u8], body: &[u8]) -> Result<(), Fault>;
 }
 
 impl Output for &mut [u8] {
     #[inline(always)]
-    fn put(&mut self, bytes: &[u8]) -> Result<(), Fault> {
-        self.split_off_mut(..bytes.len()).ok_or_else(unsteady)?.copy_from_slice(bytes);
+    fn put(&mut self, head: &[u8], body: &[u8]) -> Result<(), Fault> {
+        let (token, rest) =
+            std::mem::take(self).split_at_mut_checked(head.len() + body.len()).ok_or_else(unsteady)?;
+        *self = rest;
+        token[..head.len()].copy_from_slice(head);
+        token[head.len()..].copy_from_slice(body);
         Ok(())
     }
 }
@@ -23,8 +28,8 @@ pub(super) struct Size(pub(super) usize);
 
 impl Output for Size {
     #[inline(always)]
-    fn put(&mut self, bytes: &[u8]) -> Result<(), Fault> {
-        self.0 += bytes.len();
+    fn put(&mut self, head: &[u8], body: &[u8]) -> Result<(), Fault> {
+        self.0 += head.len() + body.len();
         Ok(())
     }
 }
@@ -50,8 +55,9 @@ impl Tally {
 
 impl Output for Tally {
     #[inline]
-    fn put(&mut self, bytes: &[u8]) -> Result<(), Fault> {
-        self.add(bytes);
+    fn put(&mut self, head: &[u8], body: &[u8]) -> Result<(), Fault> {
+        self.add(head);
+        self.add(body);
         Ok(())
     }
 }

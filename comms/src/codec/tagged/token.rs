@@ -38,7 +38,8 @@ pub(super) enum Tag {
     Set = 21,
     Map = 22,
     Tuple = 23,
-    /// A text and a value follow for each field.
+    /// It carries a byte that hints at how many fields were not skipped. A text and a value follow for
+    /// each field.
     Struct = 24,
     /// Stands for the value of a field that was skipped.
     Absent = 25,
@@ -54,15 +55,15 @@ impl Tag {
     }
 }
 
-/// Why a value could not be written or read.
+/// Why a value could not be written or read. It is one word, so that a result fits in registers.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(super) struct Fault(Box<str>);
+pub(super) struct Fault(Box<Box<str>>);
 
 impl Fault {
     #[cold]
     pub(super) fn new(message: impl fmt::Display) -> Self {
-        Self(message.to_string().into())
+        Self(Box::new(message.to_string().into()))
     }
 
     #[cold]
@@ -96,8 +97,27 @@ impl<'a> Tokens<'a> {
     /// Reads `tag` if it is next.
     #[inline]
     pub(super) fn eat(&mut self, tag: Tag) -> bool {
-        let is_next = self.0.first() == Some(&(tag as u8));
-        self.0 = &self.0[usize::from(is_next)..];
+        self.take::<0>(tag).is_some()
+    }
+
+    /// Reads `tag` and its `N` bytes if they are next.
+    #[inline(always)]
+    pub(super) fn take<const N: usize>(&mut self, tag: Tag) -> Option<[u8; N]> {
+        let (token, rest) = self.0.split_at_checked(1 + N).filter(|(token, _)| token[0] == tag as u8)?;
+        self.0 = rest;
+        token[1..].try_into().ok()
+    }
+
+    /// Reads the text `name` if it is next, and short.
+    #[inline(always)]
+    pub(super) fn eat_name(&mut self, name: &str) -> bool {
+        let Some((token, rest)) = self.0.split_at_checked(2 + name.len()) else { return false };
+        let is_next = name.len() < 0x80
+            && token[..2] == [Tag::Text as u8, name.len() as u8]
+            && token[2..] == *name.as_bytes();
+        if is_next {
+            self.0 = rest;
+        }
         is_next
     }
 
@@ -111,6 +131,16 @@ impl<'a> Tokens<'a> {
     /// Bytes after their length.
     #[inline]
     pub(super) fn framed(&mut self) -> Result<&'a [u8], Fault> {
+        if let [length @ ..0x80, rest @ ..] = self.0
+            && let Some((bytes, rest)) = rest.split_at_checked(usize::from(*length))
+        {
+            self.0 = rest;
+            return Ok(bytes);
+        }
+        self.long_framed()
+    }
+
+    fn long_framed(&mut self) -> Result<&'a [u8], Fault> {
         field::take::<Bytes>(&mut self.0).map_err(|_| Fault::damaged())
     }
 
@@ -118,9 +148,9 @@ impl<'a> Tokens<'a> {
     pub(super) fn pass(&mut self) -> Result<Tag, Fault> {
         let tag = self.tag()?;
         let fixed = match tag {
-            Tag::End | Tag::Unit | Tag::None | Tag::Some | Tag::Tuple | Tag::Struct | Tag::Absent => 0,
+            Tag::End | Tag::Unit | Tag::None | Tag::Some | Tag::Tuple | Tag::Absent => 0,
             Tag::Text | Tag::Bytes => 0,
-            Tag::Bool | Tag::I8 | Tag::U8 => 1,
+            Tag::Bool | Tag::I8 | Tag::U8 | Tag::Struct => 1,
             Tag::I16 | Tag::U16 => 2,
             Tag::Char | Tag::I32 | Tag::U32 | Tag::F32 => 4,
             Tag::List | Tag::Set | Tag::Map | Tag::UnitVariant | Tag::Variant => 4,
