@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use rankflow::{Batch, Partition, TaskId, allreduce_ranks, combine};
+use rankflow::{Batch, Partition, TaskId, combine};
 
 /// Searches a generated graph from vertex 0, and prints how many vertices are at each distance.
 #[derive(clap::Parser)]
@@ -18,53 +18,49 @@ struct Args {
 /// What one task knows of the search.
 struct Search {
     seen: Vec<bool>,
-    /// The neighbours of the vertices that were first reached in this round.
-    frontier: Vec<u32>,
-    reached: u64,
+    /// The indexes of the vertices that were first reached in this round.
+    frontier: Vec<usize>,
 }
 
 fn main() -> ExitCode {
     rankflow_examples::run(|net, Args { vertices, degree }| {
         // Vertex `v` belongs to task `v % tasks`, where it has the index `v / tasks`.
         let (plan, tasks) = (net.plan(net.ranks())?, net.ranks());
-        let task = TaskId::new(net.rank().index());
+        let owner = |vertex: u32| TaskId::new(vertex as usize % tasks);
         let neighbours = |vertex| {
             let mut random = fastrand::Rng::with_seed(u64::from(vertex));
             (0..degree).map(|_| random.u32(..vertices)).collect()
         };
         let adjacency: Vec<Vec<u32>> =
-            (task.index() as u32..vertices).step_by(tasks).map(neighbours).collect();
+            (net.rank().index() as u32..vertices).step_by(tasks).map(neighbours).collect();
 
-        net.scope(|scope| {
-            let start =
-                |_task| Search { seen: vec![false; adjacency.len()], frontier: Vec::new(), reached: 0 };
-            let mut visits = Partition::between(scope, &plan, &plan)
-                .by(|&vertex: &u32| vertex as usize % tasks)
-                .fold(start, |search, visited: Batch<u32>| {
-                    for index in visited.iter().map(|&vertex| vertex as usize / tasks) {
-                        if !std::mem::replace(&mut search.seen[index], true) {
-                            search.frontier.extend(&adjacency[index]);
-                            search.reached += 1;
-                        }
+        let start = |_task| Search { seen: vec![false; adjacency.len()], frontier: Vec::new() };
+        let mut visits =
+            Partition::between(net, &plan, &plan).fold(start, move |search, visited: Batch<u32>| {
+                for index in visited.iter().map(|&vertex| vertex as usize / tasks) {
+                    if !std::mem::replace(&mut search.seen[index], true) {
+                        search.frontier.push(index);
                     }
-                })?;
-
-            let mut frontier = if net.is_root() { vec![0] } else { Vec::new() };
-            for distance in 0.. {
-                visits.send_all(task, frontier.drain(..))?;
-                visits.finish_round()?;
-                let mut reached = 0;
-                for (_task, mut search) in visits.states() {
-                    frontier.append(&mut search.frontier);
-                    reached += std::mem::take(&mut search.reached);
                 }
-                match allreduce_ranks(net, reached, combine::sum)? {
-                    0 => break,
-                    reached if net.is_root() => println!("distance {distance}: {reached} vertices"),
-                    _ => {}
+            })?;
+
+        if net.is_root() {
+            visits.send_to(plan.first(), owner(0), &0)?;
+        }
+        visits.finish_round()?;
+        for distance in 0.. {
+            let frontier = visits.with_states(|_task, search| std::mem::take(&mut search.frontier)).concat();
+            for mut out in visits.sources() {
+                for vertex in frontier.iter().flat_map(|&index| &adjacency[index]) {
+                    out.send_to(owner(*vertex), vertex)?;
                 }
             }
-            visits.finish().map(drop)
-        })
+            match visits.finish_round_with(frontier.len(), combine::sum)? {
+                0 => break,
+                reached if net.is_root() => println!("distance {distance}: {reached} vertices"),
+                _ => {}
+            }
+        }
+        visits.finish().map(drop)
     })
 }

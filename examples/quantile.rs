@@ -58,7 +58,7 @@ fn samples(net: &Network) -> Vec<f64> {
 /// The numbers in this rank's part of the file.
 fn read(net: &Network, file: &Path) -> Result<Vec<f64>> {
     let (source, mut numbers) = (Source::new(TextLines::new().parse_with(parse_number), [file]), Vec::new());
-    source.open(net, &*net.plan(net.ranks())?)?.for_each(|_task, number| {
+    source.open(net, &net.plan(net.ranks())?)?.for_each(|_task, number| {
         numbers.push(number);
         Ok(())
     })?;

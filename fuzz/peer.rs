@@ -29,7 +29,7 @@ struct Segment {
 
 impl Segment {
     fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = segment((self.edge % 3).into(), (self.kind % 5 + 1).into(), &self.payload);
+        let mut bytes = segment((self.edge % 3).into(), (self.kind % 7 + 1).into(), &self.payload);
         self.damage.iter().for_each(|&(place, byte)| bytes[usize::from(place % 32)] = byte);
         bytes
     }

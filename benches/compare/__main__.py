@@ -5,6 +5,7 @@ import re
 
 from cases import CASES, HAND_WRITTEN, PEERS, write_inputs
 from measure import FOLDER, measure
+from message_cases import MESSAGE_CASES
 from report import chart, table
 from tqdm import tqdm
 
@@ -13,7 +14,11 @@ parser.add_argument("pattern", nargs="?", default="", help="run only the cases w
 parser.add_argument("--rounds", type=int, help="how often each side runs (default: 7 to 41, by case)")
 args = parser.parse_args()
 
-cases = [case for case in CASES if re.search(args.pattern, f"{case.group}: {case.name}")]
+cases = [
+    case
+    for case in CASES + MESSAGE_CASES
+    if re.search(args.pattern, f"{case.group}: {case.name} {case.column}")
+]
 if not cases:
     parser.error(f"no case matches `{args.pattern}`")
 rounds = [args.rounds or case.rounds for case in cases]

@@ -59,6 +59,8 @@ class Case:
     ours: Side
     has_same_answer: bool = True
     rounds: int = 7
+    # If it has one, its group is shown as a grid of ratios.
+    column: str = ""
 
 
 @dataclass(frozen=True)

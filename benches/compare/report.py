@@ -11,6 +11,22 @@ WIDTH, ROW, LABELS, PIXELS_TO_DOUBLE = 760, 24, 290, 58
 
 
 def table(results: list[Result]) -> str:
+    in_grids = groupby((each for each in results if each.case.column), lambda result: result.case.group)
+    grids = [grid(group, list(members)) for group, members in in_grids]
+    return "\n".join([rows([each for each in results if not each.case.column]), *grids])
+
+
+def grid(group: str, results: list[Result]) -> str:
+    columns = list(dict.fromkeys(result.case.column for result in results))
+    lines = [f"| {group} | {' | '.join(columns)} |", "|---|" + "--:|" * len(columns)]
+    for name, members in groupby(results, lambda result: result.case.name):
+        ratios = {result.case.column: f"{result.ratio:.2f}" for result in members}
+        lines.append(f"| {name} | {' | '.join(ratios.get(column, '') for column in columns)} |")
+    mean = statistics.geometric_mean(result.ratio for result in results)
+    return "\n".join([*lines, "", f"The geometric mean is {mean:.2f}.\n"])
+
+
+def rows(results: list[Result]) -> str:
     lines = [
         "| workload | ratio | range | goal | their seconds | ours | their MiB | ours |",
         "|---|--:|--:|--:|--:|--:|--:|--:|",

@@ -4,12 +4,13 @@
 mod allreduce;
 mod jobs;
 mod keyed_reduce;
+mod tasks;
 mod wire;
 
 use std::process::ExitCode;
 
 use bytemuck::{Pod, Zeroable};
-use rankflow::{Record, TaskId, barrier, reduce};
+use rankflow::Record;
 
 /// Runs one workload, and prints a line of JSON.
 #[derive(clap::Parser)]
@@ -20,7 +21,7 @@ struct Args {
     /// For `allreduce`: the length of the vector
     #[arg(default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     length: u32,
-    /// For `shuffle`: the tasks on each rank
+    /// For `shuffle` and `tasks`: the tasks on each rank
     #[arg(long, default_value_t = 1)]
     tasks_per_rank: usize,
     /// For `pump`: how many idle operations are open
@@ -38,6 +39,7 @@ enum Workload {
     Allreduce,
     KeyedReduce,
     Jobs,
+    Tasks,
 }
 
 /// The record of every wire workload.
@@ -72,9 +74,7 @@ fn main() -> ExitCode {
     let args: Args = clap::Parser::parse();
     rankflow::run(|net| {
         let Args { workload, count, .. } = args;
-        barrier(net)?;
-        let start = net.now();
-        let own = match workload {
+        rankflow_bench::measure(net, &workload, count, || match workload {
             Workload::Shuffle => wire::shuffle(net, count, args.tasks_per_rank),
             Workload::Balance => wire::balance(net, count),
             Workload::Bulk => wire::bulk(net, count),
@@ -83,16 +83,7 @@ fn main() -> ExitCode {
             Workload::KeyedReduce => keyed_reduce::run(net, count),
             Workload::Jobs => jobs::run(net, count),
             Workload::Pump => wire::pump(net, count, args.operations),
-        }?;
-        let (plan, task) = (net.plan(net.ranks())?, TaskId::new(net.rank().index()));
-        if let Some(checksum) = reduce(net, &plan, plan.first(), [(task, own)], u64::wrapping_add)? {
-            let (seconds, ranks) = ((net.now() - start).as_secs_f64(), net.ranks());
-            let workload = clap::ValueEnum::to_possible_value(&workload).expect("none is skipped");
-            println!(
-                r#"{{"workload":"{}","ranks":{ranks},"count":{count},"seconds":{seconds:.6},"checksum":"{checksum:016x}"}}"#,
-                workload.get_name()
-            );
-        }
-        Ok(())
+            Workload::Tasks => tasks::run(net, count, args.tasks_per_rank),
+        })
     })
 }

@@ -4,8 +4,6 @@ use std::fmt;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::codec::{Plain, Record};
-
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -30,10 +28,6 @@ macro_rules! id {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 self.0.fmt(f)
             }
-        }
-
-        impl Record for $name {
-            type Codec = Plain;
         }
     };
 }
@@ -78,6 +72,10 @@ pub(crate) fn in_ranges(numbers: impl IntoIterator<Item = u32>) -> String {
 pub fn name_ranks(ranks: &[u32]) -> String {
     let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
     format!("{noun} {}", in_ranges(ranks.iter().copied()))
+}
+
+pub(crate) fn host_name() -> String {
+    gethostname::gethostname().to_string_lossy().into_owned()
 }
 
 #[cfg(test)]

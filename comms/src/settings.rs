@@ -1,14 +1,12 @@
 //! Settings: a builder, and the environment variables that override it.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use rankflow_proto::Setting;
 
 use crate::error::error;
-use crate::statistics::Observer;
 use crate::{Result, machine};
 
 const MIN_BUFFER: usize = 256;
@@ -33,10 +31,6 @@ pub enum TransportKind {
 }
 
 /// The settings of a job. Each has an environment variable, which overrides the code.
-///
-/// ```
-/// let settings = rankflow_comms::Settings::new().ranks(4).memory(64 << 20);
-/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Settings {
@@ -54,7 +48,6 @@ pub struct Settings {
     pub(crate) relay_above: usize,
     pub(crate) seed: Option<u64>,
     pub(crate) profile: Option<PathBuf>,
-    pub(crate) observer: Option<Arc<dyn Observer>>,
 }
 
 impl Default for Settings {
@@ -73,7 +66,6 @@ impl Default for Settings {
             relay_above: 128,
             seed: None,
             profile: None,
-            observer: None,
         }
     }
 }
@@ -142,21 +134,23 @@ impl Settings {
         Self { profile: Some(folder.into()), ..self }
     }
 
-    /// Who gets the profile and the progress, unless someone has been named before.
-    pub fn or_observer(self, observer: impl Observer + 'static) -> Self {
-        Self { observer: self.observer.or_else(|| Some(Arc::new(observer))), ..self }
-    }
-
     /// A rank with bad settings runs on the defaults, to report them.
     pub(crate) fn or_default(settings: &Result<Self>) -> Self {
         settings.as_ref().cloned().unwrap_or_default()
     }
 
+    #[inline]
+    pub(crate) fn check_size(&self, size: usize) -> Result<()> {
+        if size <= self.max_message { Ok(()) } else { Err(too_large(size, self.max_message)) }
+    }
+
+    #[inline]
     pub(crate) fn buffer_bytes(&self) -> usize {
         self.buffer_size.unwrap_or((self.least_memory() / 1024).clamp(MIN_BUFFER, DEFAULT_BUFFER))
     }
 
     /// The budget that buffers and credit are sized by, since all ranks must agree on those.
+    #[inline]
     pub(crate) fn least_memory(&self) -> usize {
         self.least_memory.unwrap_or(self.memory)
     }
@@ -211,7 +205,6 @@ impl Settings {
             relay_above: env.number("RANKFLOW_RELAY_ABOVE")?.unwrap_or(self.relay_above),
             seed: env.number("RANKFLOW_SEED")?.or(self.seed),
             profile: env.folder("RANKFLOW_PROFILE")?.or(self.profile),
-            observer: self.observer,
         };
         if let Some(ranks) = settings.ranks.filter(|ranks| !(1..=MAX_LOCAL_RANKS).contains(ranks)) {
             return Err(error!(Settings, "RANKFLOW_RANKS is {ranks}; it takes 1 to {MAX_LOCAL_RANKS}"));
@@ -259,6 +252,15 @@ impl Settings {
         .map(|(variable, value)| Setting { variable: variable.to_owned(), value })
         .into()
     }
+}
+
+#[cold]
+pub(crate) fn too_large(size: usize, limit: usize) -> crate::Error {
+    error!(
+        Memory,
+        "a record of {size} bytes is over the limit of {}; raise RANKFLOW_MAX_MESSAGE",
+        show_size(limit)
+    )
 }
 
 pub(crate) fn show_size(bytes: usize) -> ByteSize {

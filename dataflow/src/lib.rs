@@ -28,24 +28,34 @@
 #![forbid(unsafe_code)]
 #![doc(test(attr(deny(unused_must_use))))]
 
-pub mod channel;
 pub mod cluster;
+mod entry;
 pub mod files;
 pub mod keyed;
 pub mod operation;
-mod operations;
+mod patterns;
 pub mod pipeline;
 mod profile;
-mod rank_tasks;
 mod record_queue;
+pub mod sim;
 
 pub use bytes::Bytes;
-pub use channel::Channel;
-pub use operations::*;
 #[cfg(feature = "mpi")]
-pub use profile::try_run_on;
-pub use profile::{run, run_with, sim, try_run, try_run_over};
+pub use entry::try_run_on;
+pub use entry::{run, run_with, start_over, try_run, try_run_over};
+pub use patterns::{
+    AllGather, AllReduce, Broadcast, Direct, Feedback, Gather, KeyedPartition, LoadBalance, Partition,
+    Reduce, ToAll, allgather, allreduce, allreduce_ranks, barrier, broadcast, combine, gather, reduce,
+    routes,
+};
+pub use rankflow_comms::channel::{Channel, Request};
 pub use rankflow_comms::codec::{Batch, Record};
 pub use rankflow_comms::edge::{Receiver, Round, Step};
-pub use rankflow_comms::*;
+#[cfg(feature = "mpi")]
+pub use rankflow_comms::mpi;
+pub use rankflow_comms::{
+    AllReducer, Budget, Chore, Context, Element, Error, ErrorKind, Failure, Group, JobError, MpiBuffer,
+    Network, Rank, Reservation, Result, Running, Scope, Session, Settings, SpillQueue, TaskId, TaskPlan,
+    Tasks, Traffic, TransportKind, catch_panic, channel, codec, edge, statistics, transport,
+};
 pub use record_queue::RecordQueue;

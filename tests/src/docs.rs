@@ -21,6 +21,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     basics: "docs/basics.md",
+    collectives: "docs/collectives.md",
     failures: "docs/failures.md",
     files: "docs/files.md",
     guide: "docs/guide.md",

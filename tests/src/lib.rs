@@ -39,3 +39,19 @@ pub fn cases(cases: u32) -> proptest::test_runner::TestRunner {
     let config = Config { cases, failure_persistence: None, ..Config::default() };
     TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
 }
+
+/// The seeds of a random test: `usual` many, unless `RANKFLOW_TEST_SEEDS` gives another number or a
+/// range such as `500..900`, or `RANKFLOW_SEED` one to replay.
+///
+/// # Panics
+/// If a variable is not of that form.
+pub fn seeds(usual: u64) -> std::ops::Range<u64> {
+    let number = |text: &str| text.parse::<u64>().expect("a seed is a number");
+    match (std::env::var("RANKFLOW_SEED"), std::env::var("RANKFLOW_TEST_SEEDS")) {
+        (Ok(seed), _) => number(&seed)..number(&seed) + 1,
+        (_, Ok(seeds)) => seeds
+            .split_once("..")
+            .map_or_else(|| 0..number(&seeds), |(first, end)| number(first)..number(end)),
+        _ => 0..usual,
+    }
+}

@@ -12,8 +12,8 @@ use rankflow_proto::{Control, Welcome};
 /// What rank 1 receives on operation 0. Operation 1 has records of `[u32; 3]`.
 pub type Words = (String, Vec<Option<u16>>);
 
-/// Stands in a buffer for the check word of operation 0, and one more for that of operation 1.
-const CHECK: u32 = 0xc4ec_c4e0;
+/// Stands in a buffer for the id of operation 0, and one more for that of operation 1.
+const ID: u32 = 0xc4ec_c4e0;
 
 /// One thing that rank 0 sends.
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ pub enum Line {
 
 /// A segment in the documented format, from task 0 on rank 0 to task 1 on rank 1, in round 0.
 pub fn segment(edge: u32, kind: u32, payload: &[u8]) -> Vec<u8> {
-    let header = [edge, CHECK + edge, 0, 1, 0, 1, 0, kind << 28 | payload.len() as u32];
+    let header = [ID + edge, 0, 0, 1, 0, 1, 0, kind << 28 | payload.len() as u32];
     let mut bytes: Vec<u8> =
         header.iter().flat_map(|word| word.to_le_bytes()).chain(payload.iter().copied()).collect();
     bytes.resize(bytes.len().next_multiple_of(16), 0xee);
@@ -50,7 +50,7 @@ pub fn play(script: Vec<Line>) -> (Vec<Words>, Option<JobError>) {
         pool: layout.pool(&settings),
         layout,
         lines,
-        checks: Vec::new(),
+        ids: Vec::new(),
         is_welcome: false,
         pumps: 0,
         most_pumps,
@@ -73,11 +73,19 @@ pub fn play(script: Vec<Line>) -> (Vec<Words>, Option<JobError>) {
     (received, result.err())
 }
 
+/// The transport of a job of one rank.
+pub fn alone() -> impl Transport {
+    let layout =
+        Layout { transport: "script", here: Rank::ROOT, hosts: [0].into(), host_name: "script".to_owned() };
+    let (pool, lines, ids) = (layout.pool(&Settings::new()), VecDeque::new(), Vec::new());
+    Script { layout, pool, lines, ids, is_welcome: true, pumps: 0, most_pumps: 1000 }
+}
+
 struct Script {
     layout: Layout,
     pool: BufferPool,
     lines: VecDeque<Line>,
-    checks: Vec<u32>,
+    ids: Vec<u64>,
     is_welcome: bool,
     pumps: usize,
     most_pumps: usize,
@@ -98,11 +106,11 @@ impl Transport for Script {
     }
 
     fn receive(&mut self) -> Result<Option<MpiBuffer>> {
-        let is_next = |line: &mut Line| matches!(line, Line::Data(_)) && self.checks.len() == 2;
+        let is_next = |line: &mut Line| matches!(line, Line::Data(_)) && self.ids.len() == 2;
         let Some(Line::Data(mut bytes)) = self.lines.pop_front_if(is_next) else { return Ok(None) };
-        for word in bytes.as_chunks_mut::<4>().0 {
-            if let Some(check) = self.checks.get(u32::from_le_bytes(*word).wrapping_sub(CHECK) as usize) {
-                *word = check.to_le_bytes();
+        for word in bytes.as_chunks_mut::<8>().0 {
+            if let Some(id) = self.ids.get(u64::from_le_bytes(*word).wrapping_sub(ID.into()) as usize) {
+                *word = id.to_le_bytes();
             }
         }
         let mut buffer = MpiBuffer::with_capacity(bytes.len());
@@ -117,7 +125,7 @@ impl Transport for Script {
 
     fn send_control(&mut self, _: Rank, message: Vec<u8>) -> Result<()> {
         if let Some(Kind::Opened(edge)) = Control::decode(&message[..])?.kind {
-            self.checks.push(edge.fingerprint as u32);
+            self.ids.push(edge.id);
         }
         Ok(())
     }
@@ -127,9 +135,8 @@ impl Transport for Script {
         if self.pumps > self.most_pumps {
             return Err(Error::new(ErrorKind::Transport, "the script has run out"));
         }
-        let is_next = |line: &mut Line| {
-            matches!(line, Line::Control(_)) && (!self.is_welcome || self.checks.len() == 2)
-        };
+        let is_next =
+            |line: &mut Line| matches!(line, Line::Control(_)) && (!self.is_welcome || self.ids.len() == 2);
         let Some(Line::Control(bytes)) = self.lines.pop_front_if(is_next) else { return Ok(None) };
         self.is_welcome = true;
         Ok(Some((Rank::ROOT, bytes)))

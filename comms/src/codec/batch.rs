@@ -38,12 +38,23 @@ impl<'a, T: Record> Batch<'a, T> {
     /// The records themselves, in a vector.
     #[inline]
     pub fn into_vec(self) -> Vec<T> {
-        // Unlike `owned`, each arm's length is known to the compiler, which makes it one copy.
-        match (self.0, BatchIter::<T>::STRIDE) {
-            (Storage::InPlace { bytes, .. }, Some(stride)) => {
-                bytes.chunks_exact(stride).map(BatchIter::<T>::copy).map(own::<T>).collect()
-            }
-            (storage, _) => Self(storage).owned().collect(),
+        let mut records = Vec::with_capacity(self.len());
+        self.append_to(&mut records);
+        records
+    }
+
+    #[inline]
+    pub(crate) fn write_to(self, places: &mut [T]) {
+        match (&self.0, T::Codec::slice_bytes_mut(places)) {
+            (Storage::InPlace { bytes, .. }, Some(places)) => super::copy(places, bytes),
+            _ => places.iter_mut().zip(self.owned()).for_each(|(place, record)| *place = record),
+        }
+    }
+
+    #[inline]
+    pub(super) fn append_to(self, records: &mut Vec<T>) {
+        if !matches!(self.0, Storage::InPlace { bytes, .. } if T::Codec::append_copies(bytes, records)) {
+            records.extend(self.owned());
         }
     }
 }

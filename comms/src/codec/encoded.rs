@@ -76,8 +76,18 @@ impl<'a, T: Record> Encoded<'a, T> {
         (!self.bare).then_some(self.bytes)
     }
 
-    pub(crate) fn size(&self) -> usize {
+    /// How many bytes they are.
+    pub fn size(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// Adds them to the end of `out`, as fields.
+    pub fn append_to(&self, out: &mut Vec<u8>) {
+        if self.bare && stride::<T>().is_none() {
+            field::append_bytes(self.bytes, out)
+        } else {
+            out.extend_from_slice(self.bytes)
+        }
     }
 
     /// The encoding of each record.

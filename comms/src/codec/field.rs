@@ -95,12 +95,42 @@ pub fn append<T: Record>(item: &Item<T>, out: &mut Vec<u8>) -> Result<()> {
         out.extend_from_slice(bytes);
         return Ok(());
     }
+    if let Some(bytes) = T::Codec::bytes(item) {
+        append_bytes(bytes, out);
+        return Ok(());
+    }
     let (start, size) = (out.len(), T::Codec::size(item)?);
     out.resize(start + framed_size::<T>(size), 0);
     let unwritten = CutBack { out, to: start };
     T::Codec::encode(item, frame::<T>(size, &mut &mut unwritten.out[start..])?)?;
     std::mem::forget(unwritten);
     Ok(())
+}
+
+/// Adds `bytes` after their length.
+#[inline(always)]
+pub fn append_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    append_length(bytes.len(), out);
+    out.extend_from_slice(bytes);
+}
+
+/// Adds the encoding of `item` after its length, even if all of its type have the same.
+///
+/// # Errors
+/// If the codec fails.
+#[inline(always)]
+pub fn append_as_bytes<T: Record>(item: &Item<T>, out: &mut Vec<u8>) -> Result<()> {
+    stride::<T>().into_iter().for_each(|size| append_length(size, out));
+    append::<T>(item, out)
+}
+
+#[inline(always)]
+fn append_length(mut length: usize, out: &mut Vec<u8>) {
+    while length >= 0x80 {
+        out.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    out.push(length as u8);
 }
 
 /// Takes back a field whose codec fails or panics.

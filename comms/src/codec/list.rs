@@ -1,6 +1,6 @@
 //! Vectors of records.
 
-use super::{Batch, Codec, Encoded, Record, Shape, field, item};
+use super::{Batch, Codec, Encoded, Excerpt, Record, Shape, field, item};
 use crate::Result;
 
 /// The codec of `Vec<T>`: its elements end to end.
@@ -19,6 +19,7 @@ impl<T: Record> Record for Vec<T> {
 impl<T: Record> Codec<Vec<T>> for List {
     type Item = [T];
     type View<'a> = Batch<'a, T>;
+    const ELEMENT: Option<usize> = field::stride::<T>();
 
     #[inline]
     fn item(value: &Vec<T>) -> &[T] {
@@ -50,6 +51,15 @@ impl<T: Record> Codec<Vec<T>> for List {
     #[inline]
     fn own(view: Batch<'_, T>) -> Vec<T> {
         view.into_vec()
+    }
+
+    #[inline]
+    fn refill(elements: &mut Vec<T>, Excerpt { bytes, offset, more }: Excerpt<'_>) -> Result<()> {
+        if offset == 0 {
+            elements.clear();
+            elements.reserve(field::stride::<T>().map_or(0, |stride| (bytes.len() + more) / stride));
+        }
+        Encoded::new(bytes)?.decode().map(|batch| batch.append_to(elements))
     }
 
     #[inline]

@@ -13,6 +13,7 @@
 //! | other derived structs, `serde` and `prost` types | the value | the value |
 
 mod batch;
+mod copy;
 #[doc(hidden)]
 pub mod derived;
 mod encoded;
@@ -27,6 +28,7 @@ mod text;
 mod tuple;
 
 pub use batch::{Batch, BatchIter};
+pub(crate) use copy::copy;
 pub use encoded::Encoded;
 pub use foreign::{Prost, Via};
 pub use list::List;
@@ -84,6 +86,10 @@ pub trait Codec<T> {
     /// [`slice_bytes`](Self::slice_bytes) can succeed.
     const IN_PLACE: bool = false;
 
+    /// For a list whose elements have one size, that size. Its encoding can then be cut between
+    /// any two, and [refilled](Self::refill) part by part.
+    const ELEMENT: Option<usize> = None;
+
     /// Borrows a value for sending.
     fn item(value: &T) -> &Self::Item;
 
@@ -108,6 +114,15 @@ pub trait Codec<T> {
     /// Makes a view into a value.
     fn own(view: Self::View<'_>) -> T;
 
+    /// Decodes into a value, whose memory it uses again if it can.
+    ///
+    /// # Errors
+    /// If the bytes are not an encoding.
+    #[inline]
+    fn refill(value: &mut T, excerpt: Excerpt<'_>) -> Result<()> {
+        Self::view(excerpt.bytes).map(|view| *value = Self::own(view))
+    }
+
     /// The item's encoding, if it already lies in memory. That saves a copy of large records.
     fn bytes(_item: &Self::Item) -> Option<&[u8]> {
         None
@@ -116,6 +131,16 @@ pub trait Codec<T> {
     /// The encodings of `values` end to end, if they already lie in memory.
     fn slice_bytes(_values: &[T]) -> Option<&[u8]> {
         None
+    }
+
+    /// The same bytes, if any may be written over them.
+    fn slice_bytes_mut(_values: &mut [T]) -> Option<&mut [u8]> {
+        None
+    }
+
+    /// Adds the records of `bytes` to `values`, if a copy of the bytes does that.
+    fn append_copies(_bytes: &[u8], _values: &mut Vec<T>) -> bool {
+        false
     }
 
     /// Encodings end to end as views, if that takes no decoding.
@@ -145,6 +170,17 @@ pub trait Codec<T> {
     fn has_none(_bytes: &[u8]) -> bool {
         false
     }
+}
+
+/// An encoding, or some whole [elements](Codec::ELEMENT) of one.
+#[derive(Clone, Copy)]
+pub struct Excerpt<'a> {
+    /// Its bytes.
+    pub bytes: &'a [u8],
+    /// How many bytes of the encoding came before them.
+    pub offset: usize,
+    /// At least how many follow. It is 0 only at the end.
+    pub more: usize,
 }
 
 /// The borrowed form in which a `T` is sent: `str` for `String`, `[u8]` for `Vec<u8>`.

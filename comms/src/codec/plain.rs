@@ -3,8 +3,8 @@
 use bytemuck::Pod;
 
 use super::{Codec, Record, Shape};
-use crate::Result;
 use crate::error::error;
+use crate::{Rank, Result, TaskId};
 
 /// The codec of plain old data: its bytes in memory. It adds none, and is received in place.
 pub enum Plain {}
@@ -53,6 +53,16 @@ impl<T: Pod> Codec<T> for Plain {
     }
 
     #[inline]
+    fn slice_bytes_mut(values: &mut [T]) -> Option<&mut [u8]> {
+        (size_of::<T>() > 0).then(|| bytemuck::cast_slice_mut(values))
+    }
+
+    #[inline]
+    fn append_copies(bytes: &[u8], values: &mut Vec<T>) -> bool {
+        bytemuck::try_cast_slice(bytes).map(|more| super::copy::append(values, more)).is_ok()
+    }
+
+    #[inline]
     fn in_place<'a>(bytes: &'a [u8]) -> Option<&'a [Self::View<'a>]> {
         bytemuck::try_cast_slice(bytes).ok()
     }
@@ -66,7 +76,7 @@ macro_rules! plain_records {
     )*};
 }
 
-plain_records!((), u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
+plain_records!((), u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize, Rank, TaskId);
 
 macro_rules! float_records {
     ($($type:ty),*) => {$(

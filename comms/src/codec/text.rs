@@ -2,12 +2,12 @@
 
 use bytes::Bytes;
 
-use super::{Codec, Record};
+use super::{Codec, Excerpt, Record};
 use crate::Result;
 use crate::error::error;
 
 macro_rules! slice_codec {
-    ($codec:ident: $record:ty, $item:ty, view = $view:expr, own = $own:expr) => {
+    ($codec:ident: $record:ty, $item:ty, view = $view:expr, own = $own:expr $(, $more:item)*) => {
         impl Record for $record {
             type Codec = $codec;
         }
@@ -46,6 +46,8 @@ macro_rules! slice_codec {
             fn bytes(item: &$item) -> Option<&[u8]> {
                 Some(item.as_ref())
             }
+
+            $($more)*
         }
     };
 }
@@ -56,7 +58,12 @@ pub enum Text {}
 /// The codec of `Bytes`: the bytes.
 pub enum Blob {}
 
-slice_codec!(Text: String, str, view = utf8, own = str::to_owned);
+slice_codec!(Text: String, str, view = utf8, own = str::to_owned,
+    #[inline]
+    fn refill(text: &mut String, excerpt: Excerpt<'_>) -> Result<()> {
+        utf8(excerpt.bytes).map(|view| view.clone_into(text))
+    }
+);
 slice_codec!(Blob: Bytes, [u8], view = Ok, own = Bytes::copy_from_slice);
 
 #[inline]

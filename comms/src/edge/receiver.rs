@@ -2,8 +2,10 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 
+use super::{Round, Step};
 use crate::codec::{Batch, Codec, Encoded, Record};
 use crate::error::error;
+use crate::flow::AnyReceiver;
 use crate::{Result, TaskId};
 
 /// The state and the code of one target task. It is called from inside `progress()`.
@@ -67,43 +69,6 @@ pub trait Receiver<T: Record>: Sized {
     }
 }
 
-/// How far a receiver's hook has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// It has finished.
-    Done,
-    /// It did some work, and has more.
-    Working,
-    /// It can do nothing yet.
-    Waiting,
-}
-
-/// A round that has ended.
-#[derive(Clone, Copy, Debug)]
-pub struct Round {
-    pub(super) number: u64,
-    pub(super) paced: bool,
-}
-
-impl Round {
-    /// Its number, from 0.
-    pub fn number(self) -> u64 {
-        self.number
-    }
-}
-
-/// A receiver with its types erased.
-pub(crate) trait Sink {
-    /// Offers records, and returns how many were taken, and their bytes.
-    fn offer(&self, source: TaskId, records: &[u8]) -> Result<(usize, usize)>;
-    /// Offers one large record, and returns whether it was taken.
-    fn offer_one(&self, source: TaskId, record: &[u8]) -> Result<bool>;
-    /// Polls the hook for the end of `round`, or of the stream.
-    fn end(&self, round: Option<Round>) -> Result<Step>;
-    fn lull(&self) -> Result<()>;
-    fn may_wait_outside(&self) -> bool;
-}
-
 /// Where a receiver lives. The pump and the program share it.
 pub(super) struct Port<T: Record, R: Receiver<T>> {
     receiver: RefCell<Option<R>>,
@@ -138,7 +103,7 @@ impl<T: Record, R: Receiver<T>> Port<T, R> {
     }
 }
 
-impl<T: Record, R: Receiver<T>> Sink for Port<T, R> {
+impl<T: Record, R: Receiver<T>> AnyReceiver for Port<T, R> {
     fn offer(&self, source: TaskId, bytes: &[u8]) -> Result<(usize, usize)> {
         let appetite = if T::Codec::IN_PLACE { usize::MAX } else { self.appetite.get() };
         let records = Encoded::at_most(appetite, bytes)?;

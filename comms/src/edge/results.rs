@@ -4,11 +4,11 @@ use std::cell::{Cell, RefMut};
 use std::rc::Rc;
 
 use super::receiver::Port;
-use super::{EdgeSender, Inbox, Outbox, Receiver};
+use super::{EdgeSender, Receiver};
 use crate::codec::Record;
-use crate::engine::{Engine, Wait};
+use crate::engine::{OpenEdge, Wait};
 use crate::error::error;
-use crate::{Result, TaskId};
+use crate::{Network, Result, TaskId};
 
 /// The receivers on this rank's targets, and in the end their outputs.
 ///
@@ -21,27 +21,24 @@ pub struct Results<T: Record, R: Receiver<T>> {
 
 /// The part of [`Results`] that is the same for all types.
 struct Ends {
-    engine: Rc<Engine>,
+    net: Network,
     /// The edge of the receivers first, then the operation's other edges.
-    edges: Vec<(Rc<Outbox>, Rc<Inbox>)>,
+    edges: Vec<Rc<OpenEdge>>,
     /// The edge that the program sends on.
-    entrance: Rc<Outbox>,
+    entrance: Rc<OpenEdge>,
     next_round: u64,
     may_drop: Cell<bool>,
 }
 
 impl<T: Record, R: Receiver<T>> Results<T, R> {
-    pub(super) fn new(
-        engine: &Rc<Engine>,
-        outbox: Rc<Outbox>,
-        inbox: Rc<Inbox>,
-        ports: Vec<(TaskId, Rc<Port<T, R>>)>,
-    ) -> Self {
-        let (entrance, edges) = (outbox.clone(), vec![(outbox, inbox)]);
-        Self {
-            ports,
-            ends: Ends { engine: engine.clone(), edges, entrance, next_round: 0, may_drop: Cell::new(false) },
-        }
+    pub(super) fn new(net: &Network, open: Rc<OpenEdge>, ports: Vec<(TaskId, Rc<Port<T, R>>)>) -> Self {
+        let (net, edges) = (net.clone(), vec![open.clone()]);
+        Self { ports, ends: Ends { net, edges, entrance: open, next_round: 0, may_drop: Cell::new(false) } }
+    }
+
+    /// The group that it runs on.
+    pub fn net(&self) -> &Network {
+        &self.ends.net
     }
 
     /// Makes an edge upstream part of this operation: it is complete only once that edge is too.
@@ -70,18 +67,18 @@ impl<T: Record, R: Receiver<T>> Results<T, R> {
     /// If the job fails, or the call comes from inside a receiver.
     #[track_caller]
     pub fn finish_round<S: Record>(&mut self, sender: &EdgeSender<S>) -> Result<()> {
-        let (ends, outbox) = (&mut self.ends, &sender.shared.outbox);
-        ends.engine.check_idle()?;
-        let round = ends.next_round.max(outbox.rounds());
-        (ends.next_round, ends.entrance) = (round + 1, outbox.clone());
-        sender.count_call("finish_round");
-        outbox.resumes.set(None);
+        let (ends, entrance) = (&mut self.ends, &sender.shared.open);
+        ends.net.engine.check_idle()?;
+        let round = ends.next_round.max(entrance.outbox.borrow().most_rounds());
+        (ends.next_round, ends.entrance) = (round + 1, entrance.clone());
+        entrance.finished_rounds.update(|count| count + 1);
+        entrance.resumes.take();
         ends.allow_round(round);
-        sender.shared.end_round(None, true)?;
+        ends.net.engine.end_round(entrance, None, true)?;
         let has_passed =
-            |(outbox, inbox): &(Rc<Outbox>, Rc<Inbox>)| inbox.has_ended_round(round) && outbox.is_settled();
+            |open: &Rc<OpenEdge>| open.has_ended_round(round) && open.outbox.borrow().is_settled();
         ends.wait(&format_args!("round {round}"), || ends.edges.iter().all(has_passed))?;
-        outbox.resumes.set(Some(ends.edges[0].1.clone()));
+        entrance.resumes.set(Rc::downgrade(&ends.edges[0]));
         Ok(())
     }
 
@@ -100,40 +97,40 @@ impl<T: Record, R: Receiver<T>> Results<T, R> {
     pub fn finish(self) -> Result<Vec<(TaskId, R::Output)>> {
         self.ends.allow_round(u64::MAX);
         self.ends.wait(&"the end", || self.ends.is_complete())?;
-        let lost = || error!(Usage, "the scope of {} ended before it did", self.ends.edges[0].1.edge);
+        let lost = || error!(Usage, "the scope of {} ended before it did", self.ends.edges[0].edge.label);
         self.ports.iter().map(|(task, port)| Ok((*task, port.output.take().ok_or_else(lost)?))).collect()
     }
 }
 
 impl Ends {
     fn allow_round(&self, round: u64) {
-        self.edges[0].1.allow_round(&self.engine, round);
+        self.net.engine.reach_round(&self.edges[0], Some(round));
     }
 
     fn is_complete(&self) -> bool {
         // Until then the program may still look at the states between two rounds.
-        if !self.entrance.has_ended() {
+        if !self.entrance.outbox.borrow().has_ended() {
             return false;
         }
         self.allow_round(u64::MAX);
-        let is_over = |(outbox, _): &(Rc<Outbox>, _)| outbox.edge.open_ends.get() == 0;
-        let complete = self.edges.iter().all(is_over) && self.engine.may_finish(&self.edges[0].0.edge);
+        let complete =
+            self.edges.iter().all(|open| open.is_over()) && self.net.engine.may_finish(&self.edges[0]);
         self.may_drop.update(|may_drop| may_drop || complete);
         complete
     }
 
     #[track_caller]
     fn wait(&self, point: &dyn std::fmt::Display, done: impl Fn() -> bool) -> Result<()> {
-        let what = || format!("{point} of {}", self.edges[0].1.edge);
-        self.engine.block_on(Some(&self.edges[0].1.edge), Wait::Network(&what), || Ok(done()))?;
-        self.engine.finish_sends()
+        let (engine, label) = (&self.net.engine, &self.edges[0].edge.label);
+        engine.block(Some(label), Wait::Network(&|| format!("{point} of {label}")), || Ok(done()))?;
+        engine.finish_sends()
     }
 }
 
 impl Drop for Ends {
     fn drop(&mut self) {
         if !self.may_drop.get() {
-            self.engine.abandon(&self.edges[0].1.edge);
+            self.net.engine.abandon_edge(&self.edges[0]);
         }
     }
 }

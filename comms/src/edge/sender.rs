@@ -4,16 +4,14 @@ use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::lane::Room;
-use super::slow_path::{Shared, WhenFull};
-use super::{Outbox, Round};
+use super::Round;
 use crate::codec::{self, Codec, Encoded, Message, Raw, Record, field};
-use crate::engine::{Engine, Wait};
+use crate::engine::{Engine, OpenEdge, WhenFull};
 use crate::error::error;
+use crate::flow::{Room, SMALLEST_CHUNK};
 use crate::memory::{Cursor, Cursors};
 use crate::protocol::segment::HEADER;
-use crate::settings::show_size;
-use crate::statistics::Activity;
+use crate::settings::too_large;
 use crate::{Result, TaskId};
 
 /// Sends records of `T` from this rank's sources.
@@ -27,6 +25,35 @@ pub struct EdgeSender<T> {
     record: PhantomData<fn(T)>,
 }
 
+/// What the clones of a sender share. The stream ends when it is dropped.
+pub(super) struct Shared {
+    engine: Rc<Engine>,
+    pub(super) open: Rc<OpenEdge>,
+    sources: Vec<TaskId>,
+}
+
+impl Shared {
+    // It keeps the two loads out of the caller's loop.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn make_room(
+        &self,
+        tasks: (TaskId, TaskId),
+        lane: usize,
+        size: usize,
+        when_full: WhenFull,
+    ) -> Result<Room> {
+        self.engine.make_room(&self.open, tasks, lane, size, when_full)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.engine.end_stream(&self.open);
+    }
+}
+
 impl<T> Clone for EdgeSender<T> {
     fn clone(&self) -> Self {
         Self { cursors: self.cursors.clone(), shared: self.shared.clone(), ..*self }
@@ -35,23 +62,27 @@ impl<T> Clone for EdgeSender<T> {
 
 impl<T: Record> EdgeSender<T> {
     /// Whether every record fits the smallest chunk, so that the path for large ones compiles away.
-    const IS_SMALL: bool =
-        matches!(T::Codec::SIZE, Some(size) if HEADER + size < super::lane::SMALLEST_CHUNK);
+    const IS_SMALL: bool = matches!(T::Codec::SIZE, Some(size) if HEADER + size < SMALLEST_CHUNK);
 
-    pub(super) fn new(engine: &Rc<Engine>, outbox: Rc<Outbox>) -> Self {
+    pub(super) fn new(engine: &Rc<Engine>, open: Rc<OpenEdge>, sources: Vec<TaskId>) -> Self {
         Self {
-            cursors: outbox.cursors.clone(),
+            cursors: open.outbox.borrow().cursors.clone(),
             max_message: engine.settings.max_message,
-            shared: Rc::new(Shared { engine: engine.clone(), outbox }),
+            shared: Rc::new(Shared { engine: engine.clone(), open: open.clone(), sources }),
             record: PhantomData,
         }
+    }
+
+    /// This rank's sources, in their order.
+    pub fn sources(&self) -> &[TaskId] {
+        &self.shared.sources
     }
 
     /// The target of each lane: all of the edge's targets by position or, if the edge is
     /// [`linked`](super::EdgeSpec::linked), those that this rank links to. A rank with no source
     /// has no lanes.
     pub fn targets(&self) -> &[TaskId] {
-        &self.shared.outbox.targets
+        &self.shared.open.targets
     }
 
     /// How many lanes there are.
@@ -64,11 +95,11 @@ impl<T: Record> EdgeSender<T> {
     ///
     /// # Errors
     /// If this rank has none.
+    #[inline]
     pub fn lane_to(&self, target: TaskId) -> Result<usize> {
-        let Shared { engine, outbox } = &*self.shared;
-        let missing =
-            || error!(Usage, "rank {} cannot send to task {target} on {}", engine.here, outbox.edge);
-        outbox.lane_of(target).ok_or_else(missing)
+        let open = &self.shared.open;
+        let missing = || error!(Usage, "task {target} is not a target of {}", open.edge.label);
+        open.lane_of(target).ok_or_else(missing)
     }
 
     /// Sends a record, and pumps while the lane has no room.
@@ -106,7 +137,8 @@ impl<T: Record> EdgeSender<T> {
         if self.cursors.in_turn(|cursor| Self::write_at(cursor, source, size, &message))? {
             return Ok(());
         }
-        let lane = self.shared.free_lane(source, self.turn(), field::framed_size::<T>(size))?;
+        let Shared { engine, open, .. } = &*self.shared;
+        let lane = engine.free_lane(open, source, self.turn(), field::framed_size::<T>(size))?;
         self.set_turn(lane + 1);
         self.put(source, source, lane, &message, WhenFull::Wait).map(drop)
     }
@@ -121,23 +153,6 @@ impl<T: Record> EdgeSender<T> {
     #[inline]
     pub fn set_turn(&self, lane: usize) {
         self.cursors.set_turn(lane);
-    }
-
-    /// Sends a record and flushes, in less time than the two calls take.
-    ///
-    /// # Errors
-    /// As [`send`](Self::send).
-    #[inline]
-    #[track_caller]
-    pub fn send_now(&self, source: TaskId, lane: usize, message: impl Message<T>) -> Result<()> {
-        let Shared { engine, outbox } = &*self.shared;
-        let size = self.measure(&message)?;
-        let encode = |mut out: &mut [u8]| message.encode(field::frame::<T>(size, &mut out)?);
-        let writer = self.shared.writer(source, source, lane)?;
-        if outbox.send_alone(engine, lane, writer, field::framed_size::<T>(size), encode)? {
-            return engine.pump_if_overdue();
-        }
-        self.send(source, lane, message).and_then(|()| self.flush())
     }
 
     /// Sends `records` down one lane, with one copy for each buffer if they are plain.
@@ -169,12 +184,14 @@ impl<T: Record> EdgeSender<T> {
         records: Encoded<'_, T>,
     ) -> Result<()> {
         let stride = field::stride::<T>().filter(|&stride| Self::IS_SMALL && stride <= self.max_message);
+        let Shared { engine, open, .. } = &*self.shared;
         // An open segment of `origin` may be another sender's, in another round.
-        self.shared.close_segment(lane, sender != origin)?;
+        let close_segment = || if sender == origin { Ok(()) } else { engine.close_segment(open, lane) };
+        close_segment()?;
         if let (Some(stride), Some(mut bytes)) = (stride, records.joined()) {
             while !bytes.is_empty() {
                 if !self.cursors.get(lane).is_some_and(|cursor| cursor.copy(origin, stride, &mut bytes)) {
-                    self.shared.make_room(sender, origin, lane, stride, WhenFull::Wait)?;
+                    engine.make_room(open, (sender, origin), lane, stride, WhenFull::Wait)?;
                 }
             }
         } else {
@@ -182,7 +199,7 @@ impl<T: Record> EdgeSender<T> {
                 self.put(sender, origin, lane, &Raw(record), WhenFull::Wait)?;
             }
         }
-        self.shared.close_segment(lane, sender != origin)
+        close_segment()
     }
 
     #[inline(always)]
@@ -228,7 +245,7 @@ impl<T: Record> EdgeSender<T> {
         if self.write(source, lane, size, message)? {
             return Ok(true);
         }
-        match self.shared.make_room(sender, source, lane, field::framed_size::<T>(size), when_full)? {
+        match self.shared.make_room((sender, source), lane, field::framed_size::<T>(size), when_full)? {
             Room::Full => Ok(false),
             Room::TooLarge if !Self::IS_SMALL => {
                 let encode = || {
@@ -236,7 +253,14 @@ impl<T: Record> EdgeSender<T> {
                         .bytes()
                         .map_or_else(|| codec::to_vec(message).map(Cow::Owned), |bytes| Ok(bytes.into()))
                 };
-                self.shared.send_large(sender, source, lane, size, &encode, when_full)
+                self.shared.engine.send_large(
+                    &self.shared.open,
+                    (sender, source),
+                    lane,
+                    size,
+                    &encode,
+                    when_full,
+                )
             }
             _ => {
                 assert!(self.write(source, lane, size, message)?, "room was made");
@@ -251,25 +275,7 @@ impl<T: Record> EdgeSender<T> {
     /// If the job has failed.
     #[inline]
     pub fn flush(&self) -> Result<()> {
-        let Shared { engine, outbox } = &*self.shared;
-        engine.check_running()?;
-        let _timing = engine.timing(Activity::Transport, None);
-        outbox.advance(engine, true).map(drop)
-    }
-
-    /// Flushes, and pumps until all has left, so that it arrives even if this rank now computes.
-    ///
-    /// # Errors
-    /// If the job has failed, or the call comes from inside a receiver.
-    #[inline]
-    #[track_caller]
-    pub fn settle(&self) -> Result<()> {
-        let Shared { engine, outbox } = &*self.shared;
-        self.flush()?;
-        engine.block(Wait::Network(&|| format!("room to send on {}", outbox.edge)), || {
-            Ok(outbox.is_settled())
-        })?;
-        engine.finish_sends()
+        self.shared.engine.advance_outbox(&self.shared.open, true)
     }
 
     /// Ends the round of one source. It never waits.
@@ -277,7 +283,7 @@ impl<T: Record> EdgeSender<T> {
     /// # Errors
     /// If `source` is not a local source, or the job has failed.
     pub fn end_round(&self, source: TaskId) -> Result<()> {
-        self.shared.end_round(Some(source), false)
+        self.shared.engine.end_round(&self.shared.open, Some(source), false)
     }
 
     /// Ends the round of a relay's source, from its [`end_round`](super::Receiver::end_round)
@@ -286,27 +292,11 @@ impl<T: Record> EdgeSender<T> {
     /// # Errors
     /// As [`end_round`](Self::end_round).
     pub fn pass_round(&self, source: TaskId, round: Round) -> Result<()> {
-        self.shared.end_round(Some(source), round.paced)
-    }
-
-    /// Counts a call of `name` that every rank must make as often. The job fails at its end if one
-    /// has not.
-    #[inline]
-    pub fn count_call(&self, name: &'static str) {
-        self.shared.outbox.edge.calls.update(|(count, _)| (count + 1, name));
+        self.shared.engine.end_round(&self.shared.open, Some(source), round.paced)
     }
 
     /// Ends the stream of this rank's sources, for every clone. It never waits.
     pub fn end(&self) {
-        self.shared.outbox.end(&self.shared.engine);
+        self.shared.engine.end_stream(&self.shared.open);
     }
-}
-
-#[cold]
-fn too_large(size: usize, limit: usize) -> crate::Error {
-    error!(
-        Memory,
-        "a record of {size} bytes is over the limit of {}; raise RANKFLOW_MAX_MESSAGE",
-        show_size(limit)
-    )
 }

@@ -1,26 +1,24 @@
 //! Describing an edge, and opening it.
 
 use std::any::type_name;
-use std::cell::{Cell, OnceCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::Cell;
 use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
-use rankflow_proto::EdgeDescriptor;
+use rankflow_proto::Descriptor;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::lane::SMALLEST_CHUNK;
-use super::marks::{self, Marks};
-use super::receiver::{Port, Sink};
-use super::{Edge, EdgeSender, Inbox, Outbox, Receiver, Results};
+use super::receiver::Port;
+use super::wiring::Wiring;
+use super::{EdgeSender, Receiver, Results};
 use crate::codec::{Record, size_of_record, without_modules};
-use crate::engine::Engine;
+use crate::engine::{Engine, OpenEdge};
 use crate::error::error;
+use crate::flow::{AnyReceiver, Edge, Inbox, Label, Outbox, SMALLEST_CHUNK};
 use crate::memory::{Account, Shares};
-use crate::protocol::routes::Routes;
-use crate::statistics::Counters;
-use crate::{Budget, Context, Network, Rank, Reservation, Result, Scope, TaskId, Tasks};
+use crate::protocol::rounds::SourceRounds;
+use crate::{Budget, Context, Network, Reservation, Result, Scope, TaskId, Tasks};
 
 /// An edge's minimum: this much, plus as much again for each local target and for each target
 /// that the rank sends to. That covers its bookkeeping and one smallest chunk.
@@ -28,19 +26,8 @@ const MINIMUM_UNIT: usize = 2 * SMALLEST_CHUNK;
 /// A window of this many buffers keeps a sender busy while its credit comes back.
 const WINDOW_BUFFERS: usize = 8;
 
-/// Whether ranks may open an edge on different lines of the program, or under different names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SourceLines {
-    /// They may not, so no edge can be taken for another.
-    MustAgree,
-    /// They may, as in the two arms of `if net.is_root()`, unless an edge could then be taken for
-    /// another that is just like it. This is the default.
-    MayDiffer,
-    /// They always may, since the edge only serves another.
-    Ignored,
-}
-
-/// The tasks of an edge and its options. Every rank opens the same edges in the same order.
+/// The tasks of an edge and its options. Every rank opens the same edges in the same order, each on
+/// the same line or under the same name.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct EdgeSpec {
@@ -51,7 +38,6 @@ pub struct EdgeSpec {
     targets: Tasks,
     links: Option<Rc<[(TaskId, TaskId)]>>,
     is_relayed: bool,
-    lines: SourceLines,
     flush_interval: Option<Duration>,
 }
 
@@ -59,16 +45,15 @@ impl EdgeSpec {
     /// An edge on which every source can send to every target. `kind` names the operation in
     /// reports, as `partition` does.
     #[track_caller]
-    pub fn new(kind: impl Into<String>, sources: &Tasks, targets: &Tasks) -> Self {
+    pub fn new(kind: impl Into<String>, sources: impl AsRef<Tasks>, targets: impl AsRef<Tasks>) -> Self {
         Self {
             kind: kind.into(),
             name: None,
             location: Location::caller(),
-            sources: sources.clone(),
-            targets: targets.clone(),
+            sources: sources.as_ref().clone(),
+            targets: targets.as_ref().clone(),
             links: None,
             is_relayed: true,
-            lines: SourceLines::MayDiffer,
             flush_interval: None,
         }
     }
@@ -87,11 +72,6 @@ impl EdgeSpec {
     /// behalf of the program.
     pub fn opened_at(self, location: &'static Location<'static>) -> Self {
         Self { location, ..self }
-    }
-
-    /// Says whether ranks may open it in different places.
-    pub fn source_lines(self, lines: SourceLines) -> Self {
-        Self { lines, ..self }
     }
 
     /// How long a part-filled buffer may wait, in place of the job's setting.
@@ -123,12 +103,11 @@ impl EdgeSpec {
 
     /// The rank's budget, for the operation's own state. Its profile shows what that takes.
     pub fn budget(&self, net: &Network) -> Budget {
-        net.budget().of(self.counters(&net.engine))
+        net.budget().of(self.label(net).counters)
     }
 
-    fn counters(&self, engine: &Engine) -> Rc<Counters> {
-        let place = || format!("{} at {}:{}", self.kind, self.location.file(), self.location.line());
-        engine.counters(&self.name.clone().unwrap_or_else(place), &self.kind)
+    fn label(&self, net: &Network) -> Label {
+        net.engine.label(&net.group, &self.kind, self.name.clone(), self.location)
     }
 
     /// Opens the edge, with a receiver from `make` on each local target. It never waits.
@@ -145,13 +124,12 @@ impl EdgeSpec {
     ) -> Result<(EdgeSender<T>, Results<T, R>)> {
         let port = |task| Ok((task, Rc::new(Port::new(make(task)?))));
         let ports: Vec<_> = self.targets.local().map(port).collect::<Result<_>>()?;
-        let sinks = ports.iter().map(|(task, port)| (*task, port.clone() as Rc<dyn Sink + 'r>));
+        let receivers = ports.iter().map(|(task, port)| (*task, port.clone() as Rc<dyn AnyReceiver + 'r>));
         let scope = scope.into();
-        let (outbox, inbox) =
-            self.open_ends(&scope, type_name::<T>(), size_of_record::<T>(), sinks.collect())?;
+        let open = self.open_ends(&scope, type_name::<T>(), size_of_record::<T>(), receivers.collect())?;
         Ok((
-            EdgeSender::new(scope.engine(), outbox.clone()),
-            Results::new(scope.engine(), outbox, inbox, ports),
+            EdgeSender::new(&scope.engine, open.clone(), self.sources.local().collect()),
+            Results::new(&scope, open, ports),
         ))
     }
 
@@ -160,99 +138,69 @@ impl EdgeSpec {
         scope: &Scope<'r>,
         record: &str,
         record_size: Option<usize>,
-        sinks: Vec<(TaskId, Rc<dyn Sink + 'r>)>,
-    ) -> Result<(Rc<Outbox>, Rc<Inbox>)> {
-        let engine = scope.engine();
+        receivers: Vec<(TaskId, Rc<dyn AnyReceiver + 'r>)>,
+    ) -> Result<Rc<OpenEdge>> {
+        let (engine, group) = (&scope.engine, &scope.group);
         engine.check_idle()?;
-        let wiring = self.wiring(engine)?;
-        let descriptor = self.describe(engine.opened(), record, record_size);
-        let buffer = engine.settings.buffer_bytes();
-        let window = (engine.settings.least_memory() / 8 / wiring.flows)
-            .clamp(2 * SMALLEST_CHUNK, WINDOW_BUFFERS * buffer);
-        let counters = self.counters(engine);
-        let is_routed = self.links.is_none() && !self.sources.is_empty() && self.targets.len() > 1;
-        if is_routed {
-            counters.routes_to(sinks.len(), self.targets.len());
-        }
-        let edge = Rc::new(Edge {
-            budget: engine.budget.of(counters.clone()),
-            counters,
-            is_routed,
-            number: descriptor.number,
-            check: descriptor.fingerprint as u32,
-            place: descriptor.place,
-            opened_elsewhere_by: Cell::new(None),
-            twin: OnceCell::new(),
-            calls: Cell::default(),
-            kind: self.kind.clone(),
-            name: self.name.clone(),
-            location: self.location,
-            routes: self.routes(engine),
-            stride: record_size.filter(|&size| size > 0),
-            window,
-            fill: buffer.min(window / 2),
-            flush_interval: self.flush_interval.unwrap_or(engine.settings.flush_interval),
-            open_ends: Cell::new(2),
-            _minimum: self.reserve_minimum(engine, wiring.lanes.len() + sinks.len())?,
-        });
-        log::debug!("rank {}: operation {} is {edge}", engine.here, edge.number);
-
-        let sources = self.sources.local().collect();
-        let outbox = Rc::new(Outbox::new(engine, edge.clone(), sources, &wiring.lanes, wiring.marks));
-        let inbox = scope.adopt(sinks, |sinks| Inbox::new(edge, wiring.feeds, sinks))?;
-        engine.register(descriptor, &outbox, &inbox)?;
-        Ok((outbox, inbox))
-    }
-
-    fn routes(&self, engine: &Engine) -> Routes {
-        if self.is_relayed { engine.routes } else { engine.routes.without_relays() }
-    }
-
-    fn wiring(&self, engine: &Engine) -> Result<Wiring> {
+        [&self.sources, &self.targets].into_iter().try_for_each(|tasks| scope.check_tasks(tasks))?;
         if self.targets.is_empty() && !self.sources.is_empty() {
             return Err(error!(Usage, "a {} needs at least one target task", self.kind));
         }
-        match &self.links {
-            Some(links) => self.sparse_wiring(engine, links),
-            None => Ok(self.full_wiring(engine)),
-        }
-    }
-
-    fn full_wiring(&self, engine: &Engine) -> Wiring {
-        let senders = self.sources.ranks();
-        let placed = || self.targets.iter().map(|task| (task, self.targets.rank_of(task)));
-        let lanes: Vec<_> = placed().filter(|_| senders.binary_search(&engine.here).is_ok()).collect();
-        let mut targets_on = BTreeMap::<Rank, usize>::new();
-        placed().for_each(|(_, rank)| *targets_on.entry(rank).or_default() += 1);
-        let most_targets = targets_on.values().copied().max().unwrap_or(0);
-        let (marks, feeds) = if self.routes(engine).relays() {
-            marks::through_relays(engine.routes, engine.here, &senders, &lanes)
-        } else {
-            (Marks::direct(&lanes), senders.len())
+        // A rank outside a group may be computing, so it relays nothing for one.
+        let routes =
+            if self.is_relayed && group.is_world() { engine.routes } else { engine.routes.without_relays() };
+        let Wiring { lanes, marks, senders, flows } = match &self.links {
+            Some(links) => Wiring::along(scope, &self.sources, &self.targets, links)?,
+            None => Wiring::full(scope, &self.sources, &self.targets, routes),
         };
-        Wiring { flows: (senders.len() * most_targets).max(self.targets.len()).max(1), lanes, marks, feeds }
-    }
+        let minimum = self.reserve_minimum(engine, lanes.len() + receivers.len())?;
+        let (label, shape) = (Rc::new(self.label(scope)), self.shape(record, record_size));
+        let (signature, tasks) = (
+            format!("{}<{}>", self.kind, without_modules(record)),
+            format!("from {} to {}", self.sources, self.targets),
+        );
+        let (number, id) = engine.announce(
+            group,
+            &label,
+            shape,
+            Descriptor { signature, tasks, ..Descriptor::default() },
+        )?;
+        log::debug!("rank {}: operation {number} is {label}", engine.here);
 
-    fn sparse_wiring(&self, engine: &Engine, links: &[(TaskId, TaskId)]) -> Result<Wiring> {
-        let mut flows = Vec::with_capacity(links.len());
-        for &(source, target) in links {
-            let (Some(_), Some(position)) = (self.sources.position(source), self.targets.position(target))
-            else {
-                return Err(error!(Usage, "the link from task {source} to task {target} is not in its edge"));
-            };
-            flows.push((self.sources.rank_of(source), position, target, self.targets.rank_of(target)));
+        let buffer = engine.settings.buffer_bytes();
+        let window =
+            (engine.settings.least_memory() / 8 / flows).clamp(2 * SMALLEST_CHUNK, WINDOW_BUFFERS * buffer);
+        let is_routed = self.links.is_none() && !self.sources.is_empty() && self.targets.len() > 1;
+        if is_routed {
+            label.counters.routes_to(receivers.len(), self.targets.len());
         }
-        flows.sort_unstable();
-        flows.dedup();
-        let (here, mut load) = (engine.here, vec![[0; 2]; engine.layout.ranks()]);
-        for &(from, _, _, to) in &flows {
-            load[from.index()][0] += 1;
-            load[to.index()][1] += 1;
-        }
-        let lanes: Vec<_> = flows.iter().filter(|flow| flow.0 == here).map(|flow| (flow.2, flow.3)).collect();
-        let feeds: BTreeSet<_> = flows.iter().filter(|flow| flow.3 == here).map(|flow| flow.0).collect();
-        let flows = load.into_iter().flatten().fold(1, usize::max);
-        Ok(Wiring { flows, marks: Marks::direct(&lanes), lanes, feeds: feeds.len() })
+        let edge = Rc::new(Edge {
+            budget: engine.budget.of(label.counters.clone()),
+            stride: record_size.filter(|&size| size > 0),
+            max_record: engine.settings.max_message,
+            fill: buffer.min(window / 2),
+            flush_interval: self.flush_interval.unwrap_or(engine.settings.flush_interval),
+            is_overdrawn: Cell::new(false),
+            _minimum: minimum,
+            id,
+            label,
+            is_routed,
+            routes,
+            window,
+        });
+        let outbox = Outbox::new(
+            edge.clone(),
+            &engine.links.borrow(),
+            SourceRounds::new(self.sources.local()),
+            &lanes,
+            marks,
+        );
+        let open = scope.adopt(receivers, |receivers| {
+            let (inbox, targets) =
+                (Inbox::new(edge.clone(), senders, receivers), lanes.iter().map(|&(task, _)| task).collect());
+            OpenEdge::new(edge, group.clone(), [number, shape], targets, outbox, inbox)
+        })?;
+        engine.register(&open).map(|()| open)
     }
 
     fn reserve_minimum(&self, engine: &Engine, targets: usize) -> Result<Reservation> {
@@ -266,40 +214,23 @@ impl EdgeSpec {
         Ok(reservation)
     }
 
-    fn describe(&self, number: u64, record: &str, record_size: Option<usize>) -> EdgeDescriptor {
-        let mut shape = Vec::new();
+    /// A hash of all that the ranks must agree on.
+    fn shape(&self, record: &str, record_size: Option<usize>) -> u64 {
+        let mut placement = Vec::new();
         for tasks in [&self.sources, &self.targets] {
-            shape.push(tasks.len() as u32);
-            shape.extend(tasks.iter().flat_map(|task| [task.0, tasks.rank_of(task).0]));
+            placement.push(tasks.len() as u32);
+            placement.extend(tasks.iter().flat_map(|task| [task.0, tasks.rank_of(task).0]));
         }
-        shape.extend(self.links.iter().flat_map(|links| links.iter()).flat_map(|link| [link.0.0, link.1.0]));
-        let types =
-            format!("{} {record} {record_size:?} {} {}", self.kind, self.links.is_some(), self.is_relayed);
-        let anywhere = xxh3_64(&[types.as_bytes(), bytemuck::cast_slice(&shape)].concat());
-        let location = format!("{}:{}", self.location.file(), self.location.line());
-        let here = xxh3_64_with_seed(self.name.as_ref().unwrap_or(&location).as_bytes(), anywhere);
-        let has_one_place = self.lines == SourceLines::MustAgree;
-        EdgeDescriptor {
-            number,
-            signature: format!("{}<{}>", self.kind, without_modules(record)),
-            sources: self.sources.to_string(),
-            targets: self.targets.to_string(),
-            fingerprint: if has_one_place { here } else { anywhere },
-            place: if self.lines == SourceLines::MayDiffer { here as u32 | 1 } else { 0 },
-            has_one_place,
-            location,
-            name: self.name.clone(),
-        }
+        placement
+            .extend(self.links.iter().flat_map(|links| links.iter()).flat_map(|link| [link.0.0, link.1.0]));
+        let place =
+            self.name.as_deref().map_or((self.location.file(), self.location.line()), |name| (name, 0));
+        let words = format!(
+            "{} {record} {record_size:?} {} {} {place:?}",
+            self.kind,
+            self.links.is_some(),
+            self.is_relayed
+        );
+        xxh3_64_with_seed(bytemuck::cast_slice(&placement), xxh3_64(words.as_bytes()))
     }
-}
-
-/// How an edge connects this rank to the others.
-struct Wiring {
-    /// The targets that this rank sends to, with their ranks.
-    lanes: Vec<(TaskId, Rank)>,
-    marks: Marks,
-    /// How many ranks send marks to this one.
-    feeds: usize,
-    /// The most pairs of a sending rank and a target that any one rank is part of.
-    flows: usize,
 }

@@ -1,11 +1,11 @@
 //! What a rank does between the return of its program and the end of the job.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use super::{Engine, Phase, Wait};
-use crate::job::catch_panic;
 use crate::statistics::Profile;
-use crate::{Failure, JobError, Result};
+use crate::{Failure, JobError, Rank, Result, catch_panic};
 
 /// How long the first rank to fail waits for busy ranks, and how long the others wait for it.
 const GRACE: Duration = Duration::from_secs(2);
@@ -21,18 +21,18 @@ impl Engine {
         let mut has_left = false;
         let result = result.and_then(|()| {
             catch_panic(|| {
-                self.finish_edges()?;
+                self.finish_all()?;
                 has_left = true;
                 self.guarded(|| self.leave())?;
                 let what = || "the other ranks, having returned".to_owned();
-                self.block(Wait::Returned(&what), || Ok(self.control.borrow().ending.verdict().is_some()))
+                self.block(None, Wait::Call(&what), || Ok(self.control.borrow().ending.verdict().is_some()))
             })?
         });
         if let Err(error) = result {
             self.fail_later(error);
         }
-        self.phase.set(Phase::Stopped);
-        if let Err(error) = catch_panic(|| self.close_edges()) {
+        self.pulse.phase.set(Phase::Stopped);
+        if let Err(error) = catch_panic(|| self.close_all()) {
             self.fail_later(error);
         }
         if let Err(error) = self.await_verdict(has_left, impatient) {
@@ -43,9 +43,17 @@ impl Engine {
         ending.verdict().map(|failures| convert(failures.to_vec())).ok_or_else(|| convert(ending.failures()))
     }
 
+    /// Has the observer check, before a profiled job starts, that it can write the profile.
+    pub(crate) fn prepare_report(&self) -> Result<()> {
+        match (&self.instruments.observer, &self.settings.profile) {
+            (Some(observer), Some(folder)) if self.here == Rank::ROOT => observer.prepare(folder),
+            _ => Ok(()),
+        }
+    }
+
     /// Clears the progress bar, and hands the observer the statistics that have reached this rank.
     pub(crate) fn report(&self, error: Option<JobError>) -> Result<()> {
-        let Some(observer) = &self.settings.observer else { return Ok(()) };
+        let Some(observer) = &self.instruments.observer else { return Ok(()) };
         observer.clear_progress();
         let Some(folder) = &self.settings.profile else { return Ok(()) };
         let statistics = self.control.borrow().ending.statistics();
@@ -53,37 +61,41 @@ impl Engine {
         observer.report(folder, &Profile { transport, ranks, statistics, error })
     }
 
-    /// Checks that the program left nothing unfinished, and waits for the detached edges.
-    fn finish_edges(&self) -> Result<()> {
-        self.guarded(|| {
-            self.check_edges().and_then(|()| self.with_control(|control| control.agreement.close()))
-        })?;
-        let open = || {
-            let receiving = self.inboxes.borrow().values().next().map(|inbox| inbox.edge.clone());
-            receiving.or_else(|| self.outboxes.borrow().values().next().map(|outbox| outbox.edge.clone()))
+    /// Waits for what the program has left running, and checks that it has left nothing undone.
+    fn finish_all(&self) -> Result<()> {
+        let wait_for = |awaited: &dyn Fn() -> Option<String>| {
+            // The deadlock check asks for it while it has the state machines.
+            let last = RefCell::new(None::<String>);
+            let what = || format!("{}, having returned", last.borrow().as_deref().unwrap_or_default());
+            self.block(None, Wait::Call(&what), || {
+                last.replace(awaited());
+                Ok(last.borrow().is_none())
+            })
         };
-        let what = || open().map(|edge| format!("the end of {edge}, having returned")).unwrap_or_default();
-        self.block(Wait::Returned(&what), || Ok(open().is_none()))
+        self.guarded(|| {
+            self.check_program().and_then(|()| self.with_control(|control| control.agreement.close()))
+        })?;
+        wait_for(&|| {
+            let edge = self.open_edges().first().map(|open| format!("the end of {}", open.edge.label));
+            edge.or_else(|| self.groups.borrow().values().find_map(|group| group.unfinished_call()))
+        })?;
+        self.guarded(|| self.close_mailboxes().and_then(|()| self.check_program()))?;
+        wait_for(&|| self.control.borrow().agreement.awaited().or_else(|| self.unreceived()))
     }
 
     fn leave(&self) -> Result<()> {
         let statistics = self.settings.profile.as_ref().map(|_| self.statistics());
         self.with_control(|control| {
-            control.ending.leave(control.calls.to_vec(), statistics);
-            control.poll_left()
+            control.ending.leave(statistics);
+            control.ending.poll_left(&mut control.mail)
         })
     }
 
-    /// Drops all receivers, senders' buffers and held segments.
-    fn close_edges(&self) {
-        self.outboxes.take().into_values().for_each(|outbox| outbox.close(self));
-        self.links.borrow_mut().clear();
-        self.inboxes.take().into_values().for_each(|inbox| inbox.close(self));
-        self.chores.take();
-        self.busy_outboxes.take();
-        self.busy_inboxes.take();
-        self.overdrawn.take();
-        self.unopened.take();
+    fn close_all(&self) {
+        self.close_edges();
+        self.close_chores();
+        self.mailboxes.take();
+        self.pulse.overdrawn.take();
     }
 
     fn await_verdict(&self, has_left: bool, impatient: bool) -> Result<()> {
@@ -95,7 +107,7 @@ impl Engine {
             let now = self.links.borrow().transport.now();
             self.with_control(|control| {
                 control.ending.handle_time(now, &mut control.mail);
-                control.poll_left()
+                control.ending.poll_left(&mut control.mail)
             })?;
             self.read_control()?;
             let is_first =

@@ -4,20 +4,19 @@ use std::time::Duration;
 
 use prost::Message as _;
 use rankflow_proto::control::Kind;
-use rankflow_proto::{self as proto, Blocked, Credit, EdgeDescriptor, Hello, WIRE_VERSION};
+use rankflow_proto::{self as proto, Blocked, Credit, Hello, WIRE_VERSION};
 
 use super::{Engine, Phase, Wait};
-use crate::edge::Edge;
 use crate::error::error;
+use crate::flow::Dispatcher;
 use crate::protocol::Mail;
 use crate::protocol::agreement::Agreement;
-use crate::protocol::calls::CallCounts;
 use crate::protocol::ending::Ending;
 use crate::protocol::handshake::Handshake;
 use crate::protocol::routes::Routes;
 use crate::protocol::tree::Tree;
 use crate::protocol::watchdog::Watchdog;
-use crate::statistics::Tally;
+use crate::statistics::WorkReports;
 use crate::transport::Layout;
 use crate::{Error, ErrorKind, Failure, Rank, Result, Settings, TaskId};
 
@@ -27,32 +26,26 @@ const STOPPED: &str = "the job has stopped";
 pub(super) struct Control {
     handshake: Handshake,
     pub(super) agreement: Agreement,
-    pub(super) calls: CallCounts,
     watchdog: Watchdog,
     pub(super) ending: Ending,
-    pub(super) tally: Tally,
+    pub(super) tally: WorkReports,
     pub(super) mail: Mail,
 }
 
 impl Control {
     pub(super) fn new(layout: &Layout, settings: &Settings, build: u64) -> Self {
-        let tree = Tree { here: layout.here, ranks: layout.ranks() };
+        let tree = Tree { here: layout.here, root: Rank::ROOT, ranks: layout.ranks() };
         Self {
             handshake: Handshake::new(
                 tree,
                 Hello { wire_version: WIRE_VERSION, settings: settings.shared(), build },
             ),
-            agreement: Agreement::new(tree),
-            calls: CallCounts::default(),
+            agreement: Agreement::new(layout.here),
             watchdog: Watchdog::new(tree),
             ending: Ending::new(tree),
-            tally: Tally::default(),
+            tally: WorkReports::default(),
             mail: Mail::new(),
         }
-    }
-
-    pub(super) fn poll_left(&mut self) -> Result<()> {
-        self.ending.poll_left(&mut self.mail, |child| self.agreement.check_returned(child))
     }
 }
 
@@ -70,29 +63,9 @@ impl Engine {
                 Ok(())
             })
         })?;
-        self.block(Wait::Network(&|| "the others to start".to_owned()), || {
+        self.block(None, Wait::Network(&|| "the others to start".to_owned()), || {
             Ok(self.control.borrow().handshake.is_done())
         })
-    }
-
-    /// How many edges this rank has opened.
-    pub(crate) fn opened(&self) -> u64 {
-        self.control.borrow().agreement.opened()
-    }
-
-    pub(crate) fn may_finish(&self, edge: &Edge) -> bool {
-        self.control.borrow().agreement.may_finish(edge.number)
-    }
-
-    /// Keeps the count of an edge that is closing.
-    pub(crate) fn count_calls(&self, edge: &Edge) {
-        if let (count @ 1.., name) = edge.calls.take() {
-            self.control.borrow_mut().calls.add(edge.check, count, || format!("`{name}` on {edge}"));
-        }
-    }
-
-    pub(super) fn announce(&self, edge: EdgeDescriptor) -> Result<()> {
-        self.with_control(|control| control.agreement.open(edge, &mut control.mail))
     }
 
     /// Runs a step of the state machines, and posts their mail.
@@ -109,11 +82,16 @@ impl Engine {
         links.transport.send_control(to, proto::Control { kind: Some(kind) }.encode_to_vec())
     }
 
-    pub(crate) fn send_credit(&self, edge: &Edge, target: TaskId, to: Rank, bytes: usize) -> Result<()> {
-        self.route_credit(
-            Credit { edge: edge.id(), target: target.0, to: to.0, bytes: bytes as u64 },
-            edge.routes,
-        )
+    /// `taker` is the task that has taken the bytes, or for a mailbox this rank.
+    pub(super) fn give_credit(
+        &self,
+        id: u64,
+        taker: u32,
+        to: Rank,
+        bytes: usize,
+        routes: Routes,
+    ) -> Result<()> {
+        self.route_credit(Credit { id, target: taker, to: to.0, bytes: bytes as u64 }, routes)
     }
 
     fn route_credit(&self, credit: Credit, routes: Routes) -> Result<()> {
@@ -124,16 +102,16 @@ impl Engine {
         if to != self.here {
             return self.post(routes.next_hop(self.here, to), Kind::Credit(credit));
         }
-        // Credit for an edge that has ended is of no use.
-        if let Some(outbox) = self.outboxes.borrow().get(&credit.edge) {
-            outbox.repay(TaskId(credit.target), credit.bytes as usize);
-            self.note_work();
+        if !self.repay_edge(credit.id, TaskId(credit.target), credit.bytes) {
+            self.repay_mailbox(credit.id, Rank(credit.target), credit.bytes);
         }
+        self.note_work();
         Ok(())
     }
 
     #[inline]
     pub(super) fn read_control(&self) -> Result<()> {
+        self.links.borrow_mut().poll()?;
         loop {
             let Some((from, bytes)) = self.links.borrow_mut().transport.receive_control()? else {
                 return Ok(());
@@ -144,9 +122,9 @@ impl Engine {
             self.with_control(|control| {
                 self.handle(control, from, kind)?;
                 if control.ending.cause().is_some() {
-                    self.phase.set(Phase::Stopped);
+                    self.pulse.phase.set(Phase::Stopped);
                 }
-                control.poll_left()
+                control.ending.poll_left(&mut control.mail)
             })?;
         }
     }
@@ -159,7 +137,7 @@ impl Engine {
             Kind::Left(left) => control.ending.handle_left(from, left),
             Kind::Verdict(verdict) => control.ending.handle_verdict(verdict, mail),
             // After a failure, disagreements are only its echoes.
-            _ if self.phase.get() == Phase::Stopped => {}
+            _ if self.pulse.phase.get() == Phase::Stopped => {}
             Kind::Hello(hello) => control.handshake.handle_hello(from, &hello, mail)?,
             Kind::Welcome(_) => control.handshake.handle_welcome(mail),
             Kind::Opened(edge) => control.agreement.handle_opened(from, edge)?,
@@ -190,16 +168,15 @@ impl Engine {
     }
 
     /// Stops this rank and, unless `error` only echoes another rank's failure, makes it the job's.
-    /// The others hear at once, or when the program returns if the links are in use.
     #[cold]
     pub(crate) fn fail_later(&self, error: Error) -> Error {
-        self.phase.set(Phase::Stopped);
+        self.pulse.phase.set(Phase::Stopped);
         let (message, control) = (error.to_string(), &mut *self.control.borrow_mut());
         // A program may have unwrapped the error, or put its text in one of its own.
         let is_echo = error.kind() == ErrorKind::Stopped || message.contains(STOPPED);
         if !is_echo || control.ending.cause().is_none() {
-            let edge = self.receiving.take().or_else(|| self.abandoned.borrow().clone());
-            let operation = edge.map(|edge| edge.to_string());
+            let abandoned = || self.pulse.abandoned.borrow().as_ref().map(|(label, _)| label.clone());
+            let operation = self.pulse.running.take().or_else(abandoned).map(|label| label.to_string());
             let failure = Failure {
                 rank: self.here,
                 host: self.layout.host_name.clone(),
@@ -209,10 +186,8 @@ impl Engine {
             };
             control.ending.fail(failure.into(), self.last_pump(), &mut control.mail);
         }
-        if self.links.try_borrow_mut().is_ok() {
-            // If this fails, so does the next use of the transport, which is reported.
-            let _ = control.mail.drain(..).try_for_each(|(to, kind)| self.post(to, kind));
-        }
+        // If this fails, so does the next use of the transport, which is reported.
+        let _ = control.mail.drain(..).try_for_each(|(to, kind)| self.post(to, kind));
         error
     }
 

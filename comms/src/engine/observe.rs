@@ -1,15 +1,44 @@
 //! What the engine measures of itself, and the progress that it reports.
 
+use std::cell::RefCell;
 use std::mem::ManuallyDrop;
+use std::panic::Location;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
 
 use rankflow_proto::WorkReport;
 use rankflow_proto::control::Kind;
 
-use super::Engine;
-use crate::edge::Edge;
-use crate::statistics::{Activity, Counters, Doing, Meter, PeerStatistics, RankStatistics, Unit, nanos};
-use crate::{Rank, Result};
+use super::{Engine, Group};
+use crate::flow::Label;
+use crate::protocol::segment::{Kind as SegmentKind, Segment};
+use crate::statistics::{
+    Activity, Doing, Ledger, Meter, Meters, Observer, PeerStatistics, RankStatistics, Stopwatch, Unit, nanos,
+};
+use crate::transport::Layout;
+use crate::{Rank, Result, Settings};
+
+pub(super) struct Instruments {
+    pub(super) observer: Option<Arc<dyn Observer>>,
+    started: Duration,
+    /// `None` unless the job is profiled.
+    stopwatch: Option<RefCell<Stopwatch>>,
+    ledger: RefCell<Ledger>,
+    meters: RefCell<Meters>,
+}
+
+impl Instruments {
+    pub(super) fn new(
+        layout: &Layout,
+        settings: &Settings,
+        started: Duration,
+        observer: Option<Arc<dyn Observer>>,
+    ) -> Self {
+        let stopwatch = settings.profile.as_ref().map(|_| RefCell::new(Stopwatch::new(layout.ranks())));
+        Self { observer, started, stopwatch, ledger: RefCell::default(), meters: RefCell::default() }
+    }
+}
 
 /// While it lives, the rank's time is charged to an activity. With no drop glue beside its own,
 /// it is a single test in a job that is not profiled.
@@ -27,32 +56,30 @@ impl Drop for Timing<'_> {
 impl Engine {
     /// It costs nothing unless the job is profiled.
     #[inline]
-    pub(crate) fn timing(&self, activity: Activity, operation: Option<&Rc<Counters>>) -> Timing<'_> {
-        let switch = |_| (self, self.switch((activity, operation.cloned())));
-        Timing(ManuallyDrop::new(self.stopwatch.as_ref().map(switch)))
+    pub(crate) fn timing(&self, activity: Activity, label: Option<&Rc<Label>>) -> Timing<'_> {
+        let switch = |_| (self, self.switch((activity, label.map(|label| label.counters.clone()))));
+        Timing(ManuallyDrop::new(self.instruments.stopwatch.as_ref().map(switch)))
     }
 
-    /// A blocking call on `edge` has run out of work. If an edge is backed up, it waits for credit
-    /// there. Otherwise it waits for data: on `edge`, or else on the open edge furthest upstream.
+    /// A blocking call has run out of work. If an edge is backed up, it waits for credit there.
+    /// Otherwise it waits for data: on `label`, or else on the open edge furthest upstream.
     #[inline]
-    pub(super) fn explain_wait(&self, edge: Option<&Edge>) {
-        if self.stopwatch.is_none() {
+    pub(super) fn explain_wait(&self, label: Option<&Rc<Label>>) {
+        if self.instruments.stopwatch.is_none() {
             return;
         }
-        let (outboxes, inboxes) = (self.busy_outboxes.borrow(), self.inboxes.borrow());
-        let backed_up = outboxes.iter().filter(|outbox| outbox.is_overdrawn()).map(|outbox| &*outbox.edge);
-        let (activity, edge) = match backed_up.min_by_key(|edge| edge.number) {
-            Some(edge) => (Activity::WaitingForCredit, Some(edge)),
-            None => {
-                (Activity::WaitingForData, edge.or(inboxes.values().next_back().map(|inbox| &*inbox.edge)))
-            }
+        let edges = self.open_edges();
+        let upstream = || edges.iter().rfind(|open| open.is_receiving()).map(|open| &open.edge.label);
+        let (activity, label) = match edges.iter().find(|open| open.edge.is_overdrawn.get()) {
+            Some(open) => (Activity::WaitingForCredit, Some(&open.edge.label)),
+            None => (Activity::WaitingForData, label.or_else(upstream)),
         };
-        self.switch((activity, edge.map(|edge| edge.counters.clone())));
+        self.switch((activity, label.map(|label| label.counters.clone())));
     }
 
     #[inline(never)]
     fn switch(&self, doing: Doing) -> Doing {
-        match &self.stopwatch {
+        match &self.instruments.stopwatch {
             Some(stopwatch) => stopwatch.borrow_mut().switch(self.age(), doing),
             None => doing,
         }
@@ -60,11 +87,38 @@ impl Engine {
 
     /// Nanoseconds from the rank's start, or zero unless the job is profiled.
     pub(crate) fn age(&self) -> u64 {
-        self.stopwatch.as_ref().map_or(0, |_| nanos(self.links.borrow().transport.now() - self.started))
+        self.instruments
+            .stopwatch
+            .as_ref()
+            .map_or(0, |_| nanos(self.links.borrow().transport.now() - self.instruments.started))
     }
 
-    pub(crate) fn counters(&self, name: &str, kind: &str) -> Rc<Counters> {
-        self.ledger.borrow_mut().counters(name, kind, self.age())
+    /// Things of one name, or else of one kind and place, are counted together in each group.
+    pub(crate) fn label(
+        &self,
+        group: &Group,
+        kind: &str,
+        name: Option<String>,
+        location: &'static Location<'static>,
+    ) -> Label {
+        let in_group = group.in_words.clone();
+        let row = match &name {
+            Some(name) => format!("{name}{in_group}"),
+            None => format!("{kind} at {}:{}{in_group}", location.file(), location.line()),
+        };
+        let counters = self.instruments.ledger.borrow_mut().counters(&row, kind, self.age());
+        Label { kind: kind.to_owned(), name, participle: "opened", location, in_group, counters }
+    }
+
+    #[inline]
+    pub(super) fn count_arrival(&self, label: &Label, segment: Segment<'_>, is_routed: bool) {
+        if segment.header.kind != SegmentKind::Mark {
+            label.counters.arrived(self.links.borrow().received, segment.payload.len(), is_routed);
+        }
+    }
+
+    pub(crate) fn show_progress(&self) {
+        self.instruments.meters.borrow_mut().are_shown = true;
     }
 
     pub(crate) fn peak_memory(&self) -> usize {
@@ -73,7 +127,9 @@ impl Engine {
 
     pub(crate) fn statistics(&self) -> RankStatistics {
         let mut statistics = RankStatistics { times: Some(Default::default()), ..RankStatistics::default() };
-        if let Some(mut stopwatch) = self.stopwatch.as_ref().map(|stopwatch| stopwatch.borrow_mut()) {
+        if let Some(mut stopwatch) =
+            self.instruments.stopwatch.as_ref().map(|stopwatch| stopwatch.borrow_mut())
+        {
             stopwatch.catch_up(self.age());
             statistics.times = Some(stopwatch.total);
             (statistics.timeline_step, statistics.timeline) = (stopwatch.step, stopwatch.timeline.clone());
@@ -85,7 +141,7 @@ impl Engine {
             host: self.layout.host_name.clone(),
             peak_memory: self.peak_memory() as u64,
             bytes_spilled: self.budget.spilled(),
-            operations: self.ledger.borrow().statistics(),
+            operations: self.instruments.ledger.borrow().statistics(),
             peers: peers
                 .map(|(rank, to)| PeerStatistics { rank, buffers: to.buffers, bytes: to.bytes })
                 .collect(),
@@ -95,14 +151,14 @@ impl Engine {
     }
 
     pub(crate) fn meter(&self, label: String, unit: Unit) -> Meter {
-        let screen = self.settings.observer.as_ref().filter(|_| self.here == Rank::ROOT);
-        self.meters.borrow_mut().start(label, unit, screen)
+        let screen = self.instruments.observer.as_ref().filter(|_| self.here == Rank::ROOT);
+        self.instruments.meters.borrow_mut().start(label, unit, screen)
     }
 
     /// Tells rank 0 how far this rank's work has come, and there shows the sums.
     #[inline]
     pub(super) fn report_progress(&self) -> Result<()> {
-        if self.meters.borrow_mut().is_due(self.last_pump(), self.layout.ranks()) {
+        if self.instruments.meters.borrow_mut().is_due(self.last_pump(), self.layout.ranks()) {
             self.send_progress()
         } else {
             Ok(())
@@ -110,13 +166,16 @@ impl Engine {
     }
 
     fn send_progress(&self) -> Result<()> {
-        let news = self.meters.borrow_mut().news();
+        let news = self.instruments.meters.borrow_mut().news();
         if self.here != Rank::ROOT {
             return news.map_or(Ok(()), |work| self.post(Rank::ROOT, Kind::Work(WorkReport { work })));
         }
         let tally = &mut self.control.borrow_mut().tally;
         news.into_iter().for_each(|work| tally.handle(self.here, work));
-        self.settings.observer.iter().for_each(|observer| observer.progress(self.last_pump(), &tally.sums()));
+        self.instruments
+            .observer
+            .iter()
+            .for_each(|observer| observer.progress(self.last_pump(), &tally.sums()));
         Ok(())
     }
 }

@@ -1,11 +1,12 @@
 //! Blocking calls: loops over the pump that know what they wait for.
 
 use std::panic::Location;
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::Engine;
 use crate::Result;
-use crate::edge::Edge;
+use crate::flow::{Dispatcher, Label};
 use crate::statistics::Activity;
 
 /// The longest that a rank sleeps if only a message can end its wait, and if anything may.
@@ -14,6 +15,8 @@ const LONGEST_POLL: Duration = Duration::from_millis(10);
 const SHORTEST_POLL: Duration = Duration::from_micros(50);
 /// How long a rank waits before its receivers are told of a lull.
 const LULL: Duration = Duration::from_millis(1);
+/// How many spins in a row may bring nothing before a blocking call starts to pump.
+const SPINS: usize = 4;
 const FIRST_STALL_WARNING: Duration = Duration::from_secs(60);
 
 /// What a blocking call waits for.
@@ -23,8 +26,8 @@ pub(crate) enum Wait<'a> {
     Network(&'a dyn Fn() -> String),
     /// The same, in a `send`. It flushes only if it has nothing else to do.
     Room(&'a dyn Fn() -> String),
-    /// The same, after the program has returned, so at no place in it.
-    Returned(&'a dyn Fn() -> String),
+    /// The same as the first, in words that need no place in the program after them.
+    Call(&'a dyn Fn() -> String),
     /// Something that may come from outside the job.
     Outside,
     /// A time.
@@ -39,51 +42,58 @@ pub(super) struct Stall {
 }
 
 impl Engine {
-    /// Pumps until `done`.
+    /// Pumps until `done`, and charges the time to `label`.
     #[inline]
     #[track_caller]
-    pub(crate) fn block(&self, wait: Wait<'_>, done: impl FnMut() -> Result<bool>) -> Result<()> {
-        self.block_on(None, wait, done)
-    }
-
-    /// Pumps until `done`, and charges the time to `edge`.
-    #[inline]
-    #[track_caller]
-    pub(crate) fn block_on(
+    pub(crate) fn block(
         &self,
-        edge: Option<&Edge>,
+        label: Option<&Rc<Label>>,
         wait: Wait<'_>,
         mut done: impl FnMut() -> Result<bool>,
     ) -> Result<()> {
         self.check_idle()?;
-        if done()? {
-            return Ok(());
-        }
+        if done()? { Ok(()) } else { self.block_longer(label, wait, Location::caller(), &mut done) }
+    }
+
+    fn block_longer(
+        &self,
+        label: Option<&Rc<Label>>,
+        wait: Wait<'_>,
+        caller: &Location<'_>,
+        done: &mut dyn FnMut() -> Result<bool>,
+    ) -> Result<()> {
         let activity =
             if matches!(wait, Wait::Room(_)) { Activity::WaitingForCredit } else { Activity::WaitingForData };
-        let _timing = self.timing(activity, edge.map(|edge| &edge.counters));
+        let _timing = self.timing(activity, label);
         self.note_work();
-        if matches!(wait, Wait::Network(_)) && self.catch_reply()? && done()? {
+        if matches!(wait, Wait::Network(_) | Wait::Call(_)) && self.spin_until(done)? {
             return Ok(());
         }
-        self.block_until(edge, wait, Location::caller(), &mut done)
+        self.pump_until(label, wait, caller, done)
     }
 
-    /// Spins for a moment, since a reply often comes sooner than a pump would return. True if a
-    /// buffer came.
-    fn catch_reply(&self) -> Result<bool> {
-        if !self.is_quiet() || self.is_overdue() {
-            return Ok(false);
+    /// Spins for a moment on the transport alone, since a reply often comes sooner than a pump
+    /// would return.
+    #[inline]
+    fn spin_until(&self, done: &mut dyn FnMut() -> Result<bool>) -> Result<bool> {
+        let (mut spins, mut moves) = (0, self.links.borrow().moves());
+        while spins < SPINS && self.is_quiet() {
+            self.links.borrow_mut().transport.idle(Duration::ZERO, Duration::ZERO);
+            if !self.pulse.is_listening.get() {
+                self.guarded(|| self.read_buffer(false, |segment| self.dispatch(segment)))?;
+            }
+            if done()? {
+                return Ok(true);
+            }
+            let before = std::mem::replace(&mut moves, self.links.borrow().moves());
+            spins = if moves == before { spins + 1 } else { 0 };
         }
-        self.links.borrow_mut().transport.idle(Duration::ZERO, Duration::ZERO);
-        let mut has_come = false;
-        self.guarded(|| self.read_buffer(false).map(|read| has_come = read))?;
-        Ok(has_come)
+        Ok(false)
     }
 
-    fn block_until(
+    fn pump_until(
         &self,
-        edge: Option<&Edge>,
+        label: Option<&Rc<Label>>,
         wait: Wait<'_>,
         caller: &Location<'_>,
         done: &mut dyn FnMut() -> Result<bool>,
@@ -105,24 +115,23 @@ impl Engine {
                 idle_since = None;
                 continue;
             }
-            if idle_since.is_none() && matches!(wait, Wait::Network(_)) {
-                self.explain_wait(edge);
+            if idle_since.is_none() && matches!(wait, Wait::Network(_) | Wait::Call(_)) {
+                self.explain_wait(label);
             }
             let since = *idle_since.get_or_insert(self.last_pump());
             if self.last_pump() - since >= LULL && lull_since.replace(since) != Some(since) {
-                let inboxes: Vec<_> = self.inboxes.borrow().values().cloned().collect();
-                self.guarded(|| inboxes.iter().try_for_each(|inbox| inbox.lull(self)))?;
+                self.guarded(|| self.lull())?;
                 continue;
             }
             self.idle(wait, caller, since)?;
             // The rest of the pump can wait until after the reply to whatever woke us has left.
             let before = self.activity();
             self.guarded(|| self.read_data())?;
+            if done()? {
+                return Ok(());
+            }
             if self.activity() != before {
                 idle_since = None;
-                if done()? {
-                    return Ok(());
-                }
             }
         }
     }
@@ -131,16 +140,16 @@ impl Engine {
         let now = self.last_pump();
         let poll = ((now - since) / 8).clamp(SHORTEST_POLL, LONGEST_POLL);
         let limit = match wait {
-            Wait::Until(time) if self.waits_outside.get() => time.saturating_sub(now).min(poll),
+            Wait::Until(time) if self.pulse.waits_outside.get() => time.saturating_sub(now).min(poll),
             Wait::Until(time) => time.saturating_sub(now),
             Wait::Outside => poll,
             // A rank that has only just stopped leaves the deadlock check for later, to stay quick.
-            _ if self.waits_outside.get() || now == since => poll,
+            _ if self.pulse.waits_outside.get() || now == since => poll,
             Wait::Network(what) | Wait::Room(what) => {
                 let place = || format!("{}, at {}:{}", what(), caller.file(), caller.line());
                 self.watch_for_deadlock(since, &place).map(|()| LONGEST_SLEEP)?
             }
-            Wait::Returned(what) => self.watch_for_deadlock(since, what).map(|()| LONGEST_SLEEP)?,
+            Wait::Call(what) => self.watch_for_deadlock(since, what).map(|()| LONGEST_SLEEP)?,
         };
         self.links.borrow_mut().transport.idle(now - since, limit);
         Ok(())
@@ -148,22 +157,35 @@ impl Engine {
 
     /// Pumps until the transport is done with what has been sent, so that it arrives even if this
     /// rank now computes for a long time.
-    #[track_caller]
+    #[inline(always)]
     pub(crate) fn finish_sends(&self) -> Result<()> {
+        if !std::mem::take(&mut self.links.borrow_mut().has_sent_buffers) {
+            return Ok(());
+        }
         let sending = || self.links.borrow().transport.sending();
         let last = sending().end;
-        self.block(Wait::Outside, || Ok(sending().start >= last))
+        self.block(None, Wait::Outside, || Ok(sending().start >= last))
+    }
+
+    #[inline]
+    pub(super) fn last_pump(&self) -> Duration {
+        self.links.borrow().last_pump
+    }
+
+    /// Picks one of several valid outcomes of a race.
+    pub(crate) fn choose(&self, options: usize) -> usize {
+        if options > 1 { self.links.borrow_mut().transport.choose(options) } else { 0 }
     }
 
     #[inline]
     pub(super) fn watch_for_stall(&self, progressed: bool) {
-        let (Stall { since, warnings }, now) = (self.stall.get(), self.last_pump());
+        let (Stall { since, warnings }, now) = (self.pulse.stall.get(), self.last_pump());
         if progressed {
-            self.stall.set(Stall { since: now, warnings: 0 });
+            self.pulse.stall.set(Stall { since: now, warnings: 0 });
         } else if now - since >= FIRST_STALL_WARNING * (1 << warnings.min(16)) {
-            self.stall.set(Stall { since, warnings: warnings + 1 });
+            self.pulse.stall.set(Stall { since, warnings: warnings + 1 });
             let open: Vec<_> =
-                self.inboxes.borrow().values().take(4).map(|inbox| inbox.edge.to_string()).collect();
+                self.open_edges().iter().take(4).map(|open| open.edge.label.to_string()).collect();
             let open = if open.is_empty() { "no operation".to_owned() } else { open.join("; ") };
             log::warn!(
                 "rank {} has had no traffic for {} s; it receives on {open}",

@@ -1,6 +1,6 @@
 //! How a rank's memory budget is divided, and who holds how much of it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::spill_file::SpillFile;
@@ -57,6 +57,8 @@ struct Ledger {
     /// Live reservations of operations, which split their share evenly.
     operations: Cell<usize>,
     file: SpillFile,
+    /// The memory of the last large records, for the next.
+    spares: RefCell<Vec<Vec<u8>>>,
 }
 
 impl Budget {
@@ -67,6 +69,7 @@ impl Budget {
             used: Default::default(),
             peak: Cell::new(0),
             operations: Cell::new(0),
+            spares: RefCell::default(),
             file: SpillFile::new(settings.spill_dir.clone().unwrap_or_else(std::env::temp_dir)),
         };
         Self(Rc::new(ledger), None)
@@ -126,6 +129,21 @@ impl Budget {
     pub(crate) fn take(&self, account: Account, bytes: usize) -> Option<Reservation> {
         let mut reservation = self.open(account);
         reservation.try_grow(bytes).then_some(reservation)
+    }
+
+    /// An empty vector to put a record together in. Memory that is mapped is much faster to fill.
+    #[inline]
+    pub(crate) fn take_spare(&self) -> Vec<u8> {
+        self.0.spares.borrow_mut().pop().unwrap_or_default()
+    }
+
+    #[inline]
+    pub(crate) fn keep_spare(&self, mut spare: Vec<u8>) {
+        let spares = &mut *self.0.spares.borrow_mut();
+        if spares.len() < 2 && (1..=self.0.total / 16).contains(&spare.capacity()) {
+            spare.clear();
+            spares.push(spare);
+        }
     }
 
     pub(super) fn file(&self) -> &SpillFile {

@@ -49,10 +49,13 @@ impl MpiBuffer {
 
     /// Empty buffers side by side, in one mapping.
     pub(crate) fn many(count: usize, capacity: usize) -> impl Iterator<Item = Self> {
-        let (mapping, starts) = map_huge(count, capacity);
-        starts
-            .into_iter()
-            .map(move |start| Self::at(start, capacity, Home::Mapping { _kept: mapping.clone() }))
+        let stride = capacity.next_multiple_of(2 * size_of::<Line>());
+        let mapping = Arc::new(MmapRaw::from(huge_pages(count * stride).expect("memory for buffers")));
+        (0..count).map(move |block| {
+            let start =
+                NonNull::new(mapping.as_mut_ptr().wrapping_add(block * stride)).expect("it is mapped");
+            Self::at(start, capacity, Home::Mapping { _kept: mapping.clone() })
+        })
     }
 
     fn at(start: NonNull<u8>, capacity: usize, home: Home) -> Self {
@@ -66,6 +69,15 @@ impl MpiBuffer {
     /// the buffer lives they must stay mapped, and nothing else may write to them.
     pub(crate) unsafe fn over(start: NonNull<u8>, capacity: usize) -> Self {
         Self::at(start, capacity, Home::Shared)
+    }
+
+    /// Becomes a buffer [`over`](Self::over) other memory of the same capacity.
+    ///
+    /// # Safety
+    /// As `over`, by which it must have been made.
+    #[inline]
+    pub(crate) unsafe fn move_over(&mut self, start: NonNull<u8>) {
+        self.0.start = start;
     }
 
     /// How many bytes it can hold.
@@ -133,17 +145,16 @@ impl MpiBuffer {
     }
 }
 
-/// Maps `count` blocks of `size` zero bytes, in huge pages if the system has them. Those take far
-/// fewer page faults, and MPI pins them faster.
-pub(crate) fn map_huge(count: usize, size: usize) -> (Arc<MmapRaw>, Vec<NonNull<u8>>) {
-    let stride = size.next_multiple_of(2 * size_of::<Line>());
-    let mapping = MmapRaw::from(MmapMut::map_anon(count * stride).expect("memory for buffers"));
+/// Maps zero bytes, in huge pages if the system has them. Those take far fewer page faults and
+/// look-ups, and MPI pins them faster.
+///
+/// # Errors
+/// If the system has no memory for them.
+pub fn huge_pages(bytes: usize) -> std::io::Result<MmapMut> {
+    let mapping = MmapMut::map_anon(bytes)?;
     #[cfg(target_os = "linux")]
     let _ = mapping.advise(memmap2::Advice::HugePage);
-    let start =
-        |block| NonNull::new(mapping.as_mut_ptr().wrapping_add(block * stride)).expect("it is mapped");
-    let starts = (0..count).map(start).collect();
-    (Arc::new(mapping), starts)
+    Ok(mapping)
 }
 
 impl Drop for MpiBuffer {

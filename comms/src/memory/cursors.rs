@@ -11,62 +11,64 @@ use super::Cursor;
 /// Clones share the cursors, and each has its own turn.
 #[derive(Clone)]
 pub(crate) struct Cursors {
-    seats: Rc<[Seat]>,
-    turn: Cell<Option<NonNull<Seat>>>,
+    circle: Rc<[Linked]>,
+    turn: Cell<Option<NonNull<Linked>>>,
 }
 
 #[repr(C, align(64))]
-pub(crate) struct Seat {
+pub(crate) struct Linked {
     cursor: Cursor,
-    following: Cell<Option<NonNull<Seat>>>,
+    following: Cell<Option<NonNull<Linked>>>,
 }
 
 impl Cursors {
     pub(crate) fn new(lanes: usize) -> Self {
-        let seat = |_| Seat { cursor: Cursor::new(), following: Cell::new(None) };
-        let seats: Rc<[Seat]> = (0..lanes).map(seat).collect();
-        for (lane, seat) in seats.iter().enumerate() {
-            seat.following.set(Some(NonNull::from(&seats[(lane + 1) % lanes])));
+        let linked = |_| Linked { cursor: Cursor::new(), following: Cell::new(None) };
+        let circle: Rc<[Linked]> = (0..lanes).map(linked).collect();
+        for (lane, linked) in circle.iter().enumerate() {
+            linked.following.set(Some(NonNull::from(&circle[(lane + 1) % lanes])));
         }
-        Self { turn: Cell::new(seats.first().map(NonNull::from)), seats }
+        Self { turn: Cell::new(circle.first().map(NonNull::from)), circle }
     }
 
     /// The lane whose turn it is.
     #[inline]
     pub(crate) fn turn(&self) -> usize {
-        self.turn.get().map_or(0, |seat| (seat.addr().get() - self.seats.as_ptr().addr()) / size_of::<Seat>())
+        self.turn
+            .get()
+            .map_or(0, |linked| (linked.addr().get() - self.circle.as_ptr().addr()) / size_of::<Linked>())
     }
 
     /// Gives the turn to `lane`, or to the first if there is no such lane.
     #[inline]
     pub(crate) fn set_turn(&self, lane: usize) {
-        self.turn.set(self.seats.get(lane).or(self.seats.first()).map(NonNull::from));
+        self.turn.set(self.circle.get(lane).or(self.circle.first()).map(NonNull::from));
     }
 
     /// Shows `write` the cursor whose turn it is, and passes the turn on if that returns true.
     #[inline(always)]
     pub(crate) fn in_turn<E>(&self, write: impl FnOnce(&Cursor) -> Result<bool, E>) -> Result<bool, E> {
-        let Some(seat) = self.turn.get() else { return Ok(false) };
-        // SAFETY: it points into `seats`, which `self` keeps alive and which is never lent mutably.
-        let seat = unsafe { seat.as_ref() };
-        let has_written = write(&seat.cursor)?;
+        let Some(linked) = self.turn.get() else { return Ok(false) };
+        // SAFETY: it points into `circle`, which `self` keeps alive and which is never lent mutably.
+        let linked = unsafe { linked.as_ref() };
+        let has_written = write(&linked.cursor)?;
         if has_written {
-            self.turn.set(seat.following.get());
+            self.turn.set(linked.following.get());
         }
         Ok(has_written)
     }
 }
 
 impl Deref for Cursors {
-    type Target = [Seat];
+    type Target = [Linked];
 
     #[inline(always)]
-    fn deref(&self) -> &[Seat] {
-        &self.seats
+    fn deref(&self) -> &[Linked] {
+        &self.circle
     }
 }
 
-impl Deref for Seat {
+impl Deref for Linked {
     type Target = Cursor;
 
     #[inline(always)]

@@ -11,8 +11,7 @@ mod spill_queue;
 
 pub(crate) use budget::{Account, Shares};
 pub use budget::{Budget, Reservation};
-pub use buffer::MpiBuffer;
-pub(crate) use buffer::map_huge;
+pub use buffer::{MpiBuffer, huge_pages};
 pub(crate) use cursor::Cursor;
 pub(crate) use cursors::Cursors;
 pub(crate) use pool::RESTING_BYTES;

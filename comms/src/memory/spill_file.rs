@@ -52,11 +52,11 @@ impl SpillFile {
     }
 
     /// Writes a block, as the next after `previous`.
-    pub(super) fn append(&self, previous: Option<Address>, parts: &[&[u8]]) -> Result<Address> {
-        let length = parts.iter().map(|part| part.len() as u64).sum();
+    pub(super) fn append(&self, previous: Option<Address>, bytes: &[u8]) -> Result<Address> {
+        let length = bytes.len() as u64;
         let block = Address { offset: self.space.borrow_mut().take(LINK + length), length };
         self.length.update(|known| known.max(self.space.borrow().end()));
-        if let Err(cause) = self.write(block, previous, parts) {
+        if let Err(cause) = self.write(block, previous, bytes) {
             self.free(block);
             return Err(self.explain("write to", &cause));
         }
@@ -64,12 +64,9 @@ impl SpillFile {
         Ok(block)
     }
 
-    fn write(&self, block: Address, previous: Option<Address>, parts: &[&[u8]]) -> io::Result<()> {
-        let (file, mut offset) = (self.file()?, block.offset + LINK);
-        for part in parts {
-            file.write_all_at(part, offset)?;
-            offset += part.len() as u64;
-        }
+    fn write(&self, block: Address, previous: Option<Address>, bytes: &[u8]) -> io::Result<()> {
+        let file = self.file()?;
+        file.write_all_at(bytes, block.offset + LINK)?;
         previous.map_or(Ok(()), |previous| file.write_all_at(bytemuck::bytes_of(&block), previous.offset))
     }
 

@@ -1,25 +1,38 @@
-//! A queue of blocks that goes on past the budget, on disk.
+//! The queue that goes on past the budget, on disk.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use super::spill_file::Address;
 use super::{Account, Budget, Reservation};
 use crate::Result;
 
-/// What a block in memory costs beside its bytes: its place in the deque and the allocator's header.
-const BLOCK_OVERHEAD: usize = 64;
+const SMALLEST_BLOCK: usize = 128;
+/// The most memory that an emptied block keeps for the next, if it is counted.
+const KEPT: usize = 4096;
 
-/// A first-in, first-out queue of byte blocks: in memory while the budget allows, then on disk.
+/// A first-in, first-out queue of entries: in memory while the budget allows, then on disk.
 ///
-/// A spilled block costs three system calls, so push blocks of some kilobytes where speed matters.
+/// It packs entries end to end into blocks, and never splits one. Their framing is the caller's.
 pub struct SpillQueue {
-    budget: Budget,
-    /// `None` in a queue that always spills.
-    reservation: Option<Reservation>,
-    /// The oldest blocks. Those on disk all come after them.
+    /// The block being read, and how much of it has been.
+    front: Vec<u8>,
+    taken: usize,
+    /// Whether the budget had no room for that block, so that it stays on disk between two reads.
+    is_front_on_disk: bool,
+    /// The blocks that follow. Those on disk all come after those in memory.
     in_memory: VecDeque<Vec<u8>>,
     on_disk: Option<Chain>,
+    /// The block being written.
+    back: Vec<u8>,
+    block_size: usize,
+    /// For the blocks in memory.
+    allowance: Option<Rc<RefCell<Reservation>>>,
+    /// For the front and the back, unless the owner has set memory aside for them.
+    ends: Option<Reservation>,
+    budget: Budget,
 }
 
 #[derive(Clone, Copy)]
@@ -30,58 +43,170 @@ struct Chain {
 }
 
 impl SpillQueue {
-    /// An empty queue.
+    /// An empty queue, all of whose memory is counted. A rank may have thousands.
     pub fn new(budget: &Budget) -> Self {
-        let mut queue = Self::on_disk(budget);
-        queue.reservation = Some(budget.open(Account::Queues));
+        let allowance = Rc::new(RefCell::new(budget.open(Account::Queues)));
+        let mut queue =
+            Self::within(budget, Some(allowance), (budget.total() / 512).clamp(1 << 10, 64 << 10));
+        queue.ends = Some(budget.open(Account::Queues));
         queue
     }
 
-    /// An empty queue that keeps nothing in memory.
-    pub fn on_disk(budget: &Budget) -> Self {
-        Self { budget: budget.clone(), reservation: None, in_memory: VecDeque::new(), on_disk: None }
+    /// An empty queue that keeps blocks in memory as far as `allowance` grows, or with none keeps
+    /// them all on disk. The one being read and the one being written are not counted.
+    pub fn within(budget: &Budget, allowance: Option<Rc<RefCell<Reservation>>>, block_size: usize) -> Self {
+        Self {
+            front: Vec::new(),
+            taken: 0,
+            is_front_on_disk: false,
+            in_memory: VecDeque::new(),
+            on_disk: None,
+            back: Vec::new(),
+            block_size,
+            allowance,
+            ends: None,
+            budget: budget.clone(),
+        }
     }
 
-    /// How many blocks it holds.
-    pub fn len(&self) -> usize {
-        self.in_memory.len() + self.on_disk.map_or(0, |chain| chain.blocks)
-    }
-
-    /// Whether it holds none.
+    /// Whether it holds nothing.
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.front.is_empty() && self.back.is_empty() && !self.has_middle()
     }
 
-    /// Adds one block, made of `parts` end to end.
+    #[inline]
+    fn has_middle(&self) -> bool {
+        !self.in_memory.is_empty() || self.on_disk.is_some()
+    }
+
+    /// Has `write` append one entry of at most `size` bytes to a block.
+    ///
+    /// # Errors
+    /// If `write` fails, or it has to spill and cannot.
+    #[inline(always)]
+    pub fn push(&mut self, size: usize, write: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
+        let may_stay = size <= self.back.capacity() - self.back.len() || self.make_room(size)?;
+        write(&mut self.back)?;
+        if may_stay { Ok(()) } else { self.close() }
+    }
+
+    /// False if the entry must not stay in the back block.
+    #[cold]
+    fn make_room(&mut self, size: usize) -> Result<bool> {
+        if self.back.len() + size > self.block_size {
+            self.seal()?;
+        }
+        let (length, capacity) = (self.back.len(), self.back.capacity());
+        let grown = if self.has_middle() { self.block_size } else { (2 * capacity).max(SMALLEST_BLOCK) };
+        let wanted = grown.min(self.block_size).max(length + size).max(capacity);
+        let may_stay =
+            size <= self.block_size && self.ends.as_mut().is_none_or(|ends| ends.try_grow(wanted - capacity));
+        self.back.reserve_exact(if may_stay { wanted - length } else { size });
+        Ok(may_stay)
+    }
+
+    /// Lets go of the block being written, when no entry will follow soon.
     ///
     /// # Errors
     /// If it has to spill and cannot.
-    pub fn push(&mut self, parts: &[&[u8]]) -> Result<()> {
-        let cost = parts.iter().map(|part| part.len()).sum::<usize>() + BLOCK_OVERHEAD;
-        if self.on_disk.is_none() && self.reservation.as_mut().is_some_and(|held| held.try_grow(cost)) {
-            self.in_memory.push_back(parts.concat());
-            return Ok(());
-        }
-        let last = self.budget.file().append(self.on_disk.map(|chain| chain.last), parts)?;
-        self.budget.count_spill(cost - BLOCK_OVERHEAD);
-        let chain = self.on_disk.get_or_insert(Chain { first: last, last, blocks: 0 });
-        chain.last = last;
-        chain.blocks += 1;
+    pub fn close(&mut self) -> Result<()> {
+        self.seal()?;
+        self.back = Vec::new();
+        self.count_ends();
         Ok(())
     }
 
-    /// The oldest block, which stays in the queue.
-    ///
-    /// # Errors
-    /// If it has spilled and cannot be read.
-    pub fn front(&self) -> Result<Option<Cow<'_, [u8]>>> {
-        self.iter().next().transpose()
+    fn seal(&mut self) -> Result<()> {
+        let size = self.back.len();
+        if size == 0 {
+            return Ok(());
+        }
+        // Queues that have spilled still need blocks to write to, or each entry would be a system call.
+        let margin = if self.ends.is_some() { self.budget.total() / 32 } else { 0 };
+        let allowance = self.allowance.as_ref().filter(|_| self.on_disk.is_none());
+        if let Some(allowance) = allowance.filter(|it| it.borrow().available() >= size + margin) {
+            allowance.borrow_mut().grow(size);
+            self.back.shrink_to_fit();
+            self.in_memory.push_back(std::mem::take(&mut self.back));
+            self.count_ends();
+            return Ok(());
+        }
+        let last = self.budget.file().append(self.on_disk.map(|chain| chain.last), &self.back)?;
+        self.budget.count_spill(size);
+        let Chain { first, blocks, .. } = self.on_disk.unwrap_or(Chain { first: last, last, blocks: 0 });
+        self.on_disk = Some(Chain { first, last, blocks: blocks + 1 });
+        self.back.clear();
+        Ok(())
     }
 
-    /// Every block, oldest first. They stay in the queue.
-    pub fn iter(&self) -> impl Iterator<Item = Result<Cow<'_, [u8]>>> {
-        let file = self.budget.file();
-        let mut previous = None;
+    /// The oldest entries, which stay in the queue. There are none only if it is empty.
+    ///
+    /// # Errors
+    /// If they have spilled and cannot be read.
+    #[inline]
+    pub fn front(&mut self) -> Result<&[u8]> {
+        if self.front.is_empty() {
+            self.load()?;
+        }
+        Ok(self.loaded())
+    }
+
+    /// What the last call of [`front`](Self::front) gave.
+    #[inline]
+    pub fn loaded(&self) -> &[u8] {
+        &self.front[self.taken..]
+    }
+
+    fn load(&mut self) -> Result<()> {
+        if let (Some(block), Some(allowance)) = (self.in_memory.pop_front(), &self.allowance) {
+            allowance.borrow_mut().shrink(block.len());
+            self.front = block;
+        } else if let Some(chain) = self.on_disk {
+            self.front = self.budget.file().read(chain.first)?;
+            self.is_front_on_disk =
+                self.ends.as_ref().is_some_and(|ends| ends.available() < self.front.len());
+            if !self.is_front_on_disk {
+                self.free_first()?;
+            }
+        } else {
+            std::mem::swap(&mut self.front, &mut self.back);
+            return Ok(());
+        }
+        self.count_ends();
+        Ok(())
+    }
+
+    /// Drops the first `size` bytes of what [`front`](Self::front) gave.
+    ///
+    /// # Errors
+    /// If it has spilled and its file cannot be read.
+    #[inline]
+    pub fn consume(&mut self, size: usize) -> Result<()> {
+        self.taken += size;
+        if self.taken < self.front.len() && !self.is_front_on_disk { Ok(()) } else { self.unload() }
+    }
+
+    fn unload(&mut self) -> Result<()> {
+        let was_on_disk = std::mem::take(&mut self.is_front_on_disk);
+        if self.taken >= self.front.len() {
+            self.taken = 0;
+            if was_on_disk {
+                self.free_first()?;
+            }
+        }
+        self.front.clear();
+        let kept = if self.ends.is_some() { KEPT } else { self.block_size };
+        if was_on_disk || self.front.capacity() > kept {
+            self.front = Vec::new();
+            self.count_ends();
+        }
+        Ok(())
+    }
+
+    /// Every block of a queue from which nothing has been consumed, oldest first.
+    pub fn blocks(&self) -> impl Iterator<Item = Result<Cow<'_, [u8]>>> {
+        let (file, mut previous) = (self.budget.file(), None);
         let spilled = self.on_disk.into_iter().flat_map(move |chain| {
             (0..chain.blocks).map(move |_| {
                 let block = previous.map_or(Ok(chain.first), |previous| file.next(previous))?;
@@ -89,32 +214,19 @@ impl SpillQueue {
                 file.read(block).map(Cow::Owned)
             })
         });
-        self.in_memory.iter().map(|block| Ok(Cow::Borrowed(&block[..]))).chain(spilled)
+        let in_memory = self.in_memory.iter().map(|block| Ok(Cow::Borrowed(&block[..])));
+        in_memory.chain(spilled).chain([Ok(Cow::Borrowed(&self.back[..]))])
     }
 
-    /// Takes out the oldest block.
-    ///
-    /// # Errors
-    /// If it has spilled and cannot be read.
-    pub fn pop(&mut self) -> Result<Option<Vec<u8>>> {
-        if let Some(block) = self.pop_from_memory() {
-            return Ok(Some(block));
+    fn count_ends(&mut self) {
+        if let Some(ends) = &mut self.ends {
+            ends.shrink(usize::MAX);
+            ends.grow(if self.is_front_on_disk { 0 } else { self.front.capacity() } + self.back.capacity());
         }
-        let block = self.front()?.map(Cow::into_owned);
-        self.discard()?;
-        Ok(block)
     }
 
-    /// Drops the oldest block unread.
-    ///
-    /// # Errors
-    /// If it has spilled and its file cannot be read.
-    pub fn discard(&mut self) -> Result<()> {
-        if self.pop_from_memory().is_some() {
-            return Ok(());
-        }
-        let Some(chain) = self.on_disk else { return Ok(()) };
-        let file = self.budget.file();
+    fn free_first(&mut self) -> Result<()> {
+        let (Some(chain), file) = (self.on_disk, self.budget.file()) else { return Ok(()) };
         self.on_disk = match chain.blocks - 1 {
             0 => None,
             blocks => Some(Chain { first: file.next(chain.first)?, blocks, ..chain }),
@@ -122,21 +234,15 @@ impl SpillQueue {
         file.free(chain.first);
         Ok(())
     }
-
-    fn pop_from_memory(&mut self) -> Option<Vec<u8>> {
-        let block = self.in_memory.pop_front()?;
-        self.reservation.as_mut()?.shrink(block.len() + BLOCK_OVERHEAD);
-        if self.in_memory.capacity() > 64 + 4 * self.in_memory.len() {
-            self.in_memory.shrink_to(2 * self.in_memory.len());
-        }
-        Some(block)
-    }
 }
 
 impl Drop for SpillQueue {
     fn drop(&mut self) {
+        if let Some(allowance) = &self.allowance {
+            allowance.borrow_mut().shrink(self.in_memory.iter().map(Vec::len).sum());
+        }
         // After a read error the blocks stay until the rank ends and closes their file.
-        while self.on_disk.is_some() && self.discard().is_ok() {}
+        while self.on_disk.is_some() && self.free_first().is_ok() {}
     }
 }
 
@@ -145,31 +251,44 @@ mod tests {
     use super::*;
     use crate::{ErrorKind, Settings};
 
+    fn push(queue: &mut SpillQueue, entry: &[u8]) -> Result<()> {
+        queue.push(entry.len(), |block| Ok(std::io::Write::write_all(block, entry)?))
+    }
+
     #[test]
     fn interleaved_queues_agree_with_plain_deques_within_the_budget() {
         let budget = Budget::new(&Settings::new().memory(16_000));
         let mut random = fastrand::Rng::with_seed(1);
-        let mut pairs = [(); 3].map(|()| (SpillQueue::new(&budget), VecDeque::new()));
-        for step in 0..6000 {
-            let (queue, plain) = &mut pairs[random.usize(..3)];
-            if random.u32(..10) < if step % 2000 < 800 { 8 } else { 2 } {
-                let block = vec![random.u8(..); random.usize(..300)];
-                queue.push(&[&block, &[1]]).unwrap();
-                plain.push_back([&block[..], &[1]].concat());
-            } else {
-                assert_eq!(queue.pop().unwrap(), plain.pop_front());
+        let mut pairs = [(); 20].map(|()| (SpillQueue::new(&budget), VecDeque::<Vec<u8>>::new()));
+        for step in 0..30_000 {
+            let (queue, plain) = &mut pairs[random.usize(..20)];
+            if random.u32(..10) < if step % 10_000 < 4000 { 8 } else { 2 } {
+                let largest = [20, 300, 3000][random.usize(..3)];
+                plain.push_back(vec![random.u8(..); random.usize(1..largest)]);
+                push(queue, plain.back().unwrap()).unwrap();
+            } else if let Some(entry) = plain.pop_front() {
+                assert!(queue.front().unwrap().starts_with(&entry));
+                queue.consume(entry.len()).unwrap();
             }
-            if step % 500 == 0 {
-                assert!(queue.iter().map(|block| block.unwrap().into_owned()).eq(plain.clone()));
-            }
+            assert_eq!(queue.is_empty(), plain.is_empty());
         }
-        assert!(budget.spilled() > 100_000 && budget.peak() <= 10_000);
+        assert!(budget.spilled() > 100_000 && budget.peak() <= 10_000, "{}", budget.peak());
+        drop(pairs);
+        assert_eq!(budget.used(), 0);
+    }
+
+    #[test]
+    fn small_entries_reach_the_disk_in_whole_blocks() {
+        let mut queue = SpillQueue::new(&Budget::new(&Settings::new().memory(1 << 20)));
+        (0..200_000).for_each(|_| push(&mut queue, &[7; 16]).unwrap());
+        assert!(queue.on_disk.is_some_and(|chain| chain.blocks <= 200_000 * 16 / queue.block_size));
+        assert_eq!(queue.blocks().map(|block| block.unwrap().len()).sum::<usize>(), 200_000 * 16);
     }
 
     #[test]
     fn a_folder_that_cannot_be_written_is_named() {
         let budget = Budget::new(&Settings::new().spill_dir("/no/such/folder"));
-        let error = SpillQueue::on_disk(&budget).push(&[b"block"]).unwrap_err();
+        let error = push(&mut SpillQueue::within(&budget, None, 4), b"block").unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Spill);
         assert!(error.to_string().contains("/no/such/folder"));
         assert!(error.to_string().contains("RANKFLOW_SPILL_DIR"));

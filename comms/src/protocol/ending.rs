@@ -8,10 +8,11 @@
 use std::time::Duration;
 
 use rankflow_proto::control::Kind;
-use rankflow_proto::{Calls, Failure, Left, RankStatistics, Verdict};
+use rankflow_proto::{Failure, Left, RankStatistics, Verdict};
 
+use super::Mail;
+use super::calls::CallCounts;
 use super::tree::Tree;
-use super::{Mail, calls};
 use crate::{Rank, Result};
 
 /// How long a failed rank waits for rank 0 to stop the job.
@@ -24,8 +25,9 @@ pub(crate) struct Ending {
     first: Option<(Failure, Rank)>,
     /// Every failure that this rank has heard of.
     heard: Vec<Failure>,
-    /// The calls that this rank has counted, from its program's return until it has told of that.
-    calls: Option<Vec<Calls>>,
+    /// Set from its program's return until it has told of that.
+    is_leaving: bool,
+    pub(crate) calls: CallCounts,
     statistics: Option<RankStatistics>,
     children: Vec<(Rank, Left)>,
     verdict: Option<Vec<Failure>>,
@@ -38,7 +40,8 @@ impl Ending {
             own: None,
             first: None,
             heard: Vec::new(),
-            calls: None,
+            is_leaving: false,
+            calls: CallCounts::default(),
             statistics: None,
             children: Vec::new(),
             verdict: None,
@@ -120,9 +123,9 @@ impl Ending {
     }
 
     /// The program has returned on this rank, and its edges have ended or the job has failed.
-    pub(crate) fn leave(&mut self, calls: Vec<Calls>, statistics: Option<RankStatistics>) {
+    pub(crate) fn leave(&mut self, statistics: Option<RankStatistics>) {
         self.statistics = statistics;
-        self.calls = Some(calls);
+        self.is_leaving = true;
     }
 
     pub(crate) fn handle_left(&mut self, from: Rank, left: Left) {
@@ -130,19 +133,22 @@ impl Ending {
         self.children.push((from, left));
     }
 
-    /// Once this rank's whole subtree has left, says so, unless `check` finds fault with a child.
+    /// Once this rank's whole subtree has left, says so.
     ///
     /// An error is a failure of this rank. Record it, and call again.
-    pub(crate) fn poll_left(&mut self, mail: &mut Mail, check: impl Fn(Rank) -> Result<()>) -> Result<()> {
-        let Some(own) = self.calls.as_ref().filter(|_| self.children.len() == self.tree.children().len())
-        else {
+    pub(crate) fn poll_left(&mut self, mail: &mut Mail) -> Result<()> {
+        if !self.is_leaving || self.children.len() != self.tree.children().count() {
             return Ok(());
-        };
-        for (child, left) in self.children.iter().filter(|_| self.heard.is_empty()) {
-            check(*child)?;
-            calls::compare((self.tree.here, own), (*child, &left.calls))?;
         }
-        let calls = self.calls.take().unwrap_or_default();
+        if self.heard.is_empty() {
+            let mut below = self.children.iter_mut().flat_map(|(_, left)| left.calls.drain(..));
+            below.try_for_each(|calls| self.calls.merge(calls))?;
+            if self.tree.parent().is_none() {
+                self.calls.check_complete()?;
+            }
+        }
+        self.is_leaving = false;
+        let calls = self.calls.take();
         let failures = self.failures();
         match self.tree.parent() {
             Some(parent) => {

@@ -18,7 +18,7 @@ pub(crate) struct Handshake {
 
 impl Handshake {
     pub(crate) fn new(tree: Tree, own: Hello) -> Self {
-        Self { tree, own, missing: tree.children().len() + 1, welcomed: false }
+        Self { tree, own, missing: tree.children().count() + 1, welcomed: false }
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -80,7 +80,7 @@ mod tests {
     #[test]
     fn another_wire_version_is_refused() {
         let own = Hello { wire_version: 1, ..Hello::default() };
-        let mut root = Handshake::new(Tree { here: Rank(0), ranks: 2 }, own.clone());
+        let mut root = Handshake::new(Tree { here: Rank(0), root: Rank(0), ranks: 2 }, own.clone());
         let mut mail = Mail::new();
         root.arrive(&mut mail);
         let newer = Hello { wire_version: 2, ..own.clone() };

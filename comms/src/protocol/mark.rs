@@ -51,24 +51,24 @@ pub(crate) fn merge_orders(senders: usize, rows: impl IntoIterator<Item = usize>
 
 /// A relay's merging of marks, by edge.
 #[derive(Default)]
-pub(crate) struct Merges(HashMap<(u32, u32), (Frontier, bool)>);
+pub(crate) struct Merges(HashMap<u64, (Frontier, bool)>);
 
 impl Merges {
     /// Takes one sender's mark. If that moves the joint mark, returns it and the rows to tell.
     pub(crate) fn merge(&mut self, segment: Segment<'_>) -> Result<Option<(Mark, Vec<usize>)>> {
-        let Header { edge, check, from, kind, .. } = segment.header;
+        let Header { id, from, kind, .. } = segment.header;
         debug_assert_eq!(kind, Kind::Merge);
         let (mark, orders) = Mark::parse(segment.payload)?;
         let (senders, bits) = orders.split_first_chunk().ok_or_else(cut_off)?;
         let start = || (Frontier::new(u32::from_le_bytes(*senders) as usize), false);
-        let (frontier, paced) = self.0.entry((edge, check)).or_insert_with(start);
+        let (frontier, paced) = self.0.entry(id).or_insert_with(start);
 
         let before = frontier.progress();
         frontier.advance(from.0, mark.progress)?;
         *paced |= mark.paced;
         let joint = Mark { progress: frontier.progress(), paced: *paced };
         if joint.progress.ended {
-            self.0.remove(&(edge, check));
+            self.0.remove(&id);
         }
         let rows = (0..8 * bits.len()).filter(|row| bits[row / 8] & 1 << (row % 8) != 0);
         Ok((joint.progress != before).then(|| (joint, rows.collect())))

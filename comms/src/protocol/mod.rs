@@ -3,13 +3,18 @@
 
 pub(crate) mod agreement;
 pub(crate) mod calls;
+pub(crate) mod credit;
 pub(crate) mod ending;
-pub(crate) mod frontier;
+mod frontier;
 pub(crate) mod handshake;
 pub(crate) mod mark;
-mod places;
+pub(crate) mod order;
+pub(crate) mod piece;
+pub(crate) mod rounds;
 pub(crate) mod routes;
+pub(crate) mod schedule;
 pub(crate) mod segment;
+pub(crate) mod sites;
 pub(crate) mod tree;
 pub(crate) mod watchdog;
 

@@ -1,5 +1,6 @@
 //! Segments: how they are written into a buffer, and read from one that cannot be trusted.
 
+use crate::codec::copy;
 use crate::error::error;
 use crate::{MpiBuffer, Rank, Result, TaskId};
 
@@ -9,8 +10,6 @@ pub(crate) const HEADER: usize = 32;
 const ALIGNMENT: usize = 16;
 /// The last word of a header has the payload's length in these bits and the kind above them.
 const LENGTH_BITS: u32 = 28;
-/// The number of a rank or a task has at most these.
-const ID_BITS: u32 = 24;
 
 /// What a segment's payload is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,16 +24,24 @@ pub(crate) enum Kind {
     Mark,
     /// A mark for a relay to merge with its other senders' marks.
     Merge,
+    /// A [piece](super::piece) of a message.
+    Piece,
+    /// The same, of a message whose sender waits to hear that it has been received.
+    PieceWithReceipt,
+}
+
+impl Kind {
+    #[inline]
+    pub(crate) fn is_piece(self) -> bool {
+        matches!(self, Self::Piece | Self::PieceWithReceipt)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Header {
-    /// The edge's number, modulo 2^32.
-    pub(crate) edge: u32,
-    /// The low half of the edge's fingerprint, so that no bytes are read as another type.
-    pub(crate) check: u32,
-    /// Where the sending rank opened the edge. It lies in the top bytes of the next four words.
-    pub(crate) place: u32,
+    /// The edge or the mailbox. It is a hash of all that ranks must agree on, so that no bytes are
+    /// read as another type.
+    pub(crate) id: u64,
     pub(crate) from: Rank,
     pub(crate) to: Rank,
     pub(crate) source: TaskId,
@@ -45,18 +52,26 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    #[inline]
-    pub(crate) fn to_bytes(self, length: usize) -> [u8; HEADER] {
-        let Self { edge, check, place, from, to, source, target, round, kind } = self;
-        let last = (kind as u32) << LENGTH_BITS | length as u32;
-        let [from, to, source, target] =
-            std::array::from_fn(|at| [from.0, to.0, source.0, target.0][at] | place >> (8 * at) << ID_BITS);
-        bytemuck::cast([edge, check, from, to, source, target, round, last].map(u32::to_le))
+    #[inline(always)]
+    pub(crate) fn to_words(self, length: usize) -> [u64; 4] {
+        let Self { id, from, to, source, target, round, kind } = self;
+        let pair = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
+        [
+            id,
+            pair(from.0, to.0),
+            pair(source.0, target.0),
+            pair(round, (kind as u32) << LENGTH_BITS | length as u32),
+        ]
     }
 
     #[inline]
+    pub(crate) fn to_bytes(self, length: usize) -> [u8; HEADER] {
+        bytemuck::cast(self.to_words(length).map(u64::to_le))
+    }
+
+    #[inline(always)]
     fn parse(bytes: &[u8; HEADER]) -> Result<(Self, usize)> {
-        let [edge, check, from, to, source, target, round, last] =
+        let [low, high, from, to, source, target, round, last] =
             bytemuck::cast::<_, [u32; 8]>(*bytes).map(u32::from_le);
         let kind = match last >> LENGTH_BITS {
             1 => Kind::Records,
@@ -64,13 +79,13 @@ impl Header {
             3 => Kind::LastPart,
             4 => Kind::Mark,
             5 => Kind::Merge,
+            6 => Kind::Piece,
+            7 => Kind::PieceWithReceipt,
             other => return Err(error!(Codec, "a segment has the unknown kind {other}")),
         };
-        let ids = [from, to, source, target];
-        let place = u32::from_le_bytes(ids.map(|word| (word >> ID_BITS) as u8));
-        let [from, to, source, target] = ids.map(|word| word & ((1 << ID_BITS) - 1));
         let (from, to, source, target) = (Rank(from), Rank(to), TaskId(source), TaskId(target));
-        let header = Self { edge, check, place, from, to, source, target, round, kind };
+        let header =
+            Self { id: u64::from(high) << 32 | u64::from(low), from, to, source, target, round, kind };
         Ok((header, (last & ((1 << LENGTH_BITS) - 1)) as usize))
     }
 }
@@ -83,7 +98,7 @@ pub(crate) struct Segment<'a> {
 
 impl<'a> Segment<'a> {
     /// Takes the first segment from `bytes`, with the padding after it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(bytes: &mut &'a [u8]) -> Result<Self> {
         let cut_off = || error!(Codec, "a segment is cut off");
         let (header, rest) = bytes.split_first_chunk().ok_or_else(cut_off)?;
@@ -105,10 +120,11 @@ impl<'a> Segment<'a> {
     }
 
     /// Adds it to a buffer that has [`room`] for its cost.
+    #[inline]
     pub(crate) fn append_to(&self, buffer: &mut MpiBuffer) {
         let (header, payload) = extend(buffer, self.cost()).split_at_mut(HEADER);
         header.copy_from_slice(&self.header_bytes());
-        payload.copy_from_slice(self.payload);
+        copy(payload, self.payload);
     }
 }
 
@@ -137,17 +153,7 @@ mod tests {
 
     fn segment(payload: &[u8]) -> Segment<'_> {
         let (from, to, source, target) = (Rank(3), Rank(4), TaskId(5), TaskId(6));
-        let header = Header {
-            edge: 1,
-            check: 2,
-            place: 0x0d0c_0b0a,
-            from,
-            to,
-            source,
-            target,
-            round: 7,
-            kind: Kind::Part,
-        };
+        let header = Header { id: 2 << 32 | 1, from, to, source, target, round: 7, kind: Kind::Part };
         Segment { header, payload }
     }
 
@@ -155,7 +161,6 @@ mod tests {
     fn the_header_is_eight_little_endian_words() {
         let mut expected = [0; HEADER];
         (0..7).for_each(|word| expected[4 * word] = word as u8 + 1);
-        (0..4).for_each(|word| expected[11 + 4 * word] = 0x0a + word as u8);
         expected[28..].copy_from_slice(&[9, 0, 0, 0x20]);
         assert_eq!(segment(&[0; 9]).header_bytes(), expected);
     }

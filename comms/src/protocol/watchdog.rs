@@ -55,7 +55,7 @@ impl Watchdog {
         if self.tree.parent().is_none() && self.wave.is_none() && now >= since.max(self.last_wave) + PERIOD {
             self.handle_probe(mail);
         }
-        let children = self.tree.children().len();
+        let children = self.tree.children().count();
         let Some((mut total, _)) = self.wave.take_if(|(_, answered)| *answered == children) else {
             return Ok(());
         };
@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn only_two_equal_waves_with_nothing_in_flight_are_a_deadlock() {
-        let mut dog = Watchdog::new(Tree { here: Rank::ROOT, ranks: 1 });
+        let mut dog = Watchdog::new(Tree { here: Rank::ROOT, root: Rank::ROOT, ranks: 1 });
         for (second, counts) in (1..).zip([[5, 4, 9], [5, 4, 9], [5, 5, 10], [5, 5, 11]]) {
             wave(&mut dog, second, counts).unwrap();
         }

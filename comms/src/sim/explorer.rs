@@ -6,7 +6,7 @@
 use crate::Rank;
 
 /// A sending rank and a receiving rank.
-pub(super) type Link = (Rank, Rank);
+pub(super) type Pair = (Rank, Rank);
 
 #[derive(Default)]
 pub(super) struct Explorer {
@@ -14,7 +14,7 @@ pub(super) struct Explorer {
     trail: Vec<(usize, usize)>,
     depth: usize,
     /// Links whose next delivery has been tried from an equivalent state.
-    asleep: Vec<Link>,
+    asleep: Vec<Pair>,
     /// Set when every way on from here has been tried, so that the run only has to finish.
     is_repeat: bool,
 }
@@ -32,8 +32,8 @@ impl Explorer {
     }
 
     /// Picks which of the links that have a buffer in flight delivers next.
-    pub(super) fn choose_link(&mut self, links: &[Link]) -> Link {
-        let awake: Vec<Link> = links.iter().filter(|link| !self.asleep.contains(link)).copied().collect();
+    pub(super) fn choose_link(&mut self, links: &[Pair]) -> Pair {
+        let awake: Vec<Pair> = links.iter().filter(|link| !self.asleep.contains(link)).copied().collect();
         self.is_repeat |= awake.is_empty();
         if self.is_repeat {
             return links[0];

@@ -9,18 +9,21 @@ mod transport;
 mod world;
 
 use std::cell::RefCell;
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::error::error;
-use crate::job::{Part, on_threads};
-use crate::transport::{Layout, host_name};
+use crate::ids::host_name;
+use crate::session::{Conduct, on_threads};
+use crate::statistics::Observer;
+use crate::transport::Layout;
 use crate::{Failure, JobError, Network, Rank, Result, Settings};
 use chance::Chance;
 use explorer::Explorer;
 use transport::SimTransport;
-use world::{Fate, World};
+use world::{Choices, World};
 
 thread_local! {
     /// The world and the rank of this thread, if it is simulated.
@@ -37,18 +40,25 @@ pub fn work(duration: Duration) {
     }
 }
 
-/// A job in the simulator, and the faults to plant in it.
-///
-/// ```
-/// use rankflow_comms::{Rank, Settings, sim::Simulation};
-///
-/// let simulation = Simulation::new(Settings::new().ranks(3)).slow_down(Rank::new(1), 10);
-/// simulation.check(0..20, |net| net.progress().map(drop)).unwrap();
-/// ```
-#[derive(Clone, Debug)]
+/// A job in the simulator, and the faults to plant in it. An `O` observes each run.
+#[derive(Debug)]
 #[must_use]
-pub struct Simulation {
+pub struct Simulation<O> {
     settings: Settings,
+    scenario: Scenario,
+    observer: PhantomData<fn() -> O>,
+}
+
+impl<O> Clone for Simulation<O> {
+    fn clone(&self) -> Self {
+        Self { settings: self.settings.clone(), scenario: self.scenario.clone(), observer: PhantomData }
+    }
+}
+
+/// All but the settings that a run goes by.
+#[derive(Clone, Debug)]
+pub(crate) struct Scenario {
+    conduct: Conduct,
     faults: Faults,
     ranks_per_host: usize,
 }
@@ -69,27 +79,35 @@ pub struct Coverage {
     pub is_complete: bool,
 }
 
-impl Simulation {
+impl<O: Observer + Default + 'static> Simulation<O> {
     /// A simulation with these settings. The environment overrides them, as always.
     pub fn new(settings: Settings) -> Self {
-        Self { settings, faults: Faults::default(), ranks_per_host: usize::MAX }
+        let conduct = Conduct { observer: Some(Arc::new(O::default())), ..Conduct::default() };
+        Self { settings, scenario: Scenario::new(conduct), observer: PhantomData }
+    }
+
+    /// Gives each run's profile and progress to `observer`, and not to an `O`.
+    pub fn observed_by(mut self, observer: impl Observer + 'static) -> Self {
+        self.scenario.conduct.observer = Some(Arc::new(observer));
+        self
     }
 
     /// Makes all that `rank` does, [`work`] included, take `factor` times as long.
     pub fn slow_down(mut self, rank: Rank, factor: u32) -> Self {
-        self.faults.slow.push((rank, factor.max(1)));
+        self.scenario.faults.slow.push((rank, factor.max(1)));
         self
     }
 
     /// Kills `rank` at its `step`-th pump, counted from 0. That ends the job, as a launcher would.
     pub fn crash(mut self, rank: Rank, step: u64) -> Self {
-        self.faults.crash = Some((rank, step));
+        self.scenario.faults.crash = Some((rank, step));
         self
     }
 
     /// Puts each `ranks` ranks on a host of their own. By default all share one.
-    pub fn ranks_per_host(self, ranks: usize) -> Self {
-        Self { ranks_per_host: ranks.max(1), ..self }
+    pub fn ranks_per_host(mut self, ranks: usize) -> Self {
+        self.scenario.ranks_per_host = ranks.max(1);
+        self
     }
 
     /// Runs `program` under one seed, and gives what each rank returned.
@@ -102,7 +120,7 @@ impl Simulation {
         program: impl Fn(&Network) -> Result<T> + Sync,
     ) -> Result<Vec<T>, JobError> {
         let settings = self.settings.clone().seed(seed).resolve()?;
-        self.seeded(&settings, Part::embedded(), &program)
+        self.scenario.seeded(&settings, &program)
     }
 
     /// Runs `program` under each of `seeds`, or under `RANKFLOW_SEED` alone if that is set.
@@ -134,9 +152,10 @@ impl Simulation {
         let settings = self.settings.clone().resolve()?;
         let mut explorer = Explorer::default();
         for schedules in 1..=most {
-            let (result, fate) = self.play(&settings, Fate::Explored(explorer), &Part::embedded(), &program);
+            let (result, choices) =
+                self.scenario.play(&settings, Choices::Explored(explorer), None, &program);
             result?;
-            let Fate::Explored(finished) = fate else { unreachable!("a world keeps its fate") };
+            let Choices::Explored(finished) = choices else { unreachable!("a world keeps its choices") };
             match finished.next_schedule() {
                 Some(next) => explorer = next,
                 None => return Ok(Coverage { schedules, is_complete: true }),
@@ -144,35 +163,31 @@ impl Simulation {
         }
         Ok(Coverage { schedules: most, is_complete: false })
     }
+}
 
-    /// Runs a program whose settings chose the simulator.
-    pub(crate) fn launch<T: Send>(
-        settings: &Settings,
-        part: Part,
-        program: &(impl Fn(&Network) -> Result<T> + Sync),
-    ) -> Result<Vec<T>, JobError> {
-        Self::new(settings.clone()).seeded(settings, part, program)
+impl Scenario {
+    pub(crate) fn new(conduct: Conduct) -> Self {
+        Self { conduct, faults: Faults::default(), ranks_per_host: usize::MAX }
     }
 
-    fn seeded<T: Send>(
+    pub(crate) fn seeded<T: Send>(
         &self,
         settings: &Settings,
-        part: Part,
         program: &(impl Fn(&Network) -> Result<T> + Sync),
     ) -> Result<Vec<T>, JobError> {
         let seed = settings.seed.unwrap_or_else(|| fastrand::u64(..1 << 32));
         log::info!("simulating with seed {seed}");
-        let part = Part { replay: Some((seed, settings.local_ranks())), ..part };
-        self.play(settings, Fate::Seeded(Chance::new(seed)), &part, program).0
+        self.play(settings, Choices::Seeded(Chance::new(seed)), Some((seed, settings.local_ranks())), program)
+            .0
     }
 
     fn play<T: Send>(
         &self,
         settings: &Settings,
-        fate: Fate,
-        part: &Part,
+        choices: Choices,
+        replay: Option<(u64, usize)>,
         program: &(impl Fn(&Network) -> Result<T> + Sync),
-    ) -> (Result<Vec<T>, JobError>, Fate) {
+    ) -> (Result<Vec<T>, JobError>, Choices) {
         let ranks = settings.local_ranks();
         let Faults { slow, crash } = &self.faults;
         if let Some(rank) = slow
@@ -184,10 +199,10 @@ impl Simulation {
             return (
                 Err(error!(Usage, "a fault is planted on rank {rank}, but the last rank is {}", ranks - 1)
                     .into()),
-                fate,
+                choices,
             );
         }
-        let world = Arc::new(World::new(ranks, fate, &self.faults));
+        let world = Arc::new(World::new(ranks, choices, &self.faults));
         let (hosts, host): (Arc<[usize]>, _) =
             ((0..ranks).map(|rank| rank / self.ranks_per_host).collect(), host_name());
         let transport = |rank| {
@@ -199,13 +214,18 @@ impl Simulation {
             };
             SimTransport::new(world.clone(), layout, settings)
         };
-        let mut result = on_threads((0..ranks).map(transport).collect(), part, settings, program);
-        let (fate, crashed) = world.finish();
+        let mut result = on_threads(
+            (0..ranks).map(transport).collect(),
+            &Conduct { replay, ..self.conduct.clone() },
+            settings,
+            program,
+        );
+        let (choices, crashed) = world.finish();
         if let Some((rank, step)) = crash.filter(|_| crashed) {
             let message = format!("it crashed at step {step}, as the simulation asked");
             let failure = Failure { rank, host, operation: None, kind: crate::ErrorKind::Transport, message };
-            result = Err(JobError::new(vec![failure], part.replay));
+            result = Err(JobError::new(vec![failure], replay));
         }
-        (result, fate)
+        (result, choices)
     }
 }

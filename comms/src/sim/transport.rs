@@ -12,13 +12,11 @@ pub(super) struct SimTransport {
     world: Arc<World>,
     layout: Layout,
     pool: BufferPool,
-    /// Whether the current pump has taken its step.
-    has_stepped: bool,
 }
 
 impl SimTransport {
     pub(super) fn new(world: Arc<World>, layout: Layout, settings: &Settings) -> Self {
-        Self { world, pool: layout.pool(settings), layout, has_stepped: false }
+        Self { world, pool: layout.pool(settings), layout }
     }
 
     fn collect_returns(&mut self) {
@@ -73,14 +71,12 @@ impl Transport for SimTransport {
         Ok(())
     }
 
+    fn poll(&mut self) -> Result<()> {
+        self.world.step(self.layout.here).map(|()| self.collect_returns())
+    }
+
     fn receive_control(&mut self) -> Result<Option<(Rank, Vec<u8>)>> {
-        if !self.has_stepped {
-            self.world.step(self.layout.here)?;
-            self.collect_returns();
-        }
-        let parcel = self.world.receive(self.layout.here, Lane::Control);
-        self.has_stepped = parcel.is_some();
-        match parcel {
+        match self.world.receive(self.layout.here, Lane::Control) {
             Some(Parcel::Control(from, message)) => Ok(Some((from, message))),
             _ => Ok(None),
         }
@@ -94,6 +90,10 @@ impl Transport for SimTransport {
 
     fn now(&self) -> Duration {
         self.world.now(self.layout.here)
+    }
+
+    fn is_simulated(&self) -> bool {
+        true
     }
 
     fn peak_bytes(&self) -> usize {

@@ -9,13 +9,13 @@ use hashbrown::HashMap;
 
 use super::Faults;
 use super::chance::Chance;
-use super::explorer::{Explorer, Link};
+use super::explorer::{Explorer, Pair};
 use crate::error::error;
 use crate::protocol::segment::{Kind, Segment};
 use crate::{MpiBuffer, Rank, Result};
 
 /// What makes the choices.
-pub(super) enum Fate {
+pub(super) enum Choices {
     Seeded(Chance),
     /// Ranks run until all wait, and then the explorer delivers one buffer. Nothing takes time.
     Explored(Explorer),
@@ -61,22 +61,22 @@ pub(super) struct World {
 }
 
 struct State {
-    fate: Fate,
-    ranks: Vec<Seat>,
+    choices: Choices,
+    ranks: Vec<RankState>,
     running: Option<Rank>,
     /// The running rank gives way when its clock passes this.
     turn_ends: Duration,
     /// The other ranks, by when they go on.
     queue: BTreeSet<(Duration, Rank)>,
     /// Buffers that wait for the explorer.
-    in_flight: BTreeMap<Link, VecDeque<Parcel>>,
+    in_flight: BTreeMap<Pair, VecDeque<Parcel>>,
     parcels: u64,
     crash: Option<(Rank, u64)>,
     crashed: bool,
 }
 
 #[derive(Default)]
-struct Seat {
+struct RankState {
     clock: Duration,
     slowness: u32,
     /// Its place in the queue, if an arrival should wake it sooner.
@@ -90,17 +90,18 @@ struct Seat {
 }
 
 impl World {
-    pub(super) fn new(ranks: usize, mut fate: Fate, faults: &Faults) -> Self {
-        let mut seat = |rank| {
+    pub(super) fn new(ranks: usize, mut choices: Choices, faults: &Faults) -> Self {
+        let mut own = |rank| {
             let slowness = faults.slow.iter().find(|slow| slow.0 == Rank::new(rank)).map_or(1, |slow| slow.1);
-            let clock = if let Fate::Seeded(chance) = &mut fate { chance.lead() } else { Duration::ZERO };
-            Seat { clock, slowness, ..Seat::default() }
+            let clock =
+                if let Choices::Seeded(chance) = &mut choices { chance.lead() } else { Duration::ZERO };
+            RankState { clock, slowness, ..RankState::default() }
         };
-        let seats: Vec<Seat> = (0..ranks).map(&mut seat).collect();
+        let states: Vec<RankState> = (0..ranks).map(&mut own).collect();
         let mut state = State {
-            fate,
-            queue: seats.iter().enumerate().map(|(rank, seat)| (seat.clock, Rank::new(rank))).collect(),
-            ranks: seats,
+            choices,
+            queue: states.iter().enumerate().map(|(rank, own)| (own.clock, Rank::new(rank))).collect(),
+            ranks: states,
             running: None,
             turn_ends: Duration::ZERO,
             in_flight: BTreeMap::new(),
@@ -116,10 +117,10 @@ impl World {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Its fate, and whether the planted crash happened.
-    pub(super) fn finish(&self) -> (Fate, bool) {
+    /// Its choices, and whether the planted crash happened.
+    pub(super) fn finish(&self) -> (Choices, bool) {
         let mut state = self.lock();
-        (std::mem::replace(&mut state.fate, Fate::Explored(Explorer::default())), state.crashed)
+        (std::mem::replace(&mut state.choices, Choices::Explored(Explorer::default())), state.crashed)
     }
 
     /// Waits for the rank's first turn.
@@ -147,17 +148,17 @@ impl World {
     /// Lets `time` pass for the running rank, or with `alert` only until something arrives.
     fn pass(&self, mut state: MutexGuard<'_, State>, rank: Rank, time: Duration, alert: bool) {
         let turn_ends = state.turn_ends;
-        let seat = &mut state.ranks[rank.index()];
-        let (now, mut until) = (seat.clock, seat.clock.saturating_add(time));
+        let own = &mut state.ranks[rank.index()];
+        let (now, mut until) = (own.clock, own.clock.saturating_add(time));
         if alert {
-            let arrivals = seat.arrivals.iter().filter_map(|lane| Some(lane.first_key_value()?.0.0));
+            let arrivals = own.arrivals.iter().filter_map(|lane| Some(lane.first_key_value()?.0.0));
             until = arrivals.fold(until, Duration::min).max(now);
         }
         if until <= turn_ends {
-            seat.clock = until;
+            own.clock = until;
             return;
         }
-        seat.alarm = alert.then_some(until);
+        own.alarm = alert.then_some(until);
         state.queue.insert((until, rank));
         let next = state.pick_next(now);
         if next != Some(rank) {
@@ -181,19 +182,19 @@ impl World {
     /// One pump. A rank that keeps pumping for nothing is slowed, so that time gets on.
     pub(super) fn step(&self, rank: Rank) -> Result<()> {
         let mut state = self.lock();
-        let State { fate, ranks, crash, crashed, .. } = &mut *state;
-        let seat = &mut ranks[rank.index()];
-        *crashed |= *crash == Some((rank, seat.steps));
+        let State { choices, ranks, crash, crashed, .. } = &mut *state;
+        let own = &mut ranks[rank.index()];
+        *crashed |= *crash == Some((rank, own.steps));
         if *crashed {
             return Err(error!(Transport, "a rank has crashed"));
         }
-        seat.steps += 1;
-        seat.empty_steps = seat.empty_steps.saturating_add(1);
-        let is_spinning = seat.empty_steps > 8;
-        let time = match fate {
-            _ if is_spinning => Duration::from_micros(u64::from(seat.empty_steps).min(100)),
-            Fate::Seeded(chance) => chance.step() * seat.slowness,
-            Fate::Explored(_) => return Ok(()),
+        own.steps += 1;
+        own.empty_steps = own.empty_steps.saturating_add(1);
+        let is_spinning = own.empty_steps > 8;
+        let time = match choices {
+            _ if is_spinning => Duration::from_micros(u64::from(own.empty_steps).min(100)),
+            Choices::Seeded(chance) => chance.step() * own.slowness,
+            Choices::Explored(_) => return Ok(()),
         };
         self.pass(state, rank, time, is_spinning);
         Ok(())
@@ -204,55 +205,55 @@ impl World {
     }
 
     pub(super) fn choose(&self, options: usize) -> usize {
-        match &mut self.lock().fate {
-            Fate::Seeded(chance) => chance.choose(options),
-            Fate::Explored(explorer) => explorer.choose(options),
+        match &mut self.lock().choices {
+            Choices::Seeded(chance) => chance.choose(options),
+            Choices::Explored(explorer) => explorer.choose(options),
         }
     }
 
     pub(super) fn is_eager(&self) -> bool {
-        match &mut self.lock().fate {
-            Fate::Seeded(chance) => chance.is_eager(),
-            Fate::Explored(_) => true,
+        match &mut self.lock().choices {
+            Choices::Seeded(chance) => chance.is_eager(),
+            Choices::Explored(_) => true,
         }
     }
 
     pub(super) fn send(&self, from: Rank, to: Rank, parcel: Parcel) {
         let state = &mut *self.lock();
-        let seat = &mut state.ranks[from.index()];
-        seat.empty_steps = 0;
-        let time = match (&mut state.fate, parcel.lane()) {
-            (Fate::Explored(_), Lane::Data)
+        let own = &mut state.ranks[from.index()];
+        own.empty_steps = 0;
+        let time = match (&mut state.choices, parcel.lane()) {
+            (Choices::Explored(_), Lane::Data)
                 if parcel.has_records() || state.in_flight.contains_key(&(from, to)) =>
             {
                 return state.in_flight.entry((from, to)).or_default().push_back(parcel);
             }
-            (Fate::Explored(_), _) | (_, Lane::Return) => seat.clock,
-            (Fate::Seeded(chance), _) => seat.clock + chance.latency(),
+            (Choices::Explored(_), _) | (_, Lane::Return) => own.clock,
+            (Choices::Seeded(chance), _) => own.clock + chance.latency(),
         };
         state.deliver((from, to), time, parcel);
     }
 
     pub(super) fn receive(&self, rank: Rank, lane: Lane) -> Option<Parcel> {
-        let seat = &mut self.lock().ranks[rank.index()];
-        let first = seat.arrivals[lane as usize].first_entry().filter(|first| first.key().0 <= seat.clock)?;
-        seat.empty_steps = 0;
+        let own = &mut self.lock().ranks[rank.index()];
+        let first = own.arrivals[lane as usize].first_entry().filter(|first| first.key().0 <= own.clock)?;
+        own.empty_steps = 0;
         Some(first.remove())
     }
 }
 
 impl State {
-    fn deliver(&mut self, (from, to): Link, time: Duration, parcel: Parcel) {
-        let seat = &mut self.ranks[to.index()];
-        let last = seat.last_arrival.entry((from, parcel.lane())).or_default();
+    fn deliver(&mut self, (from, to): Pair, time: Duration, parcel: Parcel) {
+        let own = &mut self.ranks[to.index()];
+        let last = own.last_arrival.entry((from, parcel.lane())).or_default();
         *last = time.max(*last);
         self.parcels += 1;
-        seat.arrivals[parcel.lane() as usize].insert((*last, self.parcels), parcel);
-        let wakes = seat.clock.max(*last);
-        if let Some(alarm) = seat.alarm.filter(|&alarm| wakes < alarm) {
+        own.arrivals[parcel.lane() as usize].insert((*last, self.parcels), parcel);
+        let wakes = own.clock.max(*last);
+        if let Some(alarm) = own.alarm.filter(|&alarm| wakes < alarm) {
             self.queue.remove(&(alarm, to));
             self.queue.insert((wakes, to));
-            seat.alarm = Some(wakes);
+            own.alarm = Some(wakes);
             // The running rank must not sleep through the answer.
             self.turn_ends = self.turn_ends.min(wakes);
         }
@@ -260,7 +261,7 @@ impl State {
 
     /// Gives the turn to the rank that goes on soonest. `now` is the time of the one that had it.
     fn pick_next(&mut self, now: Duration) -> Option<Rank> {
-        while let Fate::Explored(explorer) = &mut self.fate
+        while let Choices::Explored(explorer) = &mut self.choices
             && !self.in_flight.is_empty()
             && self.queue.first().is_some_and(|&(time, _)| time > now)
         {
@@ -275,13 +276,13 @@ impl State {
         let next = self.queue.pop_first();
         self.running = next.map(|(_, rank)| rank);
         let (time, rank) = next?;
-        let seat = &mut self.ranks[rank.index()];
-        (seat.clock, seat.alarm) = (time, None);
-        self.turn_ends = match &mut self.fate {
-            Fate::Seeded(chance) => {
+        let own = &mut self.ranks[rank.index()];
+        (own.clock, own.alarm) = (time, None);
+        self.turn_ends = match &mut self.choices {
+            Choices::Seeded(chance) => {
                 self.queue.first().map_or(Duration::MAX, |&(next, _)| next.saturating_add(chance.lead()))
             }
-            Fate::Explored(_) => time,
+            Choices::Explored(_) => time,
         };
         self.running
     }

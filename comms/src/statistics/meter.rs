@@ -95,13 +95,13 @@ impl Meters {
 
 /// Rank 0's sums.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct WorkReports {
     running: BTreeMap<Rank, Vec<WorkDone>>,
     /// The finished parts of work that other ranks are still at.
     finished: Vec<WorkDone>,
 }
 
-impl Tally {
+impl WorkReports {
     pub(crate) fn handle(&mut self, from: Rank, work: Vec<WorkDone>) {
         let (finished, running): (Vec<_>, Vec<_>) = work.into_iter().partition(|work| work.finished);
         finished.iter().for_each(|part| add(&mut self.finished, part));

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub(crate) use counters::{Counters, Ledger};
 pub use meter::{Meter, Unit};
-pub(crate) use meter::{Meters, Tally};
+pub(crate) use meter::{Meters, WorkReports};
 pub use rankflow_proto::{
     CallStatistics, OperationStatistics, PeerStatistics, RankStatistics, Times, WorkDone,
 };
@@ -35,8 +35,8 @@ pub struct Profile {
     pub error: Option<JobError>,
 }
 
-/// Shows people what a job does. The entry points of the `rankflow` crate install one that writes
-/// the profile and draws the progress bar.
+/// Shows people what a job does. The `rankflow` crate has one that writes the profile and draws
+/// the progress bar.
 pub trait Observer: Debug + Send + Sync {
     /// Called on rank 0 before a profiled job starts.
     ///

@@ -56,6 +56,12 @@ pub trait Transport {
     /// Sends a buffer that was acquired for `peer`.
     fn send(&mut self, peer: Rank, buffer: MpiBuffer) -> Result<()>;
 
+    /// Sends what would be a buffer of the four little-endian words `head` and then `bytes`, if it
+    /// has a quicker way for so few. If it returns false, the caller fills a buffer.
+    fn send_small(&mut self, _peer: Rank, _head: &[u64; 4], _bytes: &[u8]) -> bool {
+        false
+    }
+
     /// Lends a buffer that has arrived.
     fn receive(&mut self) -> Result<Option<MpiBuffer>>;
 
@@ -65,7 +71,12 @@ pub trait Transport {
     /// Sends a control message.
     fn send_control(&mut self, peer: Rank, message: Vec<u8>) -> Result<()>;
 
-    /// The next control message and its sender. Every pump calls this until there is none.
+    /// Advances what is in flight. Every pump calls it once, before it receives anything.
+    fn poll(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The next control message and its sender.
     fn receive_control(&mut self) -> Result<Option<(Rank, Vec<u8>)>>;
 
     /// The rank has had nothing to do for `waited`. Returns when something may have arrived, and
@@ -74,6 +85,11 @@ pub trait Transport {
 
     /// The time since some moment before the job.
     fn now(&self) -> Duration;
+
+    /// Whether that time is virtual, so that no other clock or thread may decide what a rank does.
+    fn is_simulated(&self) -> bool {
+        false
+    }
 
     /// The most bytes of buffers that it has had in use.
     fn peak_bytes(&self) -> usize;
@@ -102,10 +118,6 @@ pub trait Transport {
     fn abort(&mut self) -> ! {
         std::process::exit(1)
     }
-}
-
-pub(crate) fn host_name() -> String {
-    gethostname::gethostname().to_string_lossy().into_owned()
 }
 
 /// The idling of a real transport: spin, then yield, then `sleep`. It spins only briefly, since

@@ -1,65 +1,67 @@
-//! Ranks as threads. Buffers change hands with no copy.
-//!
-//! While each rank has a core, they go through the rings that MPI ranks on one host use, which are
-//! the fastest to poll. With more ranks they go over channels, which can wake a rank that sleeps.
+//! Ranks as threads. Buffers go through the rings that MPI ranks on one host use, with no copy.
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Select, Sender, unbounded};
 
-use super::shared::{Pieces, Shape, Shared};
-use super::{Layout, Transport, back_off, host_name};
-use crate::machine::cores;
+use super::shared::{Dimensions, Pieces, Shared};
+use super::{Layout, Transport, back_off};
+use crate::ids::host_name;
 use crate::memory::Shares;
-use crate::{BufferPool, Claim, MpiBuffer, Rank, Result, Settings};
+use crate::{Claim, MpiBuffer, Rank, Result, Settings};
 
-/// The channels into one rank.
+/// A control message and its sender, or `None` to wake the rank.
+type Post = Option<(Rank, Vec<u8>)>;
+
+/// It has cache lines of its own, since every send reads it.
+#[repr(align(128))]
 struct Door {
-    data: Sender<MpiBuffer>,
-    control: Sender<(Rank, Vec<u8>)>,
-    /// Its own buffers, once they have been read.
-    returns: Sender<MpiBuffer>,
+    control: Sender<Post>,
+    /// A sender may see it late, which costs the rank the rest of one short sleep.
+    is_asleep: AtomicBool,
+}
+
+impl Door {
+    #[inline]
+    fn wake(&self) {
+        if self.is_asleep.load(Ordering::Relaxed) {
+            let _ = self.control.send(None);
+        }
+    }
 }
 
 pub(crate) struct Threads {
     layout: Layout,
     start: Instant,
     sends: u64,
-    /// If there are rings, the pool and the channels for buffers are not used.
-    rings: Option<Shared>,
-    pool: BufferPool,
+    rings: Shared,
     doors: Arc<[Door]>,
-    data: Receiver<MpiBuffer>,
-    control: Receiver<(Rank, Vec<u8>)>,
-    returns: Receiver<MpiBuffer>,
+    control: Receiver<Post>,
 }
 
 /// A transport for each rank.
 pub(crate) fn connect(settings: &Settings) -> Vec<Threads> {
     let ranks = settings.local_ranks();
-    let shape = Shape::new(ranks, settings.buffer_bytes(), Shares::of(settings.memory).transport);
-    let mut pieces = shape.filter(|_| (2..=cores()).contains(&ranks)).map(Pieces::in_process);
-    let open = |_| {
-        let (data, control, returns) = (unbounded(), unbounded(), unbounded());
-        (Door { data: data.0, control: control.0, returns: returns.0 }, (data.1, control.1, returns.1))
+    let shape = Dimensions::nearest(ranks, settings.buffer_bytes(), Shares::of(settings.memory).transport);
+    let (senders, receivers): (Vec<_>, Vec<_>) = (0..ranks).map(|_| unbounded()).unzip();
+    let doors = Arc::from_iter(senders.into_iter().map(|control| Door { control, is_asleep: false.into() }));
+    let (start, hosts, host_name) = (Instant::now(), Arc::from(vec![0; ranks]), host_name());
+    let transport = |(rank, (pieces, control))| {
+        let (here, hosts, host_name) = (Rank::new(rank), Arc::clone(&hosts), host_name.clone());
+        let layout = Layout { transport: "threads", here, hosts, host_name };
+        Threads {
+            rings: Shared::new(pieces, &layout),
+            layout,
+            start,
+            sends: 0,
+            doors: doors.clone(),
+            control,
+        }
     };
-    let (doors, insides): (Vec<_>, Vec<_>) = (0..ranks).map(open).unzip();
-    let (doors, start) = (Arc::<[Door]>::from(doors), Instant::now());
-    let root = Layout {
-        transport: "threads",
-        here: Rank::ROOT,
-        hosts: vec![0; ranks].into(),
-        host_name: host_name(),
-    };
-    let transport = |(rank, (data, control, returns))| {
-        let layout = Layout { here: Rank::new(rank), ..root.clone() };
-        let rings = pieces.as_mut().and_then(Iterator::next).map(|pieces| Shared::new(pieces, &layout));
-        let (pool, doors) = (layout.pool(settings), doors.clone());
-        Threads { layout, start, sends: 0, rings, pool, doors, data, control, returns }
-    };
-    insides.into_iter().enumerate().map(transport).collect()
+    Pieces::in_process(shape).zip(receivers).enumerate().map(transport).collect()
 }
 
 // A send fails only to a rank that has its verdict and has gone, and which needs nothing more.
@@ -69,57 +71,54 @@ impl Transport for Threads {
     }
 
     fn acquire(&mut self, peer: Rank, claim: Claim) -> Option<MpiBuffer> {
-        if let Some(rings) = &mut self.rings {
-            return rings.acquire(peer, claim);
-        }
-        self.returns.try_iter().for_each(|buffer| self.pool.release_read(buffer));
-        self.pool.acquire(peer, claim)
+        self.rings.acquire(peer, claim)
     }
 
     fn send(&mut self, peer: Rank, buffer: MpiBuffer) -> Result<()> {
-        match &mut self.rings {
-            Some(rings) => rings.send(peer, self.sends, buffer),
-            None => drop(self.doors[peer.index()].data.send(buffer)),
-        }
+        self.rings.send(peer, self.sends, buffer);
         self.sends += 1;
+        self.doors[peer.index()].wake();
         Ok(())
     }
 
+    fn send_small(&mut self, peer: Rank, head: &[u64; 4], bytes: &[u8]) -> bool {
+        let is_sent = self.rings.send_small(peer, head, bytes);
+        self.doors[peer.index()].wake();
+        is_sent
+    }
+
     fn receive(&mut self) -> Result<Option<MpiBuffer>> {
-        Ok(self.rings.as_mut().map_or_else(|| self.data.try_recv().ok(), Shared::receive))
+        Ok(self.rings.receive())
     }
 
     fn release(&mut self, buffer: MpiBuffer) -> Result<()> {
-        match (&mut self.rings, buffer.owner()) {
-            (Some(rings), _) => rings.release(buffer),
-            (None, Some(owner)) => drop(self.doors[owner.index()].returns.send(buffer)),
-            (None, None) => {}
-        }
+        self.rings.release(buffer);
         Ok(())
     }
 
     fn send_control(&mut self, peer: Rank, message: Vec<u8>) -> Result<()> {
-        let _ = self.doors[peer.index()].control.send((self.layout.here, message));
+        let _ = self.doors[peer.index()].control.send(Some((self.layout.here, message)));
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Result<()> {
+        self.rings.advance();
         Ok(())
     }
 
     fn receive_control(&mut self) -> Result<Option<(Rank, Vec<u8>)>> {
-        self.rings.iter_mut().for_each(Shared::advance);
-        Ok(self.control.try_recv().ok())
+        Ok(if self.control.is_empty() { None } else { self.control.try_iter().flatten().next() })
     }
 
     fn idle(&mut self, waited: Duration, limit: Duration) {
-        let sleep = |time| {
-            let mut either = Select::new();
-            either.recv(&self.data);
-            either.recv(&self.control);
-            let _ = either.ready_timeout(time);
-        };
-        let has_arrived = || match &self.rings {
-            Some(rings) => rings.next_sender().is_some(),
-            None => !(self.data.is_empty() && self.control.is_empty()),
-        };
-        back_off(waited, limit, has_arrived, sleep);
+        let has_arrived = || self.rings.next_sender().is_some();
+        back_off(waited, limit, has_arrived, |time| {
+            let (is_asleep, mut door) = (&self.doors[self.layout.here.index()].is_asleep, Select::new());
+            door.recv(&self.control);
+            is_asleep.store(true, Ordering::SeqCst);
+            let _ = door.ready_timeout(if has_arrived() { Duration::ZERO } else { time });
+            is_asleep.store(false, Ordering::Relaxed);
+        });
     }
 
     fn now(&self) -> Duration {
@@ -127,10 +126,10 @@ impl Transport for Threads {
     }
 
     fn peak_bytes(&self) -> usize {
-        self.rings.as_ref().map_or(self.pool.peak_bytes(), Shared::bytes)
+        if self.doors.len() > 1 { self.rings.bytes() } else { 0 }
     }
 
     fn sending(&self) -> Range<u64> {
-        self.rings.as_ref().and_then(Shared::oldest).unwrap_or(self.sends)..self.sends
+        self.rings.oldest().unwrap_or(self.sends)..self.sends
     }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Bytes, Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Network, Result};
 
 /// A registered command that takes an `A` and gives the root an `O`.
 #[must_use = "only its handle can call a command"]
@@ -15,7 +15,7 @@ pub struct Command<A, O>(pub(super) Handle, PhantomData<fn(A) -> O>);
 
 /// A registered job function from `J` to `R`.
 #[must_use = "only its handle can run a job"]
-pub struct Job<J, R>(pub(super) Handle, PhantomData<fn(J) -> R>);
+pub struct JobFn<J, R>(pub(super) Handle, PhantomData<fn(J) -> R>);
 
 impl<A, O> Clone for Command<A, O> {
     fn clone(&self) -> Self {
@@ -25,13 +25,13 @@ impl<A, O> Clone for Command<A, O> {
 
 impl<A, O> Copy for Command<A, O> {}
 
-impl<J, R> Clone for Job<J, R> {
+impl<J, R> Clone for JobFn<J, R> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<J, R> Copy for Job<J, R> {}
+impl<J, R> Copy for JobFn<J, R> {}
 
 #[derive(Clone, Copy)]
 pub(super) struct Handle {
@@ -53,9 +53,8 @@ pub(super) type RunJob<'h> = dyn FnMut(usize, &[u8], &mut Vec<u8>) -> Result<Res
 /// A [`Registry`], whatever its state.
 pub(super) trait Handlers {
     fn key(&self, handle: Handle) -> Result<Key>;
-    fn run_command(&mut self, key: Key, argument: &[u8]) -> Result<Vec<u8>>;
-    /// Joins the values of neighbouring runs of ranks.
-    fn merge(&mut self, key: Key, values: &[Bytes]) -> Result<Vec<u8>>;
+    /// Gives the root the result of all ranks.
+    fn run_command(&mut self, key: Key, net: &Network, argument: &[u8]) -> Result<Option<Vec<u8>>>;
     /// Lends a job function to `body`.
     fn with_job(&mut self, key: Key, body: &mut dyn FnMut(&mut RunJob<'_>) -> Result<()>) -> Result<()>;
 }
@@ -63,13 +62,12 @@ pub(super) trait Handlers {
 pub(super) struct Registry<'a, S> {
     pub(super) state: S,
     id: u64,
-    commands: Slots<(CommandFn<'a, S>, MergeFn<'a>)>,
-    jobs: Slots<JobFn<'a, S>>,
+    commands: Slots<CommandFn<'a, S>>,
+    jobs: Slots<BoxedJob<'a, S>>,
 }
 
-type CommandFn<'a, S> = Box<dyn FnMut(&mut S, &[u8]) -> Result<Vec<u8>> + 'a>;
-type MergeFn<'a> = Box<dyn FnMut(&[Bytes]) -> Result<Vec<u8>> + 'a>;
-type JobFn<'a, S> = Box<dyn FnMut(&mut S, usize, &[u8], &mut Vec<u8>) -> Result<Result<()>> + 'a>;
+type CommandFn<'a, S> = Box<dyn FnMut(&mut S, &Network, &[u8]) -> Result<Option<Vec<u8>>> + 'a>;
+type BoxedJob<'a, S> = Box<dyn FnMut(&mut S, usize, &[u8], &mut Vec<u8>) -> Result<Result<()>> + 'a>;
 
 impl<'a, S> Registry<'a, S> {
     pub(super) fn new(state: S) -> Self {
@@ -80,19 +78,18 @@ impl<'a, S> Registry<'a, S> {
 
     pub(super) fn add_command<A, O>(
         &mut self,
-        run: impl FnMut(&mut S, &[u8]) -> Result<Vec<u8>> + 'a,
-        merge: impl FnMut(&[Bytes]) -> Result<Vec<u8>> + 'a,
+        run: impl FnMut(&mut S, &Network, &[u8]) -> Result<Option<Vec<u8>>> + 'a,
     ) -> Command<A, O> {
-        let key = self.commands.add(type_name::<fn(A) -> O>(), (Box::new(run), Box::new(merge)));
+        let key = self.commands.add(type_name::<fn(A) -> O>(), Box::new(run));
         Command(Handle { registry: self.id, key }, PhantomData)
     }
 
     pub(super) fn add_job<J, R>(
         &mut self,
         run: impl FnMut(&mut S, usize, &[u8], &mut Vec<u8>) -> Result<Result<()>> + 'a,
-    ) -> Job<J, R> {
+    ) -> JobFn<J, R> {
         let key = self.jobs.add(type_name::<fn(J) -> R>(), Box::new(run));
-        Job(Handle { registry: self.id, key }, PhantomData)
+        JobFn(Handle { registry: self.id, key }, PhantomData)
     }
 }
 
@@ -102,12 +99,8 @@ impl<S> Handlers for Registry<'_, S> {
         (handle.registry == self.id).then_some(handle.key).ok_or_else(foreign)
     }
 
-    fn run_command(&mut self, key: Key, argument: &[u8]) -> Result<Vec<u8>> {
-        self.commands.find(key)?.0(&mut self.state, argument)
-    }
-
-    fn merge(&mut self, key: Key, values: &[Bytes]) -> Result<Vec<u8>> {
-        self.commands.find(key)?.1(values)
+    fn run_command(&mut self, key: Key, net: &Network, argument: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.commands.find(key)?(&mut self.state, net, argument)
     }
 
     fn with_job(&mut self, key: Key, body: &mut dyn FnMut(&mut RunJob<'_>) -> Result<()>) -> Result<()> {

@@ -20,22 +20,21 @@
 mod chunks;
 mod handlers;
 mod jobs;
-mod link;
+mod letters;
 mod quantile;
 mod root;
-mod tree;
 
 pub use chunks::map_chunks;
-pub use handlers::{Command, Job};
+pub use handlers::{Command, JobFn};
 pub use jobs::{FailedJob, Queue};
 pub use quantile::Numbers;
 pub use root::Root;
 
-use crate::codec::{decode, encode, item};
-use crate::{Bytes, Context, Network, Record, Result, catch_panic};
+use crate::codec::{decode, encode, field, item};
+use crate::{Context, Network, Rank, Record, Result, catch_panic};
 use handlers::{Handlers, Registry};
 use jobs::Worker;
-use link::{Link, Note};
+use letters::{Broadcast, Letters, Note, Order};
 
 /// One rank's jobs and commands, and the state `S` that it keeps between them. The closures may
 /// borrow anything that lives for `'a`, such as the network.
@@ -43,7 +42,7 @@ use link::{Link, Note};
 /// Every rank makes it, in the same order as its operations, and registers the same things in the
 /// same order.
 pub struct Cluster<'a, S = ()> {
-    link: Link,
+    letters: Letters,
     registry: Registry<'a, S>,
 }
 
@@ -65,7 +64,7 @@ impl<'a, S> Cluster<'a, S> {
     /// As [`new`](Cluster::new).
     #[track_caller]
     pub fn with_state(net: &Network, state: S) -> Result<Self> {
-        Ok(Self { link: Link::open(net)?, registry: Registry::new(state) })
+        Ok(Self { letters: Letters::open(net)?, registry: Registry::new(state) })
     }
 
     /// This rank's state.
@@ -74,7 +73,7 @@ impl<'a, S> Cluster<'a, S> {
     }
 
     /// Registers a job function. Its errors and panics reach the root as a [`FailedJob`].
-    pub fn job<J: Record, R: Record>(&mut self, mut run: impl FnMut(J) -> Result<R> + 'a) -> Job<J, R> {
+    pub fn job<J: Record, R: Record>(&mut self, mut run: impl FnMut(J) -> Result<R> + 'a) -> JobFn<J, R> {
         self.job_with_state(move |_, _, input| run(input))
     }
 
@@ -82,7 +81,7 @@ impl<'a, S> Cluster<'a, S> {
     pub fn job_with_state<J: Record, R: Record>(
         &mut self,
         mut run: impl FnMut(&mut S, usize, J) -> Result<R> + 'a,
-    ) -> Job<J, R> {
+    ) -> JobFn<J, R> {
         self.registry.add_job(move |state, index, input, out| {
             Ok(attempt(input, out, |input| run(state, index, input)))
         })
@@ -96,7 +95,7 @@ impl<'a, S> Cluster<'a, S> {
         &mut self,
         mut set_up: impl FnMut(&mut S) -> Result<W> + 'a,
         mut run: impl FnMut(&mut W, usize, J) -> Result<R> + 'a,
-    ) -> Job<J, R> {
+    ) -> JobFn<J, R> {
         let mut tools = None;
         self.registry.add_job(move |state, index, input, out| {
             let tools = match &mut tools {
@@ -115,10 +114,11 @@ impl<'a, S> Cluster<'a, S> {
         &mut self,
         mut run: impl FnMut(&mut S, A) -> Result<R> + 'a,
     ) -> Command<A, Vec<R>> {
-        self.registry.add_command(
-            move |state, argument| encode::<Vec<R>>(&[run(state, decode(argument)?)?]),
-            |lists| Ok(lists.concat()),
-        )
+        self.registry.add_command(move |state, net, argument| {
+            net.gather(Rank::ROOT, run(state, decode(argument)?)?)?
+                .map(|values| encode::<Vec<R>>(&values))
+                .transpose()
+        })
     }
 
     /// Registers a [`command`](Self::command) whose values are reduced, in rank order. `combine`
@@ -128,12 +128,10 @@ impl<'a, S> Cluster<'a, S> {
         mut run: impl FnMut(&mut S, A) -> Result<R> + 'a,
         mut combine: impl FnMut(R, R) -> R + 'a,
     ) -> Command<A, R> {
-        let merge = move |values: &[Bytes]| {
-            let add = |total, value: &Bytes| decode(value).map(|value| combine(total, value));
-            encode::<R>(item(&values[1..].iter().try_fold(decode(&values[0])?, add)?))
-        };
-        self.registry
-            .add_command(move |state, argument| encode::<R>(item(&run(state, decode(argument)?)?)), merge)
+        self.registry.add_command(move |state, net, argument| {
+            let total = net.reduce(Rank::ROOT, run(state, decode(argument)?)?, &mut combine)?;
+            total.map(|total| encode::<R>(item(&total))).transpose()
+        })
     }
 
     /// On rank 0, returns the [`Root`] at once. On the others, serves it until it is dropped, and
@@ -143,26 +141,30 @@ impl<'a, S> Cluster<'a, S> {
     /// If a command or a set-up fails, ranks registered different things, or the program has failed.
     #[track_caller]
     pub fn listen(&mut self) -> Result<Option<Root<'_>>> {
-        let (link, handlers): (_, &mut dyn Handlers) = (&mut self.link, &mut self.registry);
-        if link.net.is_root() {
-            return Ok(Some(Root::new(link, handlers)));
+        let (letters, handlers): (_, &mut dyn Handlers) = (&mut self.letters, &mut self.registry);
+        if letters.net.is_root() {
+            return Ok(Some(Root::new(letters, handlers)));
         }
-        let mut worker = Worker::default();
+        let (net, mut worker) = (letters.net.clone(), Worker::default());
         loop {
-            let letter = link.wait("a command or a job from the root", |_| true)?;
-            match letter.note {
-                Note::Stop => return link.pass_on(Note::Stop, &[]).map(|()| None),
-                Note::Call(call) => {
-                    link.pass_on(letter.note, &letter.body)?;
-                    let argument = if call.is_scattered {
-                        link.wait("its part of the data", |letter| letter.note == Note::Part)?.body
-                    } else {
-                        letter.body
-                    };
-                    tree::answer(link, handlers, call.key, &argument)?;
-                }
-                _ => worker.serve(letter, link, handlers)?,
+            let order = net.start_broadcast::<Broadcast>(Rank::ROOT, None)?;
+            loop {
+                let mut letter = None;
+                let has_come = || {
+                    letter = if order.is_complete()? { return Ok(true) } else { letters.take(|_| true)? };
+                    Ok(letter.is_some())
+                };
+                net.wait_for(|| "a command or a job from the root".to_owned(), has_come)?;
+                let Some(letter) = letter else { break };
+                worker.serve(letter, letters, handlers)?;
             }
+            let (order, mut argument) = order.wait()?;
+            letters.turn += 1;
+            let Order::Call { key, is_scattered } = order.value else { return Ok(None) };
+            if is_scattered {
+                argument = letters.wait("its part of the data", |letter| letter.note == Note::Argument)?.body;
+            }
+            handlers.run_command(key, &net.called_at(std::panic::Location::caller()), &argument)?;
         }
     }
 }
@@ -174,5 +176,5 @@ fn attempt<J: Record, R: Record>(
     out: &mut Vec<u8>,
     run: impl FnOnce(J) -> Result<R>,
 ) -> Result<()> {
-    catch_panic(|| jobs::append_framed::<R>(item(&run(decode(input)?)?), out))?
+    catch_panic(|| field::append_as_bytes::<R>(item(&run(decode(input)?)?), out))?
 }

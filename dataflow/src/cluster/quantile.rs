@@ -24,7 +24,7 @@ impl<'a, S> Cluster<'a, S> {
     /// Registers the numbers that `select` finds in each rank's state. They are never copied or
     /// reordered, and commands may change them.
     pub fn numbers(&mut self, select: impl Fn(&S) -> &[f64] + 'a) -> Numbers {
-        let here = self.link.net.rank();
+        let here = self.letters.net.rank();
         Numbers(self.reducing_command(move |state, proposal| Ok(count(select(state), &proposal, here)), add))
     }
 }

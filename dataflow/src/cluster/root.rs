@@ -1,9 +1,11 @@
 //! What rank 0 can do while the others listen.
 
-use super::handlers::{Command, Handle, Handlers, Job, Key};
+use std::panic::Location;
+
+use super::handlers::{Command, Handle, Handlers, JobFn, Key};
 use super::jobs::Queue;
-use super::link::{Call, Link, Note};
-use super::{map_chunks, tree};
+use super::letters::{Broadcast, Letters, Note, Order};
+use super::map_chunks;
 use crate::codec::{Item, decode, encode};
 use crate::{Bytes, Error, ErrorKind, Rank, Record, Result};
 
@@ -13,8 +15,8 @@ use crate::{Bytes, Error, ErrorKind, Rank, Record, Result};
 /// command cannot start while another is in use:
 ///
 /// ```compile_fail,E0499
-/// # use rankflow::cluster::{Job, Root};
-/// fn overlap(mut root: Root, job: Job<u64, u64>) -> rankflow::Result<()> {
+/// # use rankflow::cluster::{JobFn, Root};
+/// fn overlap(mut root: Root, job: JobFn<u64, u64>) -> rankflow::Result<()> {
 ///     for result in root.queue(job).in_order(0..)? {
 ///         root.map(job, [result?])?;
 ///     }
@@ -22,14 +24,14 @@ use crate::{Bytes, Error, ErrorKind, Rank, Record, Result};
 /// }
 /// ```
 pub struct Root<'c> {
-    link: &'c mut Link,
+    letters: &'c mut Letters,
     handlers: &'c mut dyn Handlers,
     jobs_per_rank: Vec<u64>,
 }
 
 impl<'c> Root<'c> {
-    pub(super) fn new(link: &'c mut Link, handlers: &'c mut dyn Handlers) -> Self {
-        Self { jobs_per_rank: vec![0; link.net.ranks()], link, handlers }
+    pub(super) fn new(letters: &'c mut Letters, handlers: &'c mut dyn Handlers) -> Self {
+        Self { jobs_per_rank: vec![0; letters.net.ranks()], letters, handlers }
     }
 
     /// Runs a command on every rank, this one included.
@@ -38,11 +40,9 @@ impl<'c> Root<'c> {
     /// If it fails on any rank, or belongs to another cluster.
     #[track_caller]
     pub fn call<A: Record, O: Record>(&mut self, command: Command<A, O>, argument: &Item<A>) -> Result<O> {
-        let call = Call { key: self.key(command.0)?, is_scattered: false };
-        let argument = encode::<A>(argument)?;
-        self.link.is_broken = true;
-        self.link.pass_on(Note::Call(call), &argument)?;
-        decode(&self.conclude(call, &argument)?)
+        let (key, argument) = (self.key(command.0)?, Bytes::from(encode::<A>(argument)?));
+        self.order(Order::Call { key, is_scattered: false }, argument.clone())?;
+        self.conclude(key, &argument)
     }
 
     /// Runs a command on every rank, with its part of `data` as [`map_chunks`] splits it.
@@ -65,22 +65,21 @@ impl<'c> Root<'c> {
         data: &[T],
         chunk_size: usize,
     ) -> Result<O> {
-        let call = Call { key: self.key(command.0)?, is_scattered: true };
+        let key = self.key(command.0)?;
         if data.len().checked_rem(chunk_size) != Some(0) {
             let problem = format!("{} elements are not whole chunks of {chunk_size}", data.len());
             return Err(Error::new(ErrorKind::Usage, problem));
         }
-        let shares = map_chunks(data.len() / chunk_size, chunk_size, self.link.net.ranks());
+        let shares = map_chunks(data.len() / chunk_size, chunk_size, self.letters.net.ranks());
         let (own, mut rest) = data.split_at(shares[0]);
         let own = encode::<Vec<T>>(own)?;
-        self.link.is_broken = true;
-        self.link.pass_on(Note::Call(call), &[])?;
+        self.order(Order::Call { key, is_scattered: true }, Bytes::new())?;
         // Parts go straight, since the tree would carry each several times.
         for (rank, &share) in shares.iter().enumerate().skip(1) {
             let part = rest.split_off(..share).expect("the shares add up");
-            self.link.send(Rank::new(rank), Note::Part, &encode::<Vec<T>>(part)?)?;
+            self.letters.send(Rank::new(rank), Note::Argument, encode::<Vec<T>>(part)?)?;
         }
-        decode(&self.conclude(call, &own)?)
+        self.conclude(key, &own)
     }
 
     /// Hands jobs out as workers become free, and returns their results in input order.
@@ -91,7 +90,7 @@ impl<'c> Root<'c> {
     #[track_caller]
     pub fn map<J: Record, R: Record>(
         &mut self,
-        job: Job<J, R>,
+        job: JobFn<J, R>,
         inputs: impl IntoIterator<Item = J>,
     ) -> Result<Vec<R>> {
         self.queue(job).map(inputs)
@@ -104,17 +103,17 @@ impl<'c> Root<'c> {
     #[track_caller]
     pub fn map_static<J: Record, R: Record>(
         &mut self,
-        job: Job<J, R>,
+        job: JobFn<J, R>,
         inputs: impl IntoIterator<Item = J>,
     ) -> Result<Vec<R>> {
         let inputs: Vec<J> = inputs.into_iter().collect();
-        let shares = map_chunks(inputs.len(), 1, self.link.net.ranks());
+        let shares = map_chunks(inputs.len(), 1, self.letters.net.ranks());
         self.queue(job).in_shares(shares).map(inputs)
     }
 
     /// A job queue, to set options on and then to run.
-    pub fn queue<J: Record, R: Record>(&mut self, job: Job<J, R>) -> Queue<'_, J, R> {
-        Queue::new(self.link, self.handlers, &mut self.jobs_per_rank, job)
+    pub fn queue<J: Record, R: Record>(&mut self, job: JobFn<J, R>) -> Queue<'_, J, R> {
+        Queue::new(self.letters, self.handlers, &mut self.jobs_per_rank, job)
     }
 
     /// How many jobs each rank has reported since the cluster began to listen, failed ones too.
@@ -123,20 +122,33 @@ impl<'c> Root<'c> {
     }
 
     fn key(&self, handle: Handle) -> Result<Key> {
-        self.link.check_in_step().and_then(|()| self.handlers.key(handle))
+        self.letters.check_in_step().and_then(|()| self.handlers.key(handle))
     }
 
     #[track_caller]
-    fn conclude(&mut self, call: Call, argument: &[u8]) -> Result<Bytes> {
-        let value = tree::answer(self.link, self.handlers, call.key, argument)?;
-        self.link.is_broken = false;
-        Ok(value)
+    fn order(&mut self, order: Order, argument: Bytes) -> Result<()> {
+        (self.letters.is_broken, self.letters.turn) = (true, self.letters.turn + 1);
+        self.letters.net.broadcast::<Broadcast>(Rank::ROOT, Some((order.into(), argument))).map(drop)
+    }
+
+    #[track_caller]
+    fn conclude<O: Record>(&mut self, key: Key, argument: &[u8]) -> Result<O> {
+        let result =
+            self.handlers.run_command(key, &self.letters.net.called_at(Location::caller()), argument)?;
+        self.letters.is_broken = false;
+        decode(&result.expect("the root gets it"))
     }
 }
 
 impl Drop for Root<'_> {
     fn drop(&mut self) {
-        // It fails only if the program has, which stops the workers too.
-        let _ = self.link.pass_on(Note::Stop, &[]);
+        // Otherwise the program fails, which stops the workers too. So it does if this fails.
+        if !self.letters.is_broken {
+            self.letters.turn += 1;
+            let _ = self
+                .letters
+                .net
+                .start_broadcast::<Broadcast>(Rank::ROOT, Some((Order::Stop.into(), Bytes::new())));
+        }
     }
 }

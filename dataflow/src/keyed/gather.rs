@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::canonical::CanonicalKeys;
-use super::local::{Compare, Entry, Share, Sorter, by_key_encoding, split_framed_key};
+use super::local::{Compare, Share, Sorter, Tagged, by_key_encoding, split_framed_key};
 use super::order::{Ordered, grouped_in_key_order};
 use super::routes::ToKeyOwner;
 use super::stage::{Chain, Outlet, Stage, tag_of};
@@ -29,8 +29,8 @@ impl<K: Record, V: Record, U: Record, F: FnMut(K, Values<'_, V>) -> Result<U>> K
     #[track_caller]
     pub fn between<'r>(
         net: impl Into<Scope<'r>>,
-        sources: &Tasks,
-        targets: &Tasks,
+        sources: impl AsRef<Tasks>,
+        targets: impl AsRef<Tasks>,
         each: F,
     ) -> Builder<'r, Self> {
         let gather = Self { each, order: by_key_encoding::<K>(), pair: PhantomData };
@@ -133,7 +133,7 @@ impl<K: Record, V: Record, U: Record, F: FnMut(K, Values<'_, V>) -> Result<U>> S
 {
     fn take(&mut self, source: TaskId, pairs: Encoded<'_, (K, V)>, _: &mut Outlet<U>) -> Result<usize> {
         let tag = tag_of(&self.sources, source);
-        pairs.iter().try_for_each(|record| self.sorter.push(Entry { tag, record })).map(|()| pairs.len())
+        pairs.iter().try_for_each(|record| self.sorter.push(Tagged { tag, record })).map(|()| pairs.len())
     }
 
     fn lull(&mut self) -> Result<()> {
@@ -143,7 +143,7 @@ impl<K: Record, V: Record, U: Record, F: FnMut(K, Values<'_, V>) -> Result<U>> S
     fn give(&mut self, out: &mut Outlet<U>) -> Result<Step> {
         let Self { each, sorter, key, .. } = self;
         while out.has_room() {
-            let Some(Entry { record, .. }) = sorter.peek()? else { return Ok(Step::Done) };
+            let Some(Tagged { record, .. }) = sorter.peek()? else { return Ok(Step::Done) };
             split_framed_key::<K>(record)?.0.clone_into(key);
             let mut state = Reading::First;
             let values = Values { sorter, key, state: &mut state, value: PhantomData };

@@ -32,8 +32,8 @@ impl<K: Record, V: Record, F: Fn(V, V) -> V> KeyedReduce<K, V, F> {
     #[track_caller]
     pub fn between<'r>(
         net: impl Into<Scope<'r>>,
-        sources: &Tasks,
-        targets: &Tasks,
+        sources: impl AsRef<Tasks>,
+        targets: impl AsRef<Tasks>,
         combine: F,
     ) -> Builder<'r, Self> {
         Builder::new(

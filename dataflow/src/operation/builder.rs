@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Fold, Operation, Route, Sender};
-use crate::codec::item;
-use crate::edge::{EdgeSpec, Results, SourceLines};
+use super::{Fold, Operation, Sender};
+use crate::edge::{EdgeSpec, Results};
 use crate::{Batch, Receiver, Record, Result, Scope, TaskId};
 
 /// The edges of one kind of operation, whose code lives for `'r`.
@@ -13,7 +12,7 @@ pub trait Pattern<'r>: Sized {
     type In: Record;
     /// The records that the receivers get.
     type Out: Record;
-    /// The [`Route`] of its sender.
+    /// The [`Route`](super::Route) of its sender.
     type Route;
 
     /// Opens its edges, the last one first, with a receiver from `make` on each local target.
@@ -49,7 +48,7 @@ pub struct Builder<'r, P> {
 impl<'r, P> Builder<'r, P> {
     /// A builder of `pattern` between the tasks of `spec`.
     pub fn new(scope: impl Into<Scope<'r>>, spec: EdgeSpec, pattern: P) -> Self {
-        Self { scope: scope.into(), spec: spec.source_lines(SourceLines::MustAgree), pattern }
+        Self { scope: scope.into(), spec, pattern }
     }
 
     /// Gives it a name, for reports.
@@ -60,11 +59,6 @@ impl<'r, P> Builder<'r, P> {
     /// How long a part-filled buffer may wait, in place of the job's setting.
     pub fn flush_interval(self, interval: Duration) -> Self {
         Self { spec: self.spec.flush_interval(interval), ..self }
-    }
-
-    /// Makes it part of one call that returns its result, which ranks may make on different lines.
-    pub(crate) fn in_one_call(self) -> Self {
-        Self { spec: self.spec.source_lines(SourceLines::MayDiffer), ..self }
     }
 
     /// The same tasks and options, with another pattern.
@@ -121,19 +115,5 @@ impl<'r, T: Record, P: Pattern<'r, Out = T>> Builder<'r, P> {
     /// Opens it so that each local target keeps its records in a vector.
     pub fn collect(self) -> Result<Opened<'r, P, Fold<'r, T, Vec<T>>>> {
         self.fold(|_| Vec::new(), |records, batch| records.extend(batch.owned()))
-    }
-
-    /// The whole operation in one call, for a rank with at most one target: sends `values`, and
-    /// returns what that target gets.
-    #[track_caller]
-    pub(crate) fn exchange(self, values: impl IntoIterator<Item = (TaskId, P::In)>) -> Result<Option<Vec<T>>>
-    where
-        P::Route: Route<P::In>,
-    {
-        let mut operation = self.in_one_call().collect()?;
-        for (source, value) in values {
-            operation.send(source, item(&value))?;
-        }
-        Ok(operation.finish()?.pop().map(|(_, records)| records))
     }
 }

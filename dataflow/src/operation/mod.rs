@@ -7,13 +7,15 @@
 mod builder;
 mod fold;
 mod sender;
+mod source;
 
 use std::cell::RefMut;
 use std::ops::{Deref, DerefMut};
 
 pub use builder::{Builder, Opened, Pattern};
 pub use fold::Fold;
-pub use sender::{Route, Sender};
+pub use sender::{AnyTarget, Route, Sender};
+pub use source::SourceSender;
 
 use crate::edge::Results;
 use crate::{Receiver, Record, Result, TaskId};
@@ -45,6 +47,23 @@ impl<T: Record, W, R: Receiver<U>, U: Record> Operation<T, W, R, U> {
         self.results.finish_round(self.sender.edge())
     }
 
+    /// Like [`finish_round`](Self::finish_round), and returns the combination of a `value` from each
+    /// rank, which travels with the round. To learn whether a search is over, give how many records
+    /// this rank has sent.
+    ///
+    /// # Errors
+    /// As [`finish_round`](Self::finish_round).
+    #[track_caller]
+    pub fn finish_round_with<V: Record>(
+        &mut self,
+        value: V,
+        combine: impl FnMut(V, V) -> V + 'static,
+    ) -> Result<V> {
+        let combined = self.results.net().start_allreduce(value, combine)?;
+        self.finish_round()?;
+        combined.wait()
+    }
+
     /// The receiver of each local target that has not ended. A [`Fold`] dereferences to its state.
     pub fn states(&mut self) -> impl Iterator<Item = (TaskId, RefMut<'_, R>)> {
         self.results.states()
@@ -70,6 +89,21 @@ impl<T: Record, W, R: Receiver<U>, U: Record> Operation<T, W, R, U> {
     /// when the last clone of the sender is dropped.
     pub fn split(self) -> (Sender<T, W>, Results<U, R>) {
         (self.sender, self.results)
+    }
+}
+
+impl<T: Record, W, S, U: Record> Operation<T, W, Fold<'_, U, S>, U> {
+    /// Takes out the state of each local target, and leaves the default for the next round.
+    pub fn take_states(&mut self) -> Vec<(TaskId, S)>
+    where
+        S: Default,
+    {
+        self.with_states(|task, state| (task, std::mem::take(state)))
+    }
+
+    /// What `look` makes of each local target and its state.
+    pub fn with_states<V>(&mut self, mut look: impl FnMut(TaskId, &mut S) -> V) -> Vec<V> {
+        self.states().map(|(task, mut fold)| look(task, &mut fold)).collect()
     }
 }
 

@@ -45,6 +45,12 @@ pub trait Route<T: Record> {
     }
 }
 
+/// The route of an operation in which any record may go to any target.
+#[diagnostic::on_unimplemented(
+    message = "this operation picks each record's target itself; `send_to` is for a `Partition`"
+)]
+pub trait AnyTarget {}
+
 /// Sends this rank's records into an operation. Its part of the stream ends when the last clone
 /// is dropped, or at [`end`](Self::end).
 pub struct Sender<T, W> {
@@ -71,6 +77,19 @@ impl<T: Record, W: Route<T>> Sender<T, W> {
     #[track_caller]
     pub fn send(&mut self, source: TaskId, record: &Item<T>) -> Result<()> {
         self.route.send(&self.edge, source, record)
+    }
+
+    /// Like [`send`](Self::send), to `target` in place of the one that the operation would pick.
+    ///
+    /// # Errors
+    /// As [`send`](Self::send), or if `target` is not one of the operation's.
+    #[inline(always)]
+    #[track_caller]
+    pub fn send_to(&self, source: TaskId, target: TaskId, record: &Item<T>) -> Result<()>
+    where
+        W: AnyTarget,
+    {
+        self.edge.send(source, self.edge.lane_to(target)?, record)
     }
 
     /// Sends a record if there is room for it, and says whether there was. It never waits or pumps.

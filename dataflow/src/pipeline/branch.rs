@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use super::downstream::{BoxedDownstream, Downstream, Signal, Stamp};
 use super::job::Run;
 use super::plan::Node;
-use super::sink::{BoxedSink, Signal, Sink, Stamp};
 use super::stream::{About, Boxed};
 use super::time::Frontier;
 use super::{Flow, Form, Stream};
@@ -37,7 +37,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
             is_live: ours.is_live || theirs.is_live,
             ..ours
         };
-        let connect = move |run: &mut Run<'r>, sinks: Vec<BoxedSink<'r, T>>| {
+        let connect = move |run: &mut Run<'r>, sinks: Vec<BoxedDownstream<'r, T>>| {
             let merge = |next| Rc::new(RefCell::new(Merge { next, frontier: Frontier::new(2), open: 2 }));
             let merges: Vec<_> = sinks.into_iter().map(merge).collect();
             let arms = |input| {
@@ -53,9 +53,9 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     pub(super) fn branch<A: Form + ?Sized + 'r, B: Form + ?Sized + 'r>(
         self,
         about: About,
-        deal: impl Fn(T::Of<'_>, Stamp, &mut dyn Sink<A>, &mut dyn Sink<B>) -> Result<()> + Copy + 'r,
+        deal: impl Fn(T::Of<'_>, Stamp, &mut dyn Downstream<A>, &mut dyn Downstream<B>) -> Result<()> + Copy + 'r,
     ) -> (Stream<'r, A>, Stream<'r, B>) {
-        let connect = move |run: &mut Run<'r>, first: Sinks<'r, A>, second: Sinks<'r, B>| {
+        let connect = move |run: &mut Run<'r>, first: Downstreams<'r, A>, second: Downstreams<'r, B>| {
             let tee =
                 |(first, second)| Tee { first: Some(first), second: Some(second), deal, input: PhantomData };
             self.flow.connect(run, first.into_iter().zip(second).map(tee).collect())
@@ -89,15 +89,16 @@ impl<'r, A: 'r, B: 'r, S: Flow<'r, Result<A, B>>> Stream<'r, Result<A, B>, S> {
     }
 }
 
-type Sinks<'r, T> = Vec<BoxedSink<'r, T>>;
-type ConnectBoth<'r, A, B> = dyn FnOnce(&mut Run<'r>, Sinks<'r, A>, Sinks<'r, B>) -> Result<()> + 'r;
+type Downstreams<'r, T> = Vec<BoxedDownstream<'r, T>>;
+type ConnectBoth<'r, A, B> =
+    dyn FnOnce(&mut Run<'r>, Downstreams<'r, A>, Downstreams<'r, B>) -> Result<()> + 'r;
 
 /// The steps before a fork, which are opened once both branches have been.
 struct Fork<'r, A: ?Sized, B: ?Sized> {
     node: Rc<Node>,
     connect: Option<Box<ConnectBoth<'r, A, B>>>,
-    first: Option<Sinks<'r, A>>,
-    second: Option<Sinks<'r, B>>,
+    first: Option<Downstreams<'r, A>>,
+    second: Option<Downstreams<'r, B>>,
 }
 
 impl<'r, A: ?Sized, B: ?Sized> Fork<'r, A, B> {
@@ -117,8 +118,8 @@ impl<'r, A: ?Sized, B: ?Sized> Fork<'r, A, B> {
 
 /// A branch is `None` once it has finished.
 struct Tee<'r, T: ?Sized, A: ?Sized, B: ?Sized, F> {
-    first: Option<BoxedSink<'r, A>>,
-    second: Option<BoxedSink<'r, B>>,
+    first: Option<BoxedDownstream<'r, A>>,
+    second: Option<BoxedDownstream<'r, B>>,
     deal: F,
     input: PhantomData<fn(&T)>,
 }
@@ -130,12 +131,12 @@ macro_rules! both {
     };
 }
 
-impl<T, A, B, F> Sink<T> for Tee<'_, T, A, B, F>
+impl<T, A, B, F> Downstream<T> for Tee<'_, T, A, B, F>
 where
     T: Form + ?Sized,
     A: Form + ?Sized,
     B: Form + ?Sized,
-    F: Fn(T::Of<'_>, Stamp, &mut dyn Sink<A>, &mut dyn Sink<B>) -> Result<()>,
+    F: Fn(T::Of<'_>, Stamp, &mut dyn Downstream<A>, &mut dyn Downstream<B>) -> Result<()>,
 {
     #[inline]
     fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()> {
@@ -175,7 +176,7 @@ where
 
 /// The steps after a union, which its two inputs share.
 struct Merge<'r, T: ?Sized> {
-    next: BoxedSink<'r, T>,
+    next: BoxedDownstream<'r, T>,
     frontier: Frontier,
     open: usize,
 }
@@ -186,7 +187,7 @@ struct Arm<'r, T: ?Sized> {
     is_open: bool,
 }
 
-impl<T: Form + ?Sized> Sink<T> for Arm<'_, T> {
+impl<T: Form + ?Sized> Downstream<T> for Arm<'_, T> {
     #[inline]
     fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()> {
         let merge = &mut *self.merge.borrow_mut();

@@ -19,33 +19,9 @@ use crate::{Reservation, Result, SpillQueue, Step, TaskId};
 pub struct Cached<T: ?Sized> {
     pipeline: Pipeline,
     is_by_key: bool,
-    shelves: BTreeMap<TaskId, Shelf>,
+    by_task: BTreeMap<TaskId, SpillQueue>,
     _memory: Rc<RefCell<Reservation>>,
     records: PhantomData<fn(&T)>,
-}
-
-/// One task's encoded records: those in memory, then those on disk, then the last few.
-struct Shelf {
-    in_memory: Vec<Box<[u8]>>,
-    on_disk: SpillQueue,
-    last: Vec<u8>,
-}
-
-impl Shelf {
-    fn store_last(&mut self, memory: &mut Reservation) -> Result<()> {
-        if self.on_disk.is_empty() && memory.try_grow(self.last.len()) {
-            self.in_memory.push(self.last[..].into());
-        } else {
-            self.on_disk.push(&[&self.last])?;
-        }
-        self.last.clear();
-        Ok(())
-    }
-
-    fn blocks(&self) -> impl Iterator<Item = Result<Cow<'_, [u8]>>> {
-        let in_memory = self.in_memory.iter().map(|block| Ok(Cow::Borrowed(&block[..])));
-        in_memory.chain(self.on_disk.iter()).chain([Ok(Cow::Borrowed(&self.last[..]))])
-    }
 }
 
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
@@ -59,16 +35,15 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
         let block = (memory.borrow().available() / 16 / tasks.max(1)).clamp(1 << 10, 64 << 10);
         memory.borrow_mut().grow(tasks * 2 * block);
 
-        let start =
-            move |_| Shelf { in_memory: Vec::new(), on_disk: SpillQueue::on_disk(&budget), last: Vec::new() };
-        let shared = memory.clone();
-        let keep = move |shelf: &mut Shelf, record: T::Of<'_>| {
-            field::append::<T::Owned>(peek::<T>(&record).item(), &mut shelf.last)?;
-            if shelf.last.len() < block { Ok(()) } else { shelf.store_last(&mut shared.borrow_mut()) }
+        let allowance = memory.clone();
+        let start = move |_| SpillQueue::within(&budget, Some(allowance.clone()), block);
+        let keep = |own: &mut SpillQueue, record: T::Of<'_>| {
+            let item = peek::<T>(&record).item();
+            own.push(field::size::<T::Owned>(item)?, |block| field::append::<T::Owned>(item, block))
         };
-        self.output("cache", start, keep, move |_, shelves| {
-            let shelves = shelves.into_iter().collect();
-            Ok(Cached { pipeline, is_by_key, shelves, _memory: memory, records: PhantomData })
+        self.output("cache", start, keep, move |_, by_task| {
+            let by_task = by_task.into_iter().collect();
+            Ok(Cached { pipeline, is_by_key, by_task, _memory: memory, records: PhantomData })
         })
     }
 }
@@ -80,7 +55,7 @@ impl<T: Sendable + ?Sized> Cached<T> {
         let name = if self.is_by_key { "cached (by key)" } else { "cached" };
         let about = About { is_by_key: self.is_by_key, ..self.pipeline.about(name, false) };
         let replay =
-            |task| Ok(Replay { blocks: self.shelves[&task].blocks(), block: Cow::Borrowed(&[]), at: 0 });
+            |task| Ok(Replay { blocks: self.by_task[&task].blocks(), block: Cow::Borrowed(&[]), at: 0 });
         self.pipeline.source::<T, _, _>(about, replay)
     }
 }

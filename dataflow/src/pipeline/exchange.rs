@@ -1,8 +1,8 @@
 //! The steps that move records between tasks. Each ends one stage and starts the next.
 
+use super::downstream::{Downstream, Stamp};
 use super::form::{decode, peek};
 use super::job::Run;
-use super::sink::{Sink, Stamp};
 use super::stage::{Inlet, in_turn};
 use super::stream::About;
 use super::{Flow, Form, Sendable, Stream};
@@ -126,7 +126,7 @@ struct Exchange<'r, P: Pattern<'r>> {
 impl<'r, U: Sendable + ?Sized, P: Pattern<'r, Out = U::Owned, Route: 'r> + 'r> Flow<'r, U>
     for Exchange<'r, P>
 {
-    fn connect<K: Sink<U> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+    fn connect<K: Downstream<U> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
         let sender = run.open::<U, P, K>(&self.about, (self.build)(run)?, sinks)?;
         (self.upstream)(run, sender)
     }
@@ -134,7 +134,7 @@ impl<'r, U: Sendable + ?Sized, P: Pattern<'r, Out = U::Owned, Route: 'r> + 'r> F
 
 impl<'r> Run<'r> {
     /// Opens an operation, and starts the stage that it feeds.
-    pub(super) fn open<U: Sendable + ?Sized, P: Pattern<'r, Out = U::Owned>, K: Sink<U> + 'r>(
+    pub(super) fn open<U: Sendable + ?Sized, P: Pattern<'r, Out = U::Owned>, K: Downstream<U> + 'r>(
         &mut self,
         about: &About,
         operation: Builder<'r, P>,
@@ -163,7 +163,7 @@ pub(super) struct Outlet<E, G> {
     send: G,
 }
 
-impl<T: Form + ?Sized, E, G: Fn(&mut E, TaskId, &T) -> Result<()>> Sink<T> for Outlet<E, G> {
+impl<T: Form + ?Sized, E, G: Fn(&mut E, TaskId, &T) -> Result<()>> Downstream<T> for Outlet<E, G> {
     #[inline(always)]
     fn push(&mut self, record: T::Of<'_>, _: Stamp) -> Result<()> {
         (self.send)(&mut self.sender, self.task, peek::<T>(&record))
@@ -175,7 +175,7 @@ impl<T: Form + ?Sized, E, G: Fn(&mut E, TaskId, &T) -> Result<()>> Sink<T> for O
     }
 }
 
-impl<T: Sendable + ?Sized, K: Sink<T>> Receiver<T::Owned> for Inlet<T, K> {
+impl<T: Sendable + ?Sized, K: Downstream<T>> Receiver<T::Owned> for Inlet<T, K> {
     type Output = ();
 
     fn receive_encoded(&mut self, _source: TaskId, records: Encoded<'_, T::Owned>) -> Result<usize> {

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
 
+use super::downstream::{Downstream, Stamp};
 use super::form::peek;
 use super::job::Run;
-use super::sink::{Sink, Stamp};
 use super::sources::Source;
 use super::stage::in_turn;
 use super::stream::About;
@@ -108,7 +108,7 @@ struct Files<F, C> {
 }
 
 impl<'r, T: Sendable + ?Sized, F: Format + 'static, C: Convert<F, T> + 'r> Flow<'r, T> for Files<F, C> {
-    fn connect<K: Sink<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+    fn connect<K: Downstream<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
         let Self { about, source, convert } = self;
         let input = source.open(&run.scope, &run.tasks)?;
         let is_spread = input.needs_spreading() && !about.node.is_order_needed();
@@ -161,7 +161,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
 /// `None` once it has finished.
 struct Written<F>(Option<Writer<F>>);
 
-impl<T: Form + Borrow<F::Item> + ?Sized, F: OutputFormat> Sink<T> for Written<F> {
+impl<T: Form + Borrow<F::Item> + ?Sized, F: OutputFormat> Downstream<T> for Written<F> {
     #[inline]
     fn push(&mut self, record: T::Of<'_>, _: Stamp) -> Result<()> {
         self.0.as_mut().expect("no record follows the end").write(peek::<T>(&record).borrow())

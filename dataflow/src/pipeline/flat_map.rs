@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use super::downstream::{Downstream, RECORDS_PER_TURN, Stamp, Transform};
 use super::parts::{Cut, Parts};
-use super::sink::{RECORDS_PER_TURN, Sink, Stamp, Transform};
 use super::{Flow, Form, Stream};
 use crate::Result;
 
@@ -66,7 +66,7 @@ struct FlatMap<F, I> {
 impl<F, I: Iterator> FlatMap<F, I> {
     /// Emits items while it may, and says whether that was all.
     #[inline(always)]
-    fn drain(&mut self, items: &mut I, stamp: Stamp, next: &mut impl Sink<I::Item>) -> Result<bool> {
+    fn drain(&mut self, items: &mut I, stamp: Stamp, next: &mut impl Downstream<I::Item>) -> Result<bool> {
         while self.quota > 0 && !next.is_behind() {
             let Some(item) = items.next() else { return Ok(true) };
             self.quota -= 1;
@@ -80,7 +80,7 @@ impl<T: Form + ?Sized, I: IntoIterator, F: Fn(T::Of<'_>) -> I> Transform<T, I::I
     for FlatMap<F, I::IntoIter>
 {
     #[inline(always)]
-    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Sink<I::Item>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Downstream<I::Item>) -> Result<()> {
         let mut items = (self.expand)(record).into_iter();
         if !self.unfinished.is_empty() || !self.drain(&mut items, stamp, next)? {
             self.unfinished.push_back((items, stamp));
@@ -93,7 +93,7 @@ impl<T: Form + ?Sized, I: IntoIterator, F: Fn(T::Of<'_>) -> I> Transform<T, I::I
         !self.unfinished.is_empty()
     }
 
-    fn turn(&mut self, next: &mut impl Sink<I::Item>) -> Result<()> {
+    fn turn(&mut self, next: &mut impl Downstream<I::Item>) -> Result<()> {
         self.quota = RECORDS_PER_TURN;
         while let Some((mut items, stamp)) = self.unfinished.pop_front() {
             if !self.drain(&mut items, stamp, next)? {

@@ -7,7 +7,7 @@ use super::Pipeline;
 use super::plan::{self, Node};
 use crate::edge::Results;
 use crate::files::{Output, Staged};
-use crate::{Error, ErrorKind, Receiver, Record, Result, Scope, Tasks};
+use crate::{Error, ErrorKind, Receiver, Record, Result, Running, Scope, Tasks};
 
 /// What gets a job's result once its stages have ended.
 pub(super) type Conclusion<'r, T> = Box<dyn FnOnce(&Scope<'r>) -> Result<T> + 'r>;
@@ -31,6 +31,15 @@ impl<'r, T: 'r> Job<'r, T> {
         Self { pipeline, outputs: vec![output], open: Box::new(open) }
     }
 
+    /// Notes that it ends with a collective call.
+    pub(super) fn ending_together(self) -> Self {
+        let open = move |run: &mut Run<'r>| {
+            run.ends_together = true;
+            (self.open)(run)
+        };
+        Self { pipeline: self.pipeline, outputs: self.outputs, open: Box::new(open) }
+    }
+
     /// One job that runs this one and `other` at once. Both branches of a fork must end in one job.
     pub fn and<U: 'r>(mut self, other: Job<'r, U>) -> Job<'r, (T, U)> {
         self.outputs.extend(other.outputs);
@@ -51,11 +60,13 @@ impl<'r, T: 'r> Job<'r, T> {
     pub fn run(self) -> Result<T> {
         log::debug!("rank {} runs {self}", self.pipeline.net.rank());
         let Self { pipeline, outputs, open } = self;
-        pipeline.net.scope(|scope| {
+        pipeline.net.called_at(outputs[0].location).scope(|scope| {
             let mut run = Run {
                 scope: scope.clone(),
                 tasks: pipeline.tasks.clone(),
                 edges: Vec::new(),
+                stages: Vec::new(),
+                ends_together: false,
                 half_forks: Vec::new(),
                 files: Vec::new(),
             };
@@ -64,8 +75,15 @@ impl<'r, T: 'r> Job<'r, T> {
                 let problem = format!("only one branch of the {} is in this job", fork.label());
                 return Err(usage(format!("{problem}; end both, and put the two jobs together with `and`")));
             }
+            if run.edges.is_empty() && !run.ends_together {
+                // Nothing else would notice a rank that does not run it.
+                drop(scope.start_barrier()?);
+            }
             let what = || format!("the end of the pipeline with the {}", outputs[0].label());
-            scope.wait_for(what, || Ok(run.edges.iter().all(|edge| edge.is_complete())))?;
+            scope.wait_for(what, || {
+                Ok(run.stages.iter_mut().all(Running::is_done)
+                    && run.edges.iter().all(|edge| edge.is_complete()))
+            })?;
             run.edges.into_iter().try_for_each(|edge| edge.finish())?;
             let result = conclusion(scope)?;
             let staged: Vec<_> = run.files.into_iter().map(Output::stage).collect::<Result<_>>()?;
@@ -85,6 +103,9 @@ pub struct Run<'r> {
     pub(super) scope: Scope<'r>,
     pub(super) tasks: Tasks,
     edges: Vec<Box<dyn Pending + 'r>>,
+    pub(super) stages: Vec<Running>,
+    /// Whether it ends with a collective call.
+    pub(super) ends_together: bool,
     /// Forks of which one branch has been connected so far.
     pub(super) half_forks: Vec<Rc<Node>>,
     /// The outputs that appear once all else has succeeded.
@@ -100,8 +121,7 @@ impl<'r> Run<'r> {
     /// Checks that a stream or a job of `pipeline` can be part of this one.
     pub(super) fn check_tasks(&self, pipeline: &Pipeline) -> Result<()> {
         let (ours, theirs) = (&self.tasks, &pipeline.tasks);
-        let placed = |tasks: &Tasks| tasks.iter().map(|task| (task, tasks.rank_of(task))).collect::<Vec<_>>();
-        if placed(ours) == placed(theirs) {
+        if ours == theirs {
             return Ok(());
         }
         Err(usage(format!("the streams of one job must have the same tasks, not {ours} and {theirs}")))

@@ -19,6 +19,7 @@
 
 mod branch;
 mod cache;
+mod downstream;
 mod exchange;
 mod files;
 mod flat_map;
@@ -29,7 +30,6 @@ mod outputs;
 mod parts;
 mod plan;
 mod read_ahead;
-mod sink;
 mod sources;
 mod stage;
 mod steps;
@@ -70,14 +70,15 @@ impl Pipeline {
     /// # Errors
     /// As [`Network::plan`].
     pub fn with_tasks(net: &Network, tasks: usize) -> Result<Self> {
-        Self::on(net, &*net.plan(tasks)?)
+        Self::on(net, net.plan(tasks)?)
     }
 
     /// A pipeline on tasks that the program has placed.
     ///
     /// # Errors
     /// If there are none.
-    pub fn on(net: &Network, tasks: &Tasks) -> Result<Self> {
+    pub fn on(net: &Network, tasks: impl AsRef<Tasks>) -> Result<Self> {
+        let tasks = tasks.as_ref();
         if tasks.is_empty() {
             return Err(job::usage("a pipeline needs at least one task"));
         }

@@ -1,12 +1,12 @@
 //! The steps that end a stream, and so make it a job.
 
 use std::cell::RefCell;
+use std::panic::Location;
 use std::rc::Rc;
 
-use super::plan::Node;
-use super::sink::{Sink, Stamp};
+use super::downstream::{Downstream, Stamp};
 use super::{Flow, Form, Job, Sendable, Stream};
-use crate::{AllReduce, Record, Result, Scope, Step, TaskId, Tasks};
+use crate::{Record, Result, Scope, Step, TaskId, allreduce};
 
 /// The state of each local task.
 type States<A> = Vec<(TaskId, A)>;
@@ -42,23 +42,30 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
             step(state, record);
             Ok(())
         };
-        let name = Node::fused("fold", &[]).label();
-        let conclude =
-            move |scope: &_, states| Ok(combined(scope, name, &tasks, states, combine)?.unwrap_or(nothing));
-        self.output("fold", move |_| start.clone(), step, conclude)
+        let net = self.about.pipeline.net.called_at(Location::caller());
+        let conclude = move |_: &_, states| Ok(allreduce(&net, tasks, states, combine)?.unwrap_or(nothing));
+        self.output("fold", move |_| start.clone(), step, conclude).ending_together()
     }
 
     /// How many records there are, on every rank.
     #[track_caller]
     pub fn count(self) -> Job<'r, u64> {
-        self.fold(0, |count, _| *count += 1, |a, b| a + b)
+        let net = self.about.pipeline.net.called_at(Location::caller());
+        let step = |count: &mut u64, _: T::Of<'_>| {
+            *count += 1;
+            Ok(())
+        };
+        let conclude = move |_: &_, counts: States<u64>| {
+            net.allreduce(counts.iter().map(|own| own.1).sum(), |a, b| a + b)
+        };
+        self.output("count", |_| 0, step, conclude).ending_together()
     }
 
     /// An output that folds each task's records into a state, and makes its result of those.
     #[track_caller]
     pub(super) fn output<A: 'r, R: 'r>(
         self,
-        name: &str,
+        name: &'static str,
         mut start: impl FnMut(TaskId) -> A + 'r,
         step: impl Fn(&mut A, T::Of<'_>) -> Result<()> + 'r,
         conclude: impl FnOnce(&Scope<'r>, States<A>) -> Result<R> + 'r,
@@ -100,30 +107,17 @@ impl<'r, T: Record, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub fn reduce(self, combine: impl Fn(T, T) -> T + 'r) -> Job<'r, Option<T>> {
         let (tasks, combine) = (self.about.pipeline.tasks.clone(), Rc::new(combine));
-        let (locally, name) = (combine.clone(), Node::fused("reduce", &[]).label());
+        let (locally, net) = (combine.clone(), self.about.pipeline.net.called_at(Location::caller()));
         let step = move |state: &mut Option<T>, record| {
             *state = Some(if let Some(before) = state.take() { locally(before, record) } else { record });
             Ok(())
         };
-        let conclude = move |scope: &_, states: States<Option<T>>| {
-            let values = states.into_iter().filter_map(|(task, value)| Some((task, value?))).collect();
-            combined(scope, name, &tasks, values, move |a, b| combine(a, b))
+        let conclude = move |_: &_, states: States<Option<T>>| {
+            let values = states.into_iter().filter_map(|(task, value)| Some((task, value?)));
+            allreduce(&net, tasks, values, &*combine)
         };
-        self.output("reduce", |_| None, step, conclude)
+        self.output("reduce", |_| None, step, conclude).ending_together()
     }
-}
-
-fn combined<'r, A: Record>(
-    scope: &Scope<'r>,
-    name: String,
-    tasks: &Tasks,
-    values: States<A>,
-    combine: impl Fn(A, A) -> A + 'r,
-) -> Result<Option<A>> {
-    let results = AllReduce::between(scope, tasks, &*scope.plan(scope.ranks())?, combine)
-        .named(name)
-        .exchange(values)?;
-    Ok(results.and_then(|mut results| results.pop()))
 }
 
 struct Folder<A, F> {
@@ -134,7 +128,7 @@ struct Folder<A, F> {
     ended: Rc<RefCell<States<A>>>,
 }
 
-impl<T: Form + ?Sized, A, F: Fn(&mut A, T::Of<'_>) -> Result<()>> Sink<T> for Folder<A, F> {
+impl<T: Form + ?Sized, A, F: Fn(&mut A, T::Of<'_>) -> Result<()>> Downstream<T> for Folder<A, F> {
     #[inline(always)]
     fn push(&mut self, record: T::Of<'_>, _: Stamp) -> Result<()> {
         (self.step)(self.state.as_mut().expect("no record follows the end"), record)

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 use super::Form;
+use super::downstream::{Downstream, RECORDS_PER_TURN, Stamp, Transform};
 use super::form::peek;
-use super::sink::{RECORDS_PER_TURN, Sink, Stamp, Transform};
 use crate::Result;
 
 /// A way to cut a record into parts.
@@ -30,7 +30,7 @@ impl<T: Form + ?Sized, C> Parts<T, C> {
 
 impl<T: Form + ?Sized, C: Cut<T>> Transform<T, T> for Parts<T, C> {
     #[inline(always)]
-    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Sink<T>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Downstream<T>) -> Result<()> {
         let Self { cut, waiting, stamps, .. } = self;
         let (mut must_wait, mut kept) = (!stamps.is_empty(), 0);
         cut.cut(
@@ -56,7 +56,7 @@ impl<T: Form + ?Sized, C: Cut<T>> Transform<T, T> for Parts<T, C> {
         !self.stamps.is_empty()
     }
 
-    fn turn(&mut self, next: &mut impl Sink<T>) -> Result<()> {
+    fn turn(&mut self, next: &mut impl Downstream<T>) -> Result<()> {
         for _ in 0..RECORDS_PER_TURN {
             let Some((stamp, left)) = self.stamps.front_mut().filter(|_| !next.is_behind()) else { break };
             T::lend_first(&mut self.waiting, |part| next.push(part, *stamp))?;

@@ -5,12 +5,12 @@ use std::fmt::Write;
 use std::panic::Location;
 use std::rc::Rc;
 
-use crate::edge::{EdgeSpec, SourceLines};
+use crate::edge::EdgeSpec;
 
 /// One step, and through its inputs all that come before it.
 pub(super) struct Node {
-    name: String,
-    location: &'static Location<'static>,
+    name: &'static str,
+    pub(super) location: &'static Location<'static>,
     /// The program's name for the stage that it starts.
     stage_name: RefCell<Option<String>>,
     inputs: Vec<Rc<Node>>,
@@ -24,17 +24,17 @@ pub(super) struct Node {
 impl Node {
     /// A step that runs in the loop of its inputs, or a source if it has none.
     #[track_caller]
-    pub(super) fn fused(name: impl Into<String>, inputs: &[&Rc<Self>]) -> Rc<Self> {
-        Rc::new(Self::new(name.into(), inputs))
+    pub(super) fn fused(name: &'static str, inputs: &[&Rc<Self>]) -> Rc<Self> {
+        Rc::new(Self::new(name, inputs))
     }
 
     #[track_caller]
-    pub(super) fn exchange(name: &str, inputs: &[&Rc<Self>]) -> Rc<Self> {
-        Rc::new(Self { is_exchange: true, ..Self::new(name.to_owned(), inputs) })
+    pub(super) fn exchange(name: &'static str, inputs: &[&Rc<Self>]) -> Rc<Self> {
+        Rc::new(Self { is_exchange: true, ..Self::new(name, inputs) })
     }
 
     #[track_caller]
-    fn new(name: String, inputs: &[&Rc<Self>]) -> Self {
+    fn new(name: &'static str, inputs: &[&Rc<Self>]) -> Self {
         let inputs = inputs.iter().map(|&input| input.clone()).collect();
         Self {
             name,
@@ -82,7 +82,7 @@ impl Node {
 
     /// Has reports on an edge name this step and its place in the program.
     pub(super) fn mark(&self, spec: EdgeSpec) -> EdgeSpec {
-        spec.named(self.label()).opened_at(self.location).source_lines(SourceLines::MustAgree)
+        spec.named(self.label()).opened_at(self.location)
     }
 
     /// For reports: the program's name for it, or else its own and its place in the program.
@@ -106,7 +106,7 @@ pub(super) fn render(outputs: &[Rc<Node>]) -> String {
             ([input], &[line]) if !node.is_exchange && readers(input).count() == 1 => {
                 lines[line] = (format!("{} -> {}", lines[line].0, node.name), node);
             }
-            ([], _) => lines.push((node.name.clone(), node)),
+            ([], _) => lines.push((node.name.to_owned(), node)),
             _ => {
                 let before: Vec<_> = before.iter().map(|line| format!("[{}]", line + 1)).collect();
                 let arrow = if node.is_exchange { "=>" } else { "->" };

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
+use super::downstream::{Downstream, RECORDS_PER_TURN, Stamp};
 use super::job::Run;
 use super::plan::Node;
 use super::read_ahead::ReadAhead;
-use super::sink::{RECORDS_PER_TURN, Sink, Stamp};
 use super::stage::{Fed, Feed};
 use super::stream::About;
 use super::{Flow, Form, Pipeline, Stream};
@@ -78,7 +78,7 @@ impl Pipeline {
     }
 
     #[track_caller]
-    pub(super) fn about(&self, name: &str, is_live: bool) -> About {
+    pub(super) fn about(&self, name: &'static str, is_live: bool) -> About {
         let node = Node::fused(name, &[]);
         About { pipeline: self.clone(), node, is_by_key: false, has_event_time: false, is_live }
     }
@@ -136,7 +136,7 @@ where
     R: Source<T> + 'r,
     M: FnMut(TaskId) -> Result<R> + 'r,
 {
-    fn connect<K: Sink<T> + 'r>(mut self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+    fn connect<K: Downstream<T> + 'r>(mut self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
         let stage = |(task, sink)| {
             let (source, net) = ((self.make)(task)?, Network::clone(&run.scope));
             let feed = Pulled { source, net, pace: 1, records: PhantomData };
@@ -155,18 +155,31 @@ struct Pulled<T: ?Sized, R> {
     records: PhantomData<fn(&T)>,
 }
 
-impl<T: Form + ?Sized, R: Source<T>, K: Sink<T>> Feed<K> for Pulled<T, R> {
+impl<T: Form + ?Sized, R: Source<T>, K: Downstream<T>> Feed<K> for Pulled<T, R> {
     fn pour(&mut self, sink: &mut K) -> Result<Step> {
-        let (start, mut left) = (self.net.now(), self.pace);
-        let step = self.source.read_while(|record| {
-            left -= 1;
-            sink.push(record, Stamp::NONE).map(|()| left > 0 && !sink.is_behind())
-        })?;
-        if self.net.now() - start > TURN {
-            self.pace = self.pace.div_ceil(2);
-        } else if left == 0 {
-            self.pace = (2 * self.pace).min(RECORDS_PER_TURN);
+        let (start, mut has_read) = (self.net.now(), false);
+        loop {
+            let mut left = self.pace;
+            let step = self.source.read_while(|record| {
+                left -= 1;
+                sink.push(record, Stamp::NONE).map(|()| left > 0 && !sink.is_behind())
+            })?;
+            if step == Step::Done {
+                return Ok(step);
+            }
+            let time = self.net.now() - start;
+            let is_brief = left == 0 && time < TURN / 256;
+            if time > TURN {
+                self.pace = self.pace.div_ceil(2);
+            } else if left == 0 {
+                // A leap, so that a small job is soon over; but the first record says little of the rest.
+                self.pace =
+                    (self.pace * if is_brief && self.pace > 1 { 256 } else { 2 }).min(RECORDS_PER_TURN);
+            }
+            if !is_brief || self.pace == RECORDS_PER_TURN || sink.is_behind() {
+                return Ok(if step == Step::Waiting && !has_read { step } else { Step::Working });
+            }
+            has_read = true;
         }
-        Ok(step)
     }
 }

@@ -1,5 +1,5 @@
-//! What keeps a stage going. Each task of it is the end-of-stream hook of an edge with no sources,
-//! so the pump calls it again and again, and holds it back while it has overdrawn an edge.
+//! What keeps a stage going. Each task of it is a chore, so the pump calls it again and again, and
+//! holds it back while it has overdrawn an edge.
 
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
@@ -7,11 +7,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::Form;
+use super::downstream::{Downstream, Signal};
 use super::job::Run;
-use super::sink::{Signal, Sink};
 use super::stream::About;
-use crate::edge::EdgeSpec;
-use crate::{Network, Receiver, Result, Step, TaskId};
+use crate::{Chore, Network, Result, Step, TaskId};
 
 /// One task's stage: where its records come from, and the steps that take them.
 pub(super) trait Stage {
@@ -40,7 +39,7 @@ pub(super) struct Fed<T: ?Sized, F, K> {
     records: PhantomData<fn(&T)>,
 }
 
-impl<T: Form + ?Sized, F: Feed<K>, K: Sink<T>> Fed<T, F, K> {
+impl<T: Form + ?Sized, F: Feed<K>, K: Downstream<T>> Fed<T, F, K> {
     pub(super) fn boxed<'r>(feed: F, sink: Rc<RefCell<K>>) -> Box<dyn Stage + 'r>
     where
         Self: 'r,
@@ -49,7 +48,7 @@ impl<T: Form + ?Sized, F: Feed<K>, K: Sink<T>> Fed<T, F, K> {
     }
 }
 
-impl<T: Form + ?Sized, F: Feed<K>, K: Sink<T>> Stage for Fed<T, F, K> {
+impl<T: Form + ?Sized, F: Feed<K>, K: Downstream<T>> Stage for Fed<T, F, K> {
     fn turn(&mut self) -> Result<bool> {
         let sink = &mut *self.sink.borrow_mut();
         let was_behind = sink.is_behind();
@@ -92,7 +91,7 @@ pub(super) struct Inlet<T: ?Sized, K> {
     records: PhantomData<fn(&T)>,
 }
 
-impl<T: Form + ?Sized, K: Sink<T>> Inlet<T, K> {
+impl<T: Form + ?Sized, K: Downstream<T>> Inlet<T, K> {
     /// Has `push` give `inputs` to the steps until those are behind, and says how many it gave.
     #[inline]
     pub(super) fn feed<I: Iterator>(
@@ -128,14 +127,13 @@ impl<'r> Run<'r> {
         let idle_after = about.is_live.then_some(about.pipeline.idle_after);
         let net: &Network = &self.scope;
         let driver = |stage| Driver { stage, net: net.clone(), idle_after, input: Input::Flowing };
-        let spec = about.node.mark(EdgeSpec::new("stage", &self.tasks.split_at(0).0, &self.tasks));
-        let (_, results) = spec.open(&self.scope, in_turn(stages.into_iter().map(driver)))?;
-        self.wait_for(results);
+        let label = ("stage", about.node.label(), about.node.location);
+        self.stages.push(self.scope.spawn_named(label, stages.into_iter().map(driver))?);
         Ok(())
     }
 
     /// Starts a stage that receivers feed, and gives its inlet on each local task.
-    pub(super) fn inlets<T: Form + ?Sized + 'r, K: Sink<T> + 'r>(
+    pub(super) fn inlets<T: Form + ?Sized + 'r, K: Downstream<T> + 'r>(
         &mut self,
         about: &About,
         sinks: Vec<K>,
@@ -185,10 +183,8 @@ impl Driver<'_> {
     }
 }
 
-impl Receiver<()> for Driver<'_> {
-    type Output = ();
-
-    fn end_stream(&mut self) -> Result<Step> {
+impl Chore for Driver<'_> {
+    fn step(&mut self) -> Result<Step> {
         if !self.stage.turn()? {
             return Ok(Step::Working);
         }
@@ -200,10 +196,11 @@ impl Receiver<()> for Driver<'_> {
             Step::Working => Input::Flowing,
             Step::Done => Input::Ended,
         };
+        if self.input == Input::Ended && !self.net.has_overdrawn() {
+            return self.step().map(|step| if step == Step::Done { step } else { Step::Working });
+        }
         Ok(Step::Working)
     }
-
-    fn into_output(self) {}
 
     fn may_wait_outside(&self) -> bool {
         matches!(self.input, Input::DrySince(_)) || self.stage.may_wait_outside()

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
+use super::downstream::{Downstream, Stamp, Transform};
 use super::form::peek;
-use super::sink::{Sink, Stamp, Transform};
 use super::{Flow, Form, Stream};
 use crate::{Result, TaskId};
 
@@ -128,7 +128,7 @@ struct Apply<A, F> {
 
 impl<T: Form + ?Sized, U, A, F: Fn(&mut A, T::Of<'_>) -> Result<Option<U>>> Transform<T, U> for Apply<A, F> {
     #[inline(always)]
-    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Sink<U>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Downstream<U>) -> Result<()> {
         (self.change)(&mut self.state, record)?.map_or(Ok(()), |changed| next.push(changed, stamp))
     }
 }
@@ -137,7 +137,7 @@ struct Filter<F>(Rc<F>);
 
 impl<T: Form + ?Sized, F: Fn(&T) -> bool> Transform<T, T> for Filter<F> {
     #[inline(always)]
-    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Sink<T>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Downstream<T>) -> Result<()> {
         if self.0(peek::<T>(&record)) { next.push(record, stamp) } else { Ok(()) }
     }
 }

@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use super::downstream::{BoxedDownstream, Downstream, Fused, Transform, box_all};
 use super::job::Run;
 use super::plan::Node;
-use super::sink::{BoxedSink, Link, Sink, Transform, box_all};
 use super::{Form, Pipeline};
 use crate::edge::EdgeSpec;
 use crate::{Budget, Result, TaskId};
@@ -15,7 +15,7 @@ use crate::{Budget, Result, TaskId};
 pub trait Flow<'r, T: Form + ?Sized>: 'r {
     /// Opens the steps, last first, so that they feed `sinks`: one for each local task.
     #[doc(hidden)]
-    fn connect<K: Sink<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()>;
+    fn connect<K: Downstream<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()>;
 }
 
 /// Records of `T`, spread over the tasks of a [`Pipeline`]. Its steps may borrow for `'r`.
@@ -44,19 +44,19 @@ pub(super) struct About {
 impl About {
     /// The same records after a fused step that may have changed their keys.
     #[track_caller]
-    pub(super) fn then(self, name: &str) -> Self {
+    pub(super) fn then(self, name: &'static str) -> Self {
         Self { node: Node::fused(name, &[&self.node]), is_by_key: false, ..self }
     }
 
     /// The budget for the state of the step `name`, under which the profile shows what it takes.
     #[track_caller]
-    pub(super) fn budget(&self, name: &str) -> Budget {
+    pub(super) fn budget(&self, name: &'static str) -> Budget {
         EdgeSpec::new(name, &self.pipeline.tasks, &self.pipeline.tasks).budget(&self.pipeline.net)
     }
 
     /// The records that come out of an exchange.
     #[track_caller]
-    pub(super) fn exchanged(self, name: &str) -> Self {
+    pub(super) fn exchanged(self, name: &'static str) -> Self {
         Self { node: Node::exchange(name, &[&self.node]), is_by_key: false, has_event_time: false, ..self }
     }
 }
@@ -83,7 +83,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub(super) fn then<U: Form + ?Sized + 'r, X: Transform<T, U> + 'r>(
         self,
-        name: &str,
+        name: &'static str,
         make: impl FnMut(TaskId) -> X + 'r,
     ) -> Stream<'r, U, Then<'r, S, T, X>> {
         Stream::new(
@@ -125,14 +125,14 @@ where
     S: Flow<'r, T>,
     X: Transform<T, U> + 'r,
 {
-    fn connect<K: Sink<U> + 'r>(mut self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
-        let links = run.tasks.local().zip(sinks).map(|(task, next)| Link::new((self.make)(task), next));
+    fn connect<K: Downstream<U> + 'r>(mut self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+        let links = run.tasks.local().zip(sinks).map(|(task, next)| Fused::new((self.make)(task), next));
         let links = links.collect();
         self.upstream.connect(run, links)
     }
 }
 
-type Connect<'r, T> = dyn FnOnce(&mut Run<'r>, Vec<BoxedSink<'r, T>>) -> Result<()> + 'r;
+type Connect<'r, T> = dyn FnOnce(&mut Run<'r>, Vec<BoxedDownstream<'r, T>>) -> Result<()> + 'r;
 
 /// Any steps at all. [`Stream::boxed`] makes it.
 pub struct Boxed<'r, T: ?Sized>(Box<Connect<'r, T>>);
@@ -143,14 +143,14 @@ impl<'r, T: Form + ?Sized + 'r> Boxed<'r, T> {
     }
 
     pub(super) fn from_fn(
-        connect: impl FnOnce(&mut Run<'r>, Vec<BoxedSink<'r, T>>) -> Result<()> + 'r,
+        connect: impl FnOnce(&mut Run<'r>, Vec<BoxedDownstream<'r, T>>) -> Result<()> + 'r,
     ) -> Self {
         Self(Box::new(connect))
     }
 }
 
 impl<'r, T: Form + ?Sized + 'r> Flow<'r, T> for Boxed<'r, T> {
-    fn connect<K: Sink<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+    fn connect<K: Downstream<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
         self.0(run, box_all(sinks))
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::convert::identity;
 use std::rc::Rc;
 
-use super::sink::{Sink, Stamp, Transform};
+use super::downstream::{Downstream, Stamp, Transform};
 use super::{Flow, Stream};
 use crate::{Record, Result};
 
@@ -47,7 +47,7 @@ impl<T, F: Fn(&T, &T) -> Ordering> Best<T, F> {
 
 impl<T, F: Fn(&T, &T) -> Ordering> Transform<T, Vec<T>> for Best<T, F> {
     #[inline]
-    fn push(&mut self, record: T, _: Stamp, _: &mut impl Sink<Vec<T>>) -> Result<()> {
+    fn push(&mut self, record: T, _: Stamp, _: &mut impl Downstream<Vec<T>>) -> Result<()> {
         if self.k > 0 && (!self.is_pruned || (self.compare)(&record, &self.kept[self.k - 1]).is_lt()) {
             self.kept.push(record);
             if self.kept.len() / 2 >= self.k {
@@ -57,7 +57,7 @@ impl<T, F: Fn(&T, &T) -> Ordering> Transform<T, Vec<T>> for Best<T, F> {
         Ok(())
     }
 
-    fn finish(&mut self, next: &mut impl Sink<Vec<T>>) -> Result<()> {
+    fn finish(&mut self, next: &mut impl Downstream<Vec<T>>) -> Result<()> {
         self.prune();
         next.push(std::mem::take(&mut self.kept), Stamp::NONE)
     }

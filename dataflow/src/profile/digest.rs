@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::findings::{self, Finding};
 use crate::statistics::{OperationStatistics, Profile, RankStatistics, Times};
 
 /// Raised when a field is removed or changes its meaning.
@@ -25,6 +24,29 @@ pub(super) struct Digest<'p> {
     pub(super) operations: Vec<Operation<'p>>,
     pub(super) mpi_calls: Vec<Calls<'p>>,
     pub(super) per_rank: Vec<RankDigest<'p>>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Finding<'p> {
+    pub(super) kind: Kind,
+    pub(super) ranks: Vec<u32>,
+    pub(super) operation: Option<&'p str>,
+    pub(super) text: String,
+    pub(super) advice: &'static str,
+    /// The seconds that it cost the average rank.
+    #[serde(skip)]
+    pub(super) cost: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Kind {
+    Skew,
+    SlowReceiver,
+    SlowRank,
+    Waiting,
+    SmallBuffers,
+    Spill,
 }
 
 #[derive(Serialize)]
@@ -56,10 +78,10 @@ pub(super) struct Operation<'p> {
     pub(super) seconds: Seconds,
     /// What it is the sum of, each with the place of its rank in [`Digest::per_rank`].
     #[serde(skip)]
-    pub(super) parts: Vec<Part<'p>>,
+    pub(super) parts: Vec<OnRank<'p>>,
 }
 
-type Part<'p> = (usize, &'p OperationStatistics);
+type OnRank<'p> = (usize, &'p OperationStatistics);
 
 #[derive(Clone, Copy, Serialize)]
 pub(super) struct Seconds {
@@ -85,10 +107,11 @@ pub(super) struct Calls<'p> {
 }
 
 impl<'p> Digest<'p> {
+    /// It has no findings yet.
     pub(super) fn of(profile: &'p Profile) -> Self {
         let per_rank: Vec<_> = profile.statistics.iter().enumerate().map(RankDigest::of).collect();
         let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
-        let mut digest = Self {
+        Self {
             version: VERSION,
             program: program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             transport: profile.transport,
@@ -99,9 +122,7 @@ impl<'p> Digest<'p> {
             operations: operations_of(&profile.statistics),
             mpi_calls: calls_of(&profile.statistics),
             per_rank,
-        };
-        digest.findings = findings::of(&digest);
-        digest
+        }
     }
 
     /// The time of the average rank.
@@ -150,7 +171,7 @@ impl<'p> RankDigest<'p> {
 }
 
 impl<'p> Operation<'p> {
-    fn sum(parts: Vec<Part<'p>>) -> Self {
+    fn sum(parts: Vec<OnRank<'p>>) -> Self {
         let each = || parts.iter().map(|&(_, part)| part);
         let sum = |counter: fn(&OperationStatistics) -> u64| each().map(counter).sum();
         Self {

@@ -1,8 +1,6 @@
 //! What held a job up, in plain words. The finding that cost the average rank most comes first.
 
-use serde::Serialize;
-
-use super::digest::{ACTIVITIES, Digest, Operation, Seconds};
+use super::digest::{ACTIVITIES, Digest, Finding, Kind, Operation, Seconds};
 use super::wording::{bytes, count, percent, share, time};
 use crate::statistics::name_ranks;
 
@@ -17,29 +15,6 @@ const SKEW: f64 = 1.5;
 const LEAST_SKEWED_BYTES: u64 = 16 << 10;
 /// The operations that are uneven on purpose.
 const UNEVEN_KINDS: [&str; 2] = ["load_balance", "channel"];
-
-#[derive(Serialize)]
-pub(super) struct Finding<'p> {
-    kind: Kind,
-    ranks: Vec<u32>,
-    operation: Option<&'p str>,
-    pub(super) text: String,
-    advice: &'static str,
-    /// The seconds that it cost the average rank.
-    #[serde(skip)]
-    cost: f64,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Kind {
-    Skew,
-    SlowReceiver,
-    SlowRank,
-    Waiting,
-    SmallBuffers,
-    Spill,
-}
 
 impl<'p> Finding<'p> {
     fn new(kind: Kind, operation: Option<&Operation<'p>>, text: String) -> Self {

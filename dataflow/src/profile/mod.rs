@@ -2,14 +2,12 @@
 
 mod charts;
 mod digest;
-mod entry;
 mod findings;
 mod progress;
 mod report;
 mod reporter;
-pub mod sim;
 mod summary;
 mod trace;
 mod wording;
 
-pub use entry::*;
+pub(crate) use reporter::Reporter;

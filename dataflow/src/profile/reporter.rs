@@ -10,18 +10,15 @@ use super::progress::Screen;
 use super::wording::tell;
 use super::{report, summary, trace};
 use crate::statistics::{Observer, Profile, WorkDone};
-use crate::{Error, ErrorKind, Result, Settings};
+use crate::{Error, ErrorKind, Result};
 
 const REPORT: &str = "report.html";
 const TRACE: &str = "trace.json";
 const DIGEST: &str = "profile.json";
 
-pub(super) fn observed(settings: Settings) -> Settings {
-    settings.or_observer(Reporter::default())
-}
-
+/// Writes the profile, and shows progress.
 #[derive(Debug, Default)]
-struct Reporter(Mutex<Screen>);
+pub struct Reporter(Mutex<Screen>);
 
 impl Reporter {
     fn screen(&self) -> MutexGuard<'_, Screen> {
@@ -41,7 +38,8 @@ impl Observer for Reporter {
     }
 
     fn report(&self, folder: &Path, profile: &Profile) -> Result<()> {
-        let digest = Digest::of(profile);
+        let mut digest = Digest::of(profile);
+        digest.findings = super::findings::of(&digest);
         write(folder, DIGEST, &serde_json::to_vec(&digest)?)?;
         write(folder, TRACE, &trace::render(profile)?)?;
         write(folder, REPORT, report::render(profile, &digest)?.as_bytes())?;

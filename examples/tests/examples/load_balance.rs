@@ -21,7 +21,7 @@ fn balanced(launch: Launch, buffer_size: &str, input: &Path) -> Vec<u8> {
     let mut command = launch.command(example("load_balance"));
     command.env("RANKFLOW_BUFFER_SIZE", buffer_size).arg("--input").arg(input);
     command.arg("--output").arg(parts.path()).assert().success();
-    (4..8).flat_map(|task| fs::read(parts.path().join(format!("part-{task}"))).unwrap()).collect()
+    (0..4).flat_map(|part| fs::read(parts.path().join(format!("part-{part:05}.txt"))).unwrap()).collect()
 }
 
 #[test]
@@ -66,7 +66,7 @@ fn a_missing_file_a_bad_flag_or_a_used_folder_is_one_error() {
     for (args, cause) in [
         (["--input", "missing.txt"], "cannot read missing.txt"),
         (["--tasks", "many"], "invalid value 'many'"),
-        (["--output", used.path().to_str().unwrap()], "is not empty"),
+        (["--output", used.path().to_str().unwrap()], "it already exists"),
     ] {
         let run = Launch::Mpi(2).command(example("load_balance")).args(args).output().unwrap();
         assert_fails(&run, cause);

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod failures;
+mod heat;
 mod join;
 mod load_balance;
 mod operations;

@@ -157,5 +157,5 @@ fn only_a_real_deadlock_is_reported() {
     assert_eq!(error.first().kind, ErrorKind::Deadlock);
     let report = error.to_string();
     assert!(report.contains("rank 3 waits for a message from rank 1, at tests/"), "{report}");
-    assert!(report.contains("rank 0 waits for other ranks to finish a command, at tests/"), "{report}");
+    assert!(report.contains("rank 0 waits for rank 3 in the gather called at tests/"), "{report}");
 }

@@ -209,9 +209,9 @@ fn alike_operations_may_open_in_two_arms_but_not_in_swapped_order() {
         let prices = |net: &Network| Channel::<u32>::open(net);
         let amounts = |net: &Network| Channel::<u32>::open(net);
         lab.run(3, |net| if net.is_root() { prices(net) } else { amounts(net) }.map(drop));
-        let swapped = |net: &Network| {
-            if net.is_root() { prices(net).and(amounts(net)) } else { amounts(net).and(prices(net)) }
-                .map(drop)
+        let swapped = |net: &Network| match net.is_root() {
+            true => prices(net).and_then(|prices| amounts(net).and_then(|_| prices.send(CULPRIT, &1))),
+            false => amounts(net).and_then(|amounts| prices(net).and_then(|_| amounts.recv_any()).map(drop)),
         };
         lab.fails(3, swapped, |error| {
             assert_eq!(error.first().kind, ErrorKind::Mismatch);
@@ -268,7 +268,7 @@ fn a_deadlock_says_what_each_rank_waits_for_and_where() {
             let report = error.to_string();
             assert_eq!((error.first().kind, error.failures().len()), (ErrorKind::Deadlock, 1));
             for wait in [
-                "rank 0 waits for the end of the channel opened at".to_owned(),
+                "rank 0 waits for the other ranks, having returned".to_owned(),
                 format!("rank 1 waits for rank 2 to receive its message, at {}:{}", file!(), line + 5),
                 format!("ranks 2-3 wait for a message from rank 0, at {}:{}", file!(), line + 6),
             ] {

@@ -61,9 +61,8 @@ fn a_receiver_that_declines_holds_its_senders_back_and_loses_nothing() {
             sources.local().try_for_each(|source| balance.send_all(source, sent..sent + 5000))?;
             let counts =
                 balance.finish()?.into_iter().chain(sources.local().map(|source| (source, sent + 5000)));
-            let agree = reduce(net, &net.plan(2)?.clone(), TaskId::new(0), counts, |sent, got| {
-                u64::from(sent == got)
-            })?;
+            let agree =
+                reduce(net, net.plan(2)?, TaskId::new(0), counts, |sent, got| u64::from(sent == got))?;
             assert_eq!(agree, net.is_root().then_some(1));
             Ok(())
         });
@@ -256,7 +255,7 @@ fn misuse_is_an_error_that_names_the_cause() {
             net.plan_with(2, |_| Rank::new(3)).unwrap_err(),
             plan.select([plan.first(); 2]).unwrap_err(),
             LoadBalance::<u8>::between(net, &plan, &plan.split_at(0).0).collect().err().unwrap(),
-            LoadBalance::<u8>::between(net, &plan, &net.plan(1000)?.clone()).collect().err().unwrap(),
+            LoadBalance::<u8>::between(net, &plan, net.plan(1000)?).collect().err().unwrap(),
         ];
         partition.end();
         errors.push(partition.send(plan.first(), &0).unwrap_err());

@@ -21,7 +21,7 @@ fn a_skipped_collective_call_is_named_whichever_rank_skips_it() {
             lab.fails(3, sum, names(&["allreduce", file!()]));
 
             let vectors = |net: &Network| {
-                let mut sum = AllReducer::open(net, &net.plan(1)?.clone(), 1, combine::sum)?;
+                let mut sum = AllReducer::open(net, net.plan(1)?, 1, combine::sum)?;
                 let own = Vec::from_iter(net.is_root().then_some([1_u8]));
                 calls(net).try_for_each(|_| sum.reduce(&own, &mut [0]))
             };

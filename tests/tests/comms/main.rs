@@ -7,6 +7,8 @@ mod delivery;
 mod embedding;
 mod failure;
 mod flow;
+mod in_place;
+mod layers;
 mod lost_calls;
 mod process;
 mod random_graphs;

@@ -11,7 +11,7 @@ use fastrand::Rng;
 use rankflow::edge::{EdgeSender, EdgeSpec};
 use rankflow::sim::{Simulation, work};
 use rankflow::{Batch, Network, Rank, Receiver, Result, Round, Settings, Step, TaskId};
-use rankflow_tests::placed;
+use rankflow_tests::{placed, seeds};
 
 /// The round, the record's number among its source's, and padding that is made from that number.
 type Letter = (u64, u64, Vec<u8>);
@@ -167,10 +167,7 @@ fn graph(net: &Network, seed: u64, buffer: usize, memory: usize) -> Result<Vec<u
 
 #[test]
 fn random_graphs_deliver_everything_once_and_in_order() {
-    let number = |name| Some(std::env::var(name).ok()?.parse::<u64>().unwrap());
-    let seeds = number("RANKFLOW_SEED")
-        .map_or(0..number("RANKFLOW_TEST_SEEDS").unwrap_or(2000), |seed| seed..seed + 1);
-    for seed in seeds {
+    for seed in seeds(2000) {
         let mut random = Rng::with_seed(!seed);
         let (ranks, buffer) = (random.usize(1..7), random.usize(256..700) << (3 * random.u8(..2)));
         let memory = (64 * buffer).max(224 << 10) << (2 * random.u8(..2));

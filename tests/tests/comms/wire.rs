@@ -69,3 +69,13 @@ fn damaged_buffers_and_control_messages_never_panic() {
     });
     outcome.unwrap();
 }
+
+#[test]
+fn a_session_runs_a_job_with_no_closure() {
+    let start = || rankflow::start_over(rankflow_tests::script::alone(), rankflow::Settings::new()).unwrap();
+    let session = start();
+    let gathered = session.net().allgather(7_u8);
+    assert_eq!(session.finish(gathered).unwrap(), [7]);
+    let error = start().finish::<()>(Err(rankflow::Error::msg("out of luck"))).unwrap_err();
+    assert_eq!(error.first().message, "out of luck");
+}

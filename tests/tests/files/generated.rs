@@ -187,9 +187,9 @@ fn try_seeds(net: &Network, folder: &Path, seeds: std::ops::Range<u64>) -> Resul
 
 #[test]
 fn generated_values_read_back_equal_or_are_refused() {
-    let seeds = std::env::var("RANKFLOW_TEST_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
     let scratch = Scratch::new();
-    try_run(Settings::new().ranks(1), |net| try_seeds(net, scratch.own(), 0..seeds)).unwrap();
+    try_run(Settings::new().ranks(1), |net| try_seeds(net, scratch.own(), rankflow_tests::seeds(40)))
+        .unwrap();
 }
 
 #[test]

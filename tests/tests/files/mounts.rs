@@ -57,7 +57,7 @@ fn parts_go_into_a_folder_that_is_a_mount_point() {
 
             // As a job leaves it that is killed between two renames.
             fs::write(out.join(".rankflow-unfinished"), "").unwrap();
-            let read = |net: &Network| Source::file(Lines, &out).open(net, &*net.plan(1)?).map(drop);
+            let read = |net: &Network| Source::file(Lines, &out).open(net, &net.plan(1)?).map(drop);
             assert_says(&try_run(Settings::new().ranks(1), read).unwrap_err(), "was killed while it did");
             assert_eq!(run(true, &[&["e"]]).unwrap(), ["e"]);
         }
@@ -71,7 +71,7 @@ fn a_file_that_is_a_mount_point_is_refused_before_the_work() {
         [&file, &behind].iter().for_each(|file| fs::write(file, "old").unwrap());
         mount(&["--bind"], &behind, &file);
         let open =
-            |net: &Network| Sink::file(Lines, &file).overwrite(true).open(net, &*net.plan(1)?).map(drop);
+            |net: &Network| Sink::file(Lines, &file).overwrite(true).open(net, &net.plan(1)?).map(drop);
         assert_says(&try_run(Settings::new().ranks(1), open).unwrap_err(), "it is a mount point");
     });
 }
@@ -82,7 +82,7 @@ fn an_ignored_full_disk_fails_the_commit_even_if_there_is_room_again() {
         mount(&["-t", "tmpfs", "-o", "size=1m"], "small", folder);
         fs::write(folder.join("ballast"), vec![0; 900 << 10]).unwrap();
         let outcome = try_run(Settings::new().ranks(1), |net| {
-            let (output, mut writers) = Sink::file(Lines, folder.join("out")).open(net, &*net.plan(1)?)?;
+            let (output, mut writers) = Sink::file(Lines, folder.join("out")).open(net, &net.plan(1)?)?;
             assert_says(&writers[0].write(&[b'x'; 200_000]).unwrap_err(), "No space left");
             fs::remove_file(folder.join("ballast"))?;
             writers.remove(0).finish()?;

@@ -29,7 +29,7 @@ fn a_silent_pipe_holds_up_neither_its_rank_nor_another_pipe() {
         }
         lab.run(2, |net| {
             let pipes = [make_pipe(net, &scratch, "silent")?, make_pipe(net, &scratch, "busy")?];
-            let input = Source::new(TextLines::new(), &pipes).open(net, &*net.plan(2)?)?;
+            let input = Source::new(TextLines::new(), &pipes).open(net, &net.plan(2)?)?;
             assert!(input.needs_spreading());
             let mut reader = input.into_iter().next().unwrap();
             let step = reader.read(|line| panic!("nothing was written, but it read {line}"))?;

@@ -104,7 +104,7 @@ fn no_half_row_is_left_after_a_panic_or_an_ignored_error() {
         let scratch = Scratch::new();
         let path = scratch.own().join("out");
         let outcome = try_run(Settings::new().ranks(1), |net| {
-            let (output, mut writers) = Sink::file(format.clone(), &path).open(net, &*net.plan(1)?)?;
+            let (output, mut writers) = Sink::file(format.clone(), &path).open(net, &net.plan(1)?)?;
             for (id, value) in (0..).zip([Fails, Panics, Fine, Fails, Fine, Panics]) {
                 drop(catch_unwind(AssertUnwindSafe(|| writers[0].write(&Holder { id, value }))));
             }

@@ -25,7 +25,7 @@ fn a_file_that_is_replaced_after_it_was_listed_is_refused() {
             let job = |net: &Network| {
                 let path = scratch.shared(net)?.join("log");
                 net.is_root().then(|| replace(&path, &old));
-                let input = Source::file(Lines, &path).open(net, &*net.plan(3)?)?;
+                let input = Source::file(Lines, &path).open(net, &net.plan(3)?)?;
                 net.is_root().then(|| replace(&path, &new));
                 barrier(net)?;
                 input.for_each(|_, _| Ok(()))
@@ -45,7 +45,7 @@ fn lines_despite(content: &[u8], change: fn(&Path)) -> Result<usize, String> {
     File::open(&path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     let outcome = try_run(smallest().ranks(1), |net| {
         let mut lines = 0;
-        Source::file(Lines, &path).open(net, &*net.plan(1)?)?.for_each(|_, line| {
+        Source::file(Lines, &path).open(net, &net.plan(1)?)?.for_each(|_, line| {
             assert_eq!(line, b"old");
             (lines == 0).then(|| change(&path));
             lines += 1;

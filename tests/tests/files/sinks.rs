@@ -124,7 +124,7 @@ fn a_taken_name_is_refused_before_any_rank_starts_its_work() {
             let open = |net: &Network| {
                 let path = scratch.shared(net)?.join(name);
                 let sink = if is_parts { Sink::parts(Lines, path) } else { Sink::file(Lines, path) };
-                let _opened = sink.overwrite(overwrite).open(net, &*net.plan(2)?)?;
+                let _opened = sink.overwrite(overwrite).open(net, &net.plan(2)?)?;
                 panic!("rank {} went on", net.rank());
             };
             lab.fails_with(Settings::new(), 2, open, |error| {
@@ -134,7 +134,7 @@ fn a_taken_name_is_refused_before_any_rank_starts_its_work() {
         }
         let apart = |net: &Network| {
             let folder = scratch.shared(net)?.join(if net.is_root() { "." } else { "mine" });
-            Sink::file(Lines, folder.join("new")).open(net, &*net.plan(2)?).map(drop)
+            Sink::file(Lines, folder.join("new")).open(net, &net.plan(2)?).map(drop)
         };
         lab.fails(2, apart, |error| assert_says(error, "is another folder on rank 1"));
         assert_eq!(names_in(scratch.own()), ["file", "mine", "parts"]);
@@ -181,7 +181,7 @@ fn a_name_taken_during_the_work_is_not_replaced() {
     let scratch = Scratch::new();
     let path = scratch.own().join("file");
     let outcome = try_run(Settings::new().ranks(2), |net| {
-        let (output, writers) = Sink::file(Lines, &path).open(net, &*net.plan(2)?)?;
+        let (output, writers) = Sink::file(Lines, &path).open(net, &net.plan(2)?)?;
         fs::write(&path, "theirs")?;
         barrier(net)?;
         writers.into_iter().try_for_each(|writer| writer.finish())?;

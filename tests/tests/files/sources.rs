@@ -140,7 +140,7 @@ fn ranks_that_see_different_files_are_told_before_any_reads() {
             let folder = scratch.shared(net)?;
             let names = if net.rank().index() == 2 { &["a"][..] } else { &["a", "b"] };
             let _input =
-                Source::new(Lines, names.iter().map(|name| folder.join(name))).open(net, &*net.plan(3)?)?;
+                Source::new(Lines, names.iter().map(|name| folder.join(name))).open(net, &net.plan(3)?)?;
             panic!("rank {} went on", net.rank());
         };
         lab.fails_with(Settings::new(), 3, open, |error| {
@@ -156,7 +156,7 @@ fn a_reader_that_is_stopped_goes_on_with_the_next_record() {
     let text: String = (0..3000).map(|line| format!("{line}\n")).collect();
     let scratch = Scratch::new().with("a", &text).with("b.gz", gzip(text.trim_end(), 999));
     let outcome = rankflow::try_run(smallest().ranks(1), |net| {
-        let input = Source::new(Lines, [scratch.own()]).open(net, &*net.plan(1)?)?;
+        let input = Source::new(Lines, [scratch.own()]).open(net, &net.plan(1)?)?;
         let (mut reader, mut lines, mut step) =
             (input.into_iter().next().unwrap(), Vec::new(), Step::Working);
         while step != Step::Done {

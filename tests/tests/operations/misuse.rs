@@ -7,7 +7,7 @@ use rankflow::{
 use rankflow_tests::on_every_transport;
 
 fn sum_ones(net: &Network, length: usize, vectors: &[&[u32]]) -> Result<()> {
-    AllReducer::open(net, &*net.plan(2)?, length, combine::sum)?.reduce(vectors, &mut vec![0; length])
+    AllReducer::open(net, &net.plan(2)?, length, combine::sum)?.reduce(vectors, &mut vec![0; length])
 }
 
 fn ranges(net: &Network, bounds: &[u8]) -> Result<()> {
@@ -31,19 +31,19 @@ fn mistakes_are_named() {
             Broadcast::<u8>::between(net, TaskId::new(0), &net.plan(3)?.split_at(0).0)?.collect().map(drop)
         }),
         ("task 7 is not in this plan", |net| {
-            Gather::<u8>::between(net, &*net.plan(3)?, TaskId::new(7)).map(drop)
+            Gather::<u8>::between(net, &net.plan(3)?, TaskId::new(7)).map(drop)
         }),
         ("rank 1 gave no value", |net| broadcast(net, Rank::new(1), net.is_root().then_some(1_u8)).map(drop)),
         ("one bound fewer than the targets, not 1 for 3", |net| ranges(net, &[5])),
         ("in rising order", |net| ranges(net, &[5, 2])),
         ("vectors of 2 elements, not 1", |net| sum_ones(net, 2, &[&[1]])),
         ("for each local source, not 2 for 1", |net| sum_ones(net, 1, &[&[1], &[1]])),
-        ("allreduce of 2", |net| {
+        ("with another type, length or root", |net| {
             let length = 1 + net.rank().index();
             sum_ones(net, length, &[&[1, 1][..length]])
         }),
-        ("the values of rank 1 in an allreduce", |net| {
-            let mut all = AllReducer::open(net, &*net.plan(2)?, 1, combine::sum)?;
+        ("allreduce", |net| {
+            let mut all = AllReducer::open(net, &net.plan(2)?, 1, combine::sum)?;
             (net.rank().index()..2).try_for_each(|_| all.reduce(&[[1_u32]], &mut [0]))
         }),
     ];

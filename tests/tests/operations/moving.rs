@@ -163,3 +163,37 @@ fn a_gather_of_more_than_the_budget_spills_and_keeps_its_order() {
         });
     });
 }
+
+#[test]
+fn send_to_names_a_task_and_a_round_can_return_a_value() {
+    on_every_transport(|lab| {
+        lab.run(3, |net| {
+            let plan = net.plan_round_robin(7)?;
+            let (sources, targets) = (plan.split_at(5).0, plan.select([6, 2, 4].map(TaskId::new))?);
+            let mut post = Partition::<(TaskId, TaskId)>::between(net, &sources, &targets).collect()?;
+            for round in 1..4 {
+                let mut sent = 0;
+                for mut out in post.sources() {
+                    for target in targets.iter().flat_map(|target| vec![target; round]) {
+                        out.send_to(target, &(out.task(), target))?;
+                        sent += 1;
+                    }
+                    let error = out.send_to(TaskId::new(0), &(out.task(), out.task())).unwrap_err();
+                    assert!(error.to_string().contains("task 0 is not a target"), "{error}");
+                }
+                assert_eq!(post.finish_round_with(sent, |a, b| a + b)?, 15 * round);
+                let states = post.take_states();
+                assert!(states.iter().map(|(target, _)| *target).eq(targets.local()));
+                for (target, mut letters) in states {
+                    letters.sort_unstable();
+                    assert!(
+                        letters
+                            .into_iter()
+                            .eq(sources.iter().flat_map(|source| vec![(source, target); round]))
+                    );
+                }
+            }
+            post.finish().map(drop)
+        })
+    });
+}

@@ -145,7 +145,7 @@ fn in_the_simulator(seeds: std::ops::Range<u64>) {
 
 #[test]
 fn random_pipelines_agree_with_iterators_in_the_simulator() {
-    in_the_simulator(0..120);
+    in_the_simulator(rankflow_tests::seeds(120));
 }
 
 #[test]
@@ -156,13 +156,6 @@ fn windows_that_close_at_the_end_are_not_late_after_a_union() {
 #[test]
 fn windows_may_take_the_memory_that_other_steps_leave() {
     in_the_simulator(19_496..19_497);
-}
-
-#[test]
-#[ignore = "slow"]
-fn many_more_random_pipelines_agree() {
-    let first = std::env::var("RANKFLOW_TEST_FIRST_SEED").map_or(0, |seed| seed.parse().unwrap());
-    in_the_simulator(first..20_000);
 }
 
 #[test]

@@ -111,8 +111,7 @@ fn flushed_and_large_records_count_once() {
             } else {
                 (counts.records_received, counts.bytes_received)
             };
-            // Each small record has a length of one byte.
-            assert_eq!((records, bytes), (4, 300_107 + 3));
+            assert_eq!((records, bytes), (4, 300_107));
             Ok(())
         });
     });
@@ -186,8 +185,8 @@ fn operations_are_named_by_the_program_or_after_its_lines() {
     let (line, names) = &names.unwrap()[0];
     let at = |step, line| format!("{step} at {}:{line}", file!());
     let expected = [
+        (at("allreduce", line + 1), "allreduce"),
         (at("barrier", line + 2), "barrier"),
-        (at("fold", line + 1), "allreduce"),
         (at("iter", *line), "stage"),
         ("spread".to_owned(), "load_balance"),
     ];

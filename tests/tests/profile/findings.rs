@@ -122,6 +122,6 @@ fn a_buffer_for_each_record_is_told() {
         findings(1, plant, &program),
         "small_buffers",
         json!([]),
-        "`chatter` sent 2,001 buffers of 8 B",
+        "`chatter` sent 2,000 buffers of 8 B",
     );
 }

@@ -35,7 +35,8 @@ impl Observer for Heard {
 
 fn heard_of(program: &(dyn Fn(&Network) -> Result<()> + Sync)) -> BTreeMap<String, (u64, u64)> {
     let heard = Heard::default();
-    Simulation::new(Settings::new().ranks(3).memory(8 << 20).or_observer(heard.clone()))
+    Simulation::new(Settings::new().ranks(3).memory(8 << 20))
+        .observed_by(heard.clone())
         .run(0, program)
         .unwrap();
     heard.0.lock().unwrap().clone()
@@ -60,7 +61,7 @@ fn a_source_counts_the_stored_bytes_of_all_ranks_if_asked_to() {
     std::fs::write(folder.path().join("packed.gz"), &packed).unwrap();
 
     let read = |net: &Network| {
-        let input = Source::new(Lines, [folder.path()]).open(net, &*net.plan(6)?)?;
+        let input = Source::new(Lines, [folder.path()]).open(net, &net.plan(6)?)?;
         input.for_each(|_, _| {
             work(Duration::from_micros(100));
             Ok(())

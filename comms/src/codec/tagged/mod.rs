@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::decoder::{Decoder, Matching};
-use self::output::{Size, Tally, unsteady};
+use self::output::{Census, Size, unsteady};
 use self::token::{Fault, Tag};
 use super::foreign::failed;
 use super::{Codec, field};
@@ -176,7 +176,7 @@ fn is_skipped_none<T: Serialize + DeserializeOwned>(bytes: &[u8], place: usize) 
 }
 
 fn is_written_as<T: Serialize>(value: &T, bytes: &[u8]) -> bool {
-    let mut arrived = Tally::default();
+    let mut arrived = Census::default();
     arrived.add(bytes);
-    encoder::write(value, Tally::default()).is_ok_and(|tally| tally == arrived)
+    encoder::write(value, Census::default()).is_ok_and(|tally| tally == arrived)
 }

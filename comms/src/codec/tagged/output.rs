@@ -36,13 +36,13 @@ impl Output for Size {
 
 /// Tells encodings apart, but not by the order of their bytes, which varies in a hash map.
 #[derive(Default, PartialEq, Eq)]
-pub(super) struct Tally {
+pub(super) struct Census {
     length: usize,
     sum: u32,
     sum_of_squares: u32,
 }
 
-impl Tally {
+impl Census {
     #[inline]
     pub(super) fn add(&mut self, bytes: &[u8]) {
         self.length += bytes.len();
@@ -53,7 +53,7 @@ impl Tally {
     }
 }
 
-impl Output for Tally {
+impl Output for Census {
     #[inline]
     fn put(&mut self, head: &[u8], body: &[u8]) -> Result<(), Fault> {
         self.add(head);

@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 pub(crate) use library::Library;
 
 use super::shared::Shared;
-use super::{Layout, Transport, back_off, host_name};
+use super::{Layout, Transport, back_off};
 use crate::error::error;
+use crate::ids::host_name;
 use crate::memory::Shares;
 use crate::statistics::{CallStatistics, calls};
 use crate::{BufferPool, Claim, MpiBuffer, Rank, Result, Settings};
@@ -187,15 +188,19 @@ impl Transport for MpiTransport {
         messages.reap(&self.layout)
     }
 
+    fn send_small(&mut self, peer: Rank, head: &[u64; 4], bytes: &[u8]) -> bool {
+        self.shared.as_mut().is_some_and(|shared| shared.send_small(peer, head, bytes))
+    }
+
     fn receive(&mut self) -> Result<Option<MpiBuffer>> {
-        self.shared_first = !self.shared_first;
-        if self.shared_first
-            && let Some(buffer) = self.shared.as_mut().and_then(Shared::receive)
+        self.shared_first = !self.shared_first || self.messages.is_none();
+        if !self.shared_first
+            && let Some(buffer) = self.receive_message()?
         {
             return Ok(Some(buffer));
         }
-        match self.receive_message()? {
-            None if !self.shared_first => Ok(self.shared.as_mut().and_then(Shared::receive)),
+        match self.shared.as_mut().and_then(Shared::receive) {
+            None if self.shared_first => self.receive_message(),
             buffer => Ok(buffer),
         }
     }
@@ -216,16 +221,18 @@ impl Transport for MpiTransport {
         open(&mut self.control)?.send(peer, 0, buffer)
     }
 
-    fn receive_control(&mut self) -> Result<Option<(Rank, Vec<u8>)>> {
+    fn poll(&mut self) -> Result<()> {
         if let Some(shared) = &mut self.shared {
             shared.advance();
         }
         if let Some(messages) = &mut self.messages {
             messages.reap(&self.layout)?;
         }
-        let control = open(&mut self.control)?;
-        control.sends.reap(drop)?;
-        Ok(control.receive()?.map(|(peer, buffer)| (peer, buffer.bytes().to_vec())))
+        open(&mut self.control)?.sends.reap(drop)
+    }
+
+    fn receive_control(&mut self) -> Result<Option<(Rank, Vec<u8>)>> {
+        Ok(open(&mut self.control)?.receive()?.map(|(peer, buffer)| (peer, buffer.bytes().to_vec())))
     }
 
     fn idle(&mut self, waited: Duration, limit: Duration) {

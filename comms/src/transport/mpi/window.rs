@@ -7,7 +7,7 @@ use mpi::ffi;
 
 use super::ffi::{Comm, call, output};
 use crate::settings::show_size;
-use crate::transport::shared::{Pieces, Shape};
+use crate::transport::shared::{Dimensions, Pieces};
 use crate::{Result, Settings};
 
 /// Pieces start on a page, which is then the same place in every process.
@@ -25,7 +25,8 @@ impl Window {
     /// Collective over `host`, whose ranks all get a piece of at most `allowance` bytes, or none.
     pub(super) fn open(host: &Comm, settings: &Settings, allowance: usize) -> Result<Offer> {
         let size = settings.buffer_bytes();
-        let shape = Shape::new(host.size()?, size, allowance);
+        let shape = Some(Dimensions::nearest(host.size()?, size, allowance))
+            .filter(|shape| shape.bytes() <= allowance);
         let buffers = shape.map_or(0, |shape| shape.buffers);
         let wish = if settings.shared_memory { (size as u64) << 32 | buffers as u64 } else { 0 };
         let refusal = match (host.all_gather(wish)?, shape) {
@@ -37,7 +38,7 @@ impl Window {
         Ok(Err(refusal.to_owned()))
     }
 
-    fn allocate(host: &Comm, shape: Shape) -> Result<Offer> {
+    fn allocate(host: &Comm, shape: Dimensions) -> Result<Offer> {
         let (size, ranks) = (shape.bytes().next_multiple_of(PAGE) + PAGE, host.size()?);
         // Touching a page that the folder has no room for is a SIGBUS. MPI needs some room too.
         let free = rustix::fs::statvfs(SHARED_FOLDER).map_or(u64::MAX, |disk| disk.f_bavail * disk.f_frsize);
@@ -90,7 +91,7 @@ impl Window {
 ///
 /// # Safety
 /// The piece must be mapped, and not in use.
-unsafe fn claim(start: *mut u8, shape: Shape) -> bool {
+unsafe fn claim(start: *mut u8, shape: Dimensions) -> bool {
     #[cfg(target_os = "linux")]
     {
         use rustix::io::Errno;

@@ -5,29 +5,30 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use memmap2::MmapRaw;
+use memmap2::{MmapMut, MmapRaw};
 
 use super::Ring;
 use crate::MpiBuffer;
-use crate::memory::{RESTING_BYTES, map_huge};
+use crate::machine::cores;
+use crate::memory::{RESTING_BYTES, huge_pages};
 
 const FEWEST_BUFFERS: usize = 8;
 const LINE: usize = 64;
 
 /// The layout of a piece. Its words are a ring from each rank, then a flag for each buffer.
 #[derive(Clone, Copy)]
-pub(crate) struct Shape {
+pub(crate) struct Dimensions {
     ranks: usize,
     pub(crate) buffers: usize,
     buffer_size: usize,
 }
 
-impl Shape {
-    /// For a host of `ranks` ranks, unless `allowance` bytes are too few for a piece.
-    pub(crate) fn new(ranks: usize, buffer_size: usize, allowance: usize) -> Option<Self> {
+impl Dimensions {
+    /// For a host of `ranks` ranks. It has more than `allowance` bytes only if no piece fits those.
+    pub(crate) fn nearest(ranks: usize, buffer_size: usize, allowance: usize) -> Self {
         let most = allowance.saturating_sub(8 * ranks * Ring::WORDS) / (buffer_size + LINE + 8);
         let buffers = (RESTING_BYTES / buffer_size).clamp(16, 512).max(4 * ranks).min(most);
-        (buffers >= FEWEST_BUFFERS).then_some(Self { ranks, buffers, buffer_size })
+        Self { ranks, buffers: buffers.max(FEWEST_BUFFERS), buffer_size }
     }
 
     fn words(self) -> usize {
@@ -50,10 +51,10 @@ impl Shape {
 /// One rank's handle to all the pieces.
 pub(crate) struct Pieces {
     starts: Vec<NonNull<u8>>,
-    pub(super) shape: Shape,
+    pub(super) shape: Dimensions,
     /// The piece of the rank that has this handle.
     pub(super) own: usize,
-    _mapping: Option<Arc<MmapRaw>>,
+    _mappings: Option<Arc<[MmapRaw]>>,
 }
 
 // SAFETY: the memory is there to be used from other threads and processes.
@@ -64,18 +65,22 @@ impl Pieces {
     /// Each start must be of a piece of `shape`, aligned to 64, whose words are zero at first and
     /// which stays mapped while this or any of its buffers is used. Each piece has one owner.
     #[cfg(feature = "mpi")]
-    pub(crate) unsafe fn at(starts: Vec<NonNull<u8>>, shape: Shape, own: usize) -> Self {
-        Self { starts, shape, own, _mapping: None }
+    pub(crate) unsafe fn at(starts: Vec<NonNull<u8>>, shape: Dimensions, own: usize) -> Self {
+        Self { starts, shape, own, _mappings: None }
     }
 
     /// New pieces for threads, and a handle for each.
-    pub(crate) fn in_process(shape: Shape) -> impl Iterator<Item = Self> {
-        let (mapping, starts) = map_huge(shape.ranks, shape.bytes());
+    pub(crate) fn in_process(shape: Dimensions) -> impl Iterator<Item = Self> {
+        // Ranks that share cores are often many and idle, and should take only the pages that they use.
+        let map = if (2..=cores()).contains(&shape.ranks) { huge_pages } else { MmapMut::map_anon };
+        let piece = |_| MmapRaw::from(map(shape.bytes()).expect("memory for buffers"));
+        let mappings = Arc::from_iter((0..shape.ranks).map(piece));
+        let starts = Vec::from_iter(mappings.iter().filter_map(|mapping| NonNull::new(mapping.as_mut_ptr())));
         (0..shape.ranks).map(move |own| Self {
             starts: starts.clone(),
             shape,
             own,
-            _mapping: Some(mapping.clone()),
+            _mappings: Some(mappings.clone()),
         })
     }
 
@@ -86,9 +91,12 @@ impl Pieces {
     }
 
     /// The ring from one rank to another, which lies in the reader's piece.
-    #[inline]
-    pub(super) fn ring(&self, from: usize, to: usize) -> Ring<'_> {
-        Ring::over(&self.words(to)[from * Ring::WORDS..])
+    ///
+    /// # Safety
+    /// It must not outlive this.
+    pub(super) unsafe fn ring(&self, from: usize, to: usize) -> Ring<'static> {
+        // SAFETY: the words stay where they are while this lives.
+        Ring::over(unsafe { &*std::ptr::from_ref(&self.words(to)[from * Ring::WORDS..]) })
     }
 
     #[inline]
@@ -96,14 +104,21 @@ impl Pieces {
         &self.words(piece)[self.shape.ranks * Ring::WORDS + buffer]
     }
 
+    /// A buffer of `piece`. It takes over `spent`, so as not to allocate.
+    ///
     /// # Safety
-    /// The caller must have been handed this buffer, and must not use it after handing it on.
+    /// The caller must have been handed this buffer, and must not use it after handing it on. `spent`
+    /// must be one that this has made.
     #[inline]
-    pub(super) unsafe fn buffer(&self, piece: usize, index: usize) -> MpiBuffer {
+    pub(super) unsafe fn buffer(&self, piece: usize, index: usize, spent: Option<MpiBuffer>) -> MpiBuffer {
         assert!(index < self.shape.buffers);
-        let offset = self.shape.first_buffer() + index * self.shape.stride();
         // SAFETY: it lies in the piece and is aligned; the rest is the caller's promise.
-        unsafe { MpiBuffer::over(self.starts[piece].add(offset), self.shape.buffer_size) }
+        unsafe {
+            let start = self.starts[piece].add(self.shape.first_buffer() + index * self.shape.stride());
+            let mut buffer = spent.unwrap_or_else(|| MpiBuffer::over(start, self.shape.buffer_size));
+            buffer.move_over(start);
+            buffer
+        }
     }
 
     /// The index of a buffer of `piece`.
@@ -120,11 +135,11 @@ mod tests {
 
     #[test]
     fn a_piece_keeps_to_its_allowance_on_any_host() {
-        for (ranks, allowance) in [(2, 48 << 20), (128, 48 << 20), (128, 3 << 20), (1000, 48 << 20)] {
+        for (ranks, allowance) in [(2, 48 << 20), (128, 48 << 20), (128, 4 << 20), (1000, 48 << 20)] {
             for buffer_size in [256, 1001, 256 << 10] {
-                assert!(Shape::new(ranks, buffer_size, allowance).unwrap().bytes() <= allowance);
+                assert!(Dimensions::nearest(ranks, buffer_size, allowance).bytes() <= allowance);
             }
         }
-        assert!(Shape::new(128, 256, 96 << 10).is_none());
+        assert_eq!(Dimensions::nearest(128, 256, 96 << 10).buffers, FEWEST_BUFFERS);
     }
 }

@@ -1,18 +1,18 @@
 //! A queue from one rank to another on the same host, made of nothing but atomic words.
 //!
-//! The first cache line holds how many entries the reader has taken. Each further line is an
-//! entry: a stamp, then seven words. So a reader waits on one line, and finds a small message in
-//! that same line.
+//! It is made of slots of two cache lines, since processors fetch lines in pairs. The first holds how
+//! many the reader has taken. An entry takes one or more of the others: a stamp, a head, and then its
+//! bytes. So a reader waits on one line, and finds a small message in that same line.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// The words of a cache line.
-const LINE: usize = 8;
-/// Every other line stays empty, since processors fetch lines in pairs.
-const STRIDE: usize = 2 * LINE;
+/// The words of a slot. The first is kept for a stamp in every slot, so no bytes are taken for one.
+const SLOT: usize = 16;
+/// The bytes that the first slot of an entry has room for, and that each further one has.
+const IN_FIRST: usize = 8 * (SLOT - 1) - size_of::<Head>();
+const IN_FURTHER: usize = 8 * (SLOT - 1);
 
-/// A number below 2^32, and seven words.
-pub(super) type Entry = (u32, [u64; LINE - 1]);
+pub(super) type Head = [u64; 4];
 
 /// An atomic word: the standard one, or the model checker's.
 pub(super) trait Word {
@@ -32,14 +32,17 @@ impl Word for AtomicU64 {
     }
 }
 
-/// The words, all zero at first, of a ring of `ENTRIES`.
-pub(super) struct Ring<'a, W, const ENTRIES: usize>(&'a [W]);
+/// The words, all zero at first, of a ring of `SLOTS`.
+pub(super) struct Ring<'a, W, const SLOTS: usize> {
+    taken: &'a W,
+    slots: &'a [[W; SLOT]; SLOTS],
+}
 
 /// What the one writer remembers.
 #[derive(Default)]
 pub(super) struct Writer {
     written: u64,
-    /// How many entries it last saw that the reader had taken.
+    /// How many slots it last saw that the reader had taken.
     taken: u64,
 }
 
@@ -49,56 +52,93 @@ pub(super) struct Reader {
     taken: u64,
 }
 
-impl<'a, W: Word, const ENTRIES: usize> Ring<'a, W, ENTRIES> {
-    pub(super) const WORDS: usize = STRIDE * (1 + ENTRIES);
+impl<'a, W: Word, const SLOTS: usize> Ring<'a, W, SLOTS> {
+    pub(super) const WORDS: usize = SLOT * (1 + SLOTS);
 
     #[inline]
     pub(super) fn over(words: &'a [W]) -> Self {
-        Self(&words[..Self::WORDS])
+        Self {
+            taken: &words[0],
+            slots: words[SLOT..].as_chunks().0.first_chunk().expect("a ring has its words"),
+        }
     }
 
     #[inline]
-    fn line(&self, entry: u64) -> &[W] {
-        &self.0[STRIDE * (1 + entry as usize % ENTRIES)..][..LINE]
+    fn slot(&self, number: u64) -> &[W; SLOT] {
+        &self.slots[number as usize % SLOTS]
     }
 
     /// Adds an entry, unless the ring is full. The reader sees all that was written before it.
-    #[inline]
-    pub(super) fn push(&self, writer: &mut Writer, (number, words): &Entry) -> bool {
-        if writer.written - writer.taken == ENTRIES as u64 {
-            writer.taken = self.0[0].get(Ordering::Acquire);
-            if writer.written - writer.taken == ENTRIES as u64 {
+    #[inline(always)]
+    pub(super) fn push(&self, writer: &mut Writer, head: &Head, bytes: &[u8]) -> bool {
+        let (first, further) = bytes.split_at(bytes.len().min(IN_FIRST));
+        let end = writer.written
+            + 1
+            + if further.is_empty() { 0 } else { further.len().div_ceil(IN_FURTHER) as u64 };
+        if end - writer.taken > SLOTS as u64 {
+            writer.taken = self.taken.get(Ordering::Acquire);
+            if end - writer.taken > SLOTS as u64 {
                 return false;
             }
         }
-        let line = self.line(writer.written);
-        line[1..].iter().zip(words).for_each(|(slot, &word)| slot.set(word, Ordering::Relaxed));
-        writer.written += 1;
-        line[0].set(writer.written << 32 | u64::from(*number), Ordering::Release);
+        // The line that the reader polls is written last, so that it changes hands only once.
+        for (number, bytes) in (writer.written + 1..).zip(further.chunks(IN_FURTHER)) {
+            write(&self.slot(number)[1..], bytes);
+        }
+        let slot = self.slot(writer.written);
+        write(&slot[1 + head.len()..], first);
+        slot[1..].iter().zip(head).for_each(|(word, &value)| word.set(value, Ordering::Relaxed));
+        slot[0].set((writer.written + 1) << 32 | bytes.len() as u64, Ordering::Release);
+        writer.written = end;
+        // A write that misses the cache holds up those behind it. The reader polls the slot before this.
+        if end + 1 - writer.taken < SLOTS as u64 {
+            branches::prefetch_write_data::<W, 0>(self.slot(end + 1).as_ptr());
+        }
         true
     }
 
+    /// The length of the next entry's bytes, if it is there.
     #[inline]
-    pub(super) fn has_entry(&self, reader: &Reader) -> bool {
-        self.peek(reader).is_some()
+    pub(super) fn peek(&self, reader: &Reader) -> Option<usize> {
+        let stamp = self.slot(reader.taken)[0].get(Ordering::Acquire);
+        (stamp >> 32 == (reader.taken + 1) & u64::from(u32::MAX)).then_some(stamp as u32 as usize)
     }
 
-    /// The number of the next entry, if it is there.
-    #[inline]
-    fn peek(&self, reader: &Reader) -> Option<u32> {
-        let stamp = self.line(reader.taken)[0].get(Ordering::Acquire);
-        (stamp >> 32 == (reader.taken + 1) & u64::from(u32::MAX)).then_some(stamp as u32)
-    }
-
-    #[inline]
-    pub(super) fn pop(&self, reader: &mut Reader) -> Option<Entry> {
-        let number = self.peek(reader)?;
-        let line = self.line(reader.taken);
-        let words = std::array::from_fn(|word| line[1 + word].get(Ordering::Relaxed));
+    /// Copies the entry that [`peek`](Self::peek) has found to `out`: its head, and then its bytes.
+    #[inline(always)]
+    pub(super) fn pop(&self, reader: &mut Reader, length: usize, out: &mut [[u8; 8]]) {
+        let (first, further) = out.split_at_mut(SLOT / 2 - 1);
+        read(first, &self.slot(reader.taken)[1..]);
+        if let Some(rest) = (size_of::<Head>() + length).div_ceil(8).checked_sub(first.len() + 1) {
+            let (second, further) = further[..=rest].split_at_mut((SLOT / 2).min(rest + 1));
+            read(second, &self.slot(reader.taken)[SLOT / 2..]);
+            for out in further.chunks_mut(SLOT - 1) {
+                reader.taken += 1;
+                read(out, &self.slot(reader.taken)[1..]);
+            }
+        }
         reader.taken += 1;
-        self.0[0].set(reader.taken, Ordering::Release);
-        Some((number, words))
+        self.taken.set(reader.taken, Ordering::Release);
     }
+}
+
+#[inline(always)]
+fn read(out: &mut [[u8; 8]], words: &[impl Word]) {
+    out.iter_mut().zip(words).for_each(|(out, word)| *out = word.get(Ordering::Relaxed).to_le_bytes());
+}
+
+#[inline(always)]
+fn write(words: &[impl Word], bytes: &[u8]) {
+    let (whole, rest) = bytes.as_chunks();
+    if !rest.is_empty() {
+        words[whole.len()]
+            .set(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)), Ordering::Relaxed);
+    }
+    words
+        .iter()
+        .zip(whole)
+        .rev()
+        .for_each(|(word, &bytes)| word.set(u64::from_le_bytes(bytes), Ordering::Relaxed));
 }
 
 /// The reader of a buffer says that it is done with it.
@@ -145,6 +185,13 @@ mod tests {
 
     type OneEntry<'a> = Ring<'a, AtomicU64, 1>;
 
+    fn pop(memory: &Memory, reader: &mut Reader) -> [[u8; 8]; 5] {
+        let (ring, mut out) = (OneEntry::over(&memory.ring), [[0; 8]; SLOT]);
+        let length = until(|| ring.peek(reader));
+        ring.pop(reader, length, &mut out);
+        *out.first_chunk().unwrap()
+    }
+
     fn check(write: fn(&Memory), read: fn(&Memory)) {
         loom::model(move || {
             let ring = (0..OneEntry::WORDS).map(|_| AtomicU64::new(0)).collect();
@@ -169,22 +216,40 @@ mod tests {
     fn entries_arrive_whole_and_in_order_as_the_ring_wraps() {
         check(
             |memory| {
-                let mut writer = Writer::default();
+                let (ring, mut writer) = (OneEntry::over(&memory.ring), Writer::default());
                 for number in 1..=2 {
-                    let entry = (number, [u64::from(number); 7]);
-                    until(|| OneEntry::over(&memory.ring).push(&mut writer, &entry).then_some(()));
+                    until(|| {
+                        ring.push(&mut writer, &[u64::from_le_bytes([number; 8]); 4], &[number; 8])
+                            .then_some(())
+                    });
                 }
             },
             |memory| {
                 let mut reader = Reader::default();
-                for number in 1..=2 {
-                    assert_eq!(
-                        until(|| OneEntry::over(&memory.ring).pop(&mut reader)),
-                        (number, [u64::from(number); 7])
-                    );
-                }
+                (1..=2).for_each(|number| assert_eq!(pop(memory, &mut reader), [[number; 8]; 5]));
             },
         );
+    }
+
+    #[test]
+    fn entries_of_every_length_wrap_and_none_is_found_too_soon() {
+        let words = [const { std::sync::atomic::AtomicU64::new(0) }; SLOT * 8];
+        let (ring, mut writer, mut reader) =
+            (Ring::<_, 7>::over(&words), Writer::default(), Reader::default());
+        for length in 0..=IN_FIRST + 3 * IN_FURTHER {
+            let (bytes, mut out) =
+                (Vec::from_iter((0..length).map(|at| (at * length) as u8)), [[0; 8]; 4 * SLOT]);
+            let entries = std::iter::repeat_with(|| ring.push(&mut writer, &[0; 4], &bytes))
+                .take_while(|&fits| fits)
+                .count();
+            assert_eq!(entries, 7 / (length + size_of::<Head>()).div_ceil(IN_FURTHER));
+            for _ in 0..entries {
+                assert_eq!(ring.peek(&reader), Some(length));
+                ring.pop(&mut reader, length, &mut out);
+                assert_eq!(out[4..].as_flattened()[..length], bytes);
+            }
+            assert_eq!(ring.peek(&reader), None);
+        }
     }
 
     #[test]
@@ -194,15 +259,14 @@ mod tests {
                 let mut writer = Writer::default();
                 for value in 1..=2 {
                     memory.buffer.set(value);
-                    until(|| OneEntry::over(&memory.ring).push(&mut writer, &Entry::default()).then_some(()));
+                    until(|| OneEntry::over(&memory.ring).push(&mut writer, &[0; 4], &[]).then_some(()));
                     until(|| take_back(&memory.flag).then_some(()));
                 }
             },
             |memory| {
                 let mut reader = Reader::default();
                 for value in 1..=2 {
-                    until(|| OneEntry::over(&memory.ring).has_entry(&reader).then_some(()));
-                    OneEntry::over(&memory.ring).pop(&mut reader).unwrap();
+                    pop(memory, &mut reader);
                     assert_eq!(memory.buffer.get(), value);
                     give_back(&memory.flag);
                 }

@@ -26,7 +26,7 @@ pub(super) struct Deadline<'n> {
 
 impl<'n> Deadline<'n> {
     pub(super) fn at(net: &'n Network, end: Duration) -> Self {
-        Self { net, end, tick: (net.transport() != "sim").then(|| clock_gettime(COARSE)), checks: 0 }
+        Self { net, end, tick: (!net.is_simulated()).then(|| clock_gettime(COARSE)), checks: 0 }
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::entry::{Entry, FULL, Fate, append_framed};
+use super::entry::{FULL, JobEntry, JobState};
 use super::journal::{Journal, Stored};
 use crate::codec::{field, item};
 use crate::{Budget, Bytes, Record, RecordQueue, Result};
@@ -20,7 +20,7 @@ pub(super) trait Source {
         let mut jobs = 0;
         while jobs < indexes.len() && batch.len() < FULL {
             let start = batch.len();
-            Entry::start(indexes.start + jobs, Fate::Unstarted, batch);
+            JobEntry::start(indexes.start + jobs, JobState::Unstarted, batch);
             if !self.append_next(batch)? {
                 batch.truncate(start);
                 return Ok((jobs, true));
@@ -34,7 +34,8 @@ pub(super) trait Source {
 impl<I: Iterator<Item: Record>> Source for I {
     #[inline]
     fn append_next(&mut self, out: &mut Vec<u8>) -> Result<bool> {
-        self.next().map_or(Ok(false), |input| append_framed::<I::Item>(item(&input), out).map(|()| true))
+        self.next()
+            .map_or(Ok(false), |input| field::append_as_bytes::<I::Item>(item(&input), out).map(|()| true))
     }
 
     fn most_left(&self) -> usize {
@@ -134,7 +135,7 @@ impl<'s> Inputs<'s> {
             return Ok(if jobs > 0 { Taken::Jobs(jobs) } else { Taken::Nothing });
         };
         let (index, start) = (self.taken, batch.len());
-        Entry::start(index, Fate::Unstarted, batch);
+        JobEntry::start(index, JobState::Unstarted, batch);
         let input_start = batch.len();
         match self.checked.pop_front() {
             Some(Checked::Done(stored)) => {

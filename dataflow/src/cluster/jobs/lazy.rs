@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::FailedJob;
-use super::sweep::{Sink, Sweep};
+use super::sweep::{Outcomes, Sweep};
 use super::worker::SLICE;
 use crate::codec::decode;
 use crate::{Error, ErrorKind, Record, Reservation, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Order {
+pub(super) enum Yield {
     Input,
     Finish,
 }
 
 /// Outcomes that wait to be yielded.
 struct Waiting<R> {
-    order: Order,
+    order: Yield,
     /// By their place in the output, each with its size.
     outcomes: BTreeMap<usize, (usize, Result<(usize, R)>)>,
     yielded: usize,
@@ -25,14 +25,14 @@ struct Waiting<R> {
     memory: Reservation,
 }
 
-impl<R: Record> Sink for Waiting<R> {
+impl<R: Record> Outcomes for Waiting<R> {
     fn accept(&mut self, index: usize, outcome: Result<&[u8], FailedJob>) -> Result<()> {
         let size = outcome.as_ref().map_or_else(|failure| failure.message.len(), |result| result.len());
         let outcome = match outcome {
             Ok(result) => Ok((index, decode(result)?)),
             Err(failure) => Err(failure.into()),
         };
-        let place = if self.order == Order::Input { index } else { self.yielded + self.outcomes.len() };
+        let place = if self.order == Yield::Input { index } else { self.yielded + self.outcomes.len() };
         self.memory.grow(size);
         self.outcomes.insert(place, (size, outcome));
         Ok(())
@@ -58,8 +58,8 @@ pub(super) struct Lazy<'r, R> {
 }
 
 impl<'r, R: Record> Lazy<'r, R> {
-    pub(super) fn new(sweep: Sweep<'r, 'r>, order: Order, in_flight: usize) -> Self {
-        let memory = sweep.crew.link.net.budget().reserve();
+    pub(super) fn new(sweep: Sweep<'r, 'r>, order: Yield, in_flight: usize) -> Self {
+        let memory = sweep.root.letters.net.budget().reserve();
         let waiting = Waiting { order, outcomes: BTreeMap::new(), yielded: 0, in_flight, memory };
         Self { sweep: Some(sweep), waiting, last_poll: Duration::ZERO, is_busy: false }
     }
@@ -67,7 +67,7 @@ impl<'r, R: Record> Lazy<'r, R> {
     fn next_outcome(&mut self) -> Result<Option<Result<(usize, R)>>> {
         let (Some(sweep), waiting) = (&mut self.sweep, &mut self.waiting) else { return Ok(None) };
         // A slow reader with results in hand must not leave the workers idle.
-        let now = sweep.crew.link.net.now();
+        let now = sweep.root.letters.net.now();
         if now >= self.last_poll + SLICE {
             self.last_poll = now;
             sweep.poll(waiting)?;

@@ -10,7 +10,6 @@ mod roster;
 mod sweep;
 mod worker;
 
-pub(super) use entry::append_framed;
 pub use queue::Queue;
 pub(super) use worker::Worker;
 

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use super::FailedJob;
 use super::inputs::{Inputs, Source};
 use super::journal::Journal;
-use super::lazy::{Lazy, Order};
+use super::lazy::{Lazy, Yield};
 use super::roster::Roster;
-use super::sweep::{Crew, Sink, Sweep};
-use crate::cluster::handlers::{Handlers, Job};
-use crate::cluster::link::Link;
+use super::sweep::{Outcomes, RootParts, Sweep};
+use crate::cluster::handlers::{Handlers, JobFn};
+use crate::cluster::letters::Letters;
 use crate::codec::decode;
 use crate::{Error, ErrorKind, Record, Result};
 
@@ -22,8 +22,8 @@ const IN_FLIGHT_PER_WORKER: usize = 1024;
 /// does not wait for them, and no later sweep sees their results.
 #[must_use = "a queue does nothing until it is given inputs"]
 pub struct Queue<'r, J, R> {
-    crew: Crew<'r>,
-    job: Job<J, R>,
+    root: RootParts<'r>,
+    job: JobFn<J, R>,
     retries: u32,
     root_works: bool,
     in_flight: Option<usize>,
@@ -34,14 +34,14 @@ pub struct Queue<'r, J, R> {
 
 impl<'r, J: Record, R: Record> Queue<'r, J, R> {
     pub(in crate::cluster) fn new(
-        link: &'r mut Link,
+        letters: &'r mut Letters,
         handlers: &'r mut dyn Handlers,
         jobs_per_rank: &'r mut [u64],
-        job: Job<J, R>,
+        job: JobFn<J, R>,
     ) -> Self {
-        let crew = Crew { link, handlers, jobs_per_rank };
+        let root = RootParts { letters, handlers, jobs_per_rank };
         Self {
-            crew,
+            root,
             job,
             retries: 0,
             root_works: false,
@@ -115,7 +115,7 @@ impl<'r, J: Record, R: Record> Queue<'r, J, R> {
         self,
         inputs: impl IntoIterator<Item = J, IntoIter: 'r>,
     ) -> Result<impl Iterator<Item = Result<R>>> {
-        Ok(self.lazily(Box::new(inputs.into_iter()), Order::Input)?.map(|outcome| Ok(outcome?.1)))
+        Ok(self.lazily(Box::new(inputs.into_iter()), Yield::Input)?.map(|outcome| Ok(outcome?.1)))
     }
 
     /// Like [`in_order`](Self::in_order), but yields each result as it arrives, with its index.
@@ -126,12 +126,12 @@ impl<'r, J: Record, R: Record> Queue<'r, J, R> {
         self,
         inputs: impl IntoIterator<Item = J, IntoIter: 'r>,
     ) -> Result<impl Iterator<Item = Result<(usize, R)>>> {
-        self.lazily(Box::new(inputs.into_iter()), Order::Finish)
+        self.lazily(Box::new(inputs.into_iter()), Yield::Finish)
     }
 
     fn start<'s>(self, source: Box<dyn Source + 's>) -> Result<Sweep<'r, 's>> {
-        self.crew.link.check_in_step()?;
-        let (key, net) = (self.crew.handlers.key(self.job.0)?, &self.crew.link.net);
+        self.root.letters.check_in_step()?;
+        let (key, net) = (self.root.handlers.key(self.job.0)?, &self.root.letters.net);
         let inputs = match &self.journal {
             Some(path) => {
                 let journal = Journal::open::<J, R>(path, self.journal_version, key.slot, net.now())?;
@@ -140,10 +140,10 @@ impl<'r, J: Record, R: Record> Queue<'r, J, R> {
             None => Inputs::new(source, net.budget()),
         };
         let roster = Roster::new(net.ranks(), self.root_works);
-        Ok(Sweep::new(self.crew, key, inputs, roster, self.retries))
+        Ok(Sweep::new(self.root, key, inputs, roster, self.retries))
     }
 
-    fn lazily(self, source: Box<dyn Source + 'r>, order: Order) -> Result<Lazy<'r, R>> {
+    fn lazily(self, source: Box<dyn Source + 'r>, order: Yield) -> Result<Lazy<'r, R>> {
         let in_flight = self.in_flight;
         if in_flight == Some(0) {
             return Err(Error::new(ErrorKind::Usage, "`in_flight` must be at least 1"));
@@ -200,7 +200,7 @@ impl<T> InOrder<T> {
 
 struct Unbounded<F>(F);
 
-impl<F: FnMut(usize, Result<&[u8], FailedJob>) -> Result<()>> Sink for Unbounded<F> {
+impl<F: FnMut(usize, Result<&[u8], FailedJob>) -> Result<()>> Outcomes for Unbounded<F> {
     #[inline(always)]
     fn accept(&mut self, index: usize, outcome: Result<&[u8], FailedJob>) -> Result<()> {
         self.0(index, outcome)

@@ -2,24 +2,24 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::entry::{Entry, FULL, Fate};
+use super::entry::{FULL, JobEntry, JobState};
 use super::inputs::{Inputs, Taken};
 use super::roster::Roster;
 use super::{FailedJob, Worker};
 use crate::cluster::handlers::{Handlers, Key};
-use crate::cluster::link::{Letter, Link, Note};
+use crate::cluster::letters::{Letter, Letters, Note};
 use crate::codec::field;
 use crate::statistics::{Meter, Unit};
 use crate::{Rank, Result};
 
 /// Where the outcomes of jobs go.
-pub(super) trait Sink {
+pub(super) trait Outcomes {
     fn accept(&mut self, index: usize, outcome: Result<&[u8], FailedJob>) -> Result<()>;
 
     /// Accepts the results at the start of `report`, with no indirect call for each, and counts them.
     fn accept_results(&mut self, report: &mut &[u8]) -> Result<usize> {
         let (mut rest, mut count) = (*report, 0);
-        while let Some(Entry { index, fate: Fate::Done, bytes }) = Entry::take(&mut rest)? {
+        while let Some(JobEntry { index, state: JobState::Done, bytes }) = JobEntry::take(&mut rest)? {
             self.accept(index, Ok(bytes))?;
             (*report, count) = (rest, count + 1);
         }
@@ -33,14 +33,14 @@ pub(super) trait Sink {
 }
 
 /// The parts of the root that a sweep borrows.
-pub(super) struct Crew<'r> {
-    pub(super) link: &'r mut Link,
+pub(super) struct RootParts<'r> {
+    pub(super) letters: &'r mut Letters,
     pub(super) handlers: &'r mut dyn Handlers,
     pub(super) jobs_per_rank: &'r mut [u64],
 }
 
 pub(super) struct Sweep<'r, 's> {
-    pub(super) crew: Crew<'r>,
+    pub(super) root: RootParts<'r>,
     pub(super) roster: Roster,
     key: Key,
     inputs: Inputs<'s>,
@@ -59,14 +59,20 @@ pub(super) struct Sweep<'r, 's> {
 }
 
 impl<'r, 's> Sweep<'r, 's> {
-    pub(super) fn new(crew: Crew<'r>, key: Key, inputs: Inputs<'s>, roster: Roster, retries: u32) -> Self {
-        crew.link.sweeps += 1;
-        let meter = crew.link.net.meter("jobs", Unit::Items);
+    pub(super) fn new(
+        root: RootParts<'r>,
+        key: Key,
+        inputs: Inputs<'s>,
+        roster: Roster,
+        retries: u32,
+    ) -> Self {
+        root.letters.sweeps += 1;
+        let meter = root.letters.net.meter("jobs", Unit::Items);
         if inputs.most_left() < usize::MAX {
             meter.expect(inputs.most_left() as u64);
         }
         Self {
-            crew,
+            root,
             roster,
             key,
             inputs,
@@ -83,7 +89,7 @@ impl<'r, 's> Sweep<'r, 's> {
 
     /// Gives each rank its share of the inputs for good.
     #[track_caller]
-    pub(super) fn deal(&mut self, shares: &[usize], sink: &mut dyn Sink) -> Result<()> {
+    pub(super) fn deal(&mut self, shares: &[usize], sink: &mut dyn Outcomes) -> Result<()> {
         self.is_static = true;
         for (rank, mut share) in (0..).map(Rank::new).zip(shares.iter().copied()) {
             while share > 0 {
@@ -91,7 +97,7 @@ impl<'r, 's> Sweep<'r, 's> {
                 share -= jobs;
                 self.roster.give(rank, jobs);
                 // Once the root is at work on its own share, it would not pass these on.
-                self.crew.link.send(rank, self.jobs_note(share > 0), &batch)?;
+                self.root.letters.send(rank, self.jobs_note(share > 0), batch)?;
             }
         }
         Ok(())
@@ -99,7 +105,7 @@ impl<'r, 's> Sweep<'r, 's> {
 
     /// Goes on until `sink` has got an outcome. False if none is left.
     #[track_caller]
-    pub(super) fn advance(&mut self, sink: &mut dyn Sink) -> Result<bool> {
+    pub(super) fn advance(&mut self, sink: &mut dyn Outcomes) -> Result<bool> {
         let before = self.outcomes;
         loop {
             self.poll(sink)?;
@@ -109,31 +115,31 @@ impl<'r, 's> Sweep<'r, 's> {
             if self.inputs.has_ended() && self.roster.held() == 0 {
                 return self.inputs.journal.take().map_or(Ok(()), |journal| journal.sync()).map(|()| false);
             }
-            if !self.worker.step(self.crew.link, self.crew.handlers)? {
-                let report = self.crew.link.wait("the result of a job", is_report)?;
+            if !self.worker.step(self.root.letters, self.root.handlers)? {
+                let report = self.root.letters.wait("the result of a job", is_report)?;
                 self.read(&report, sink)?;
             }
         }
     }
 
     /// Takes in the reports that have come, and hands jobs out. It never waits.
-    pub(super) fn poll(&mut self, sink: &mut dyn Sink) -> Result<()> {
-        self.crew.link.net.progress()?;
-        while let Some(report) = self.crew.link.take(is_report) {
+    pub(super) fn poll(&mut self, sink: &mut dyn Outcomes) -> Result<()> {
+        self.root.letters.net.progress()?;
+        while let Some(report) = self.root.letters.take(is_report)? {
             self.read(&report, sink)?;
         }
         while let Some(rank) = self.next_worker(sink) {
             let available = self.room(sink).min(self.inputs.most_left()).saturating_add(self.returned.len());
             let (batch, jobs) = self.fill(rank, self.roster.batch_size(rank, available), sink)?;
             if jobs > 0 {
-                self.crew.link.post(rank, self.jobs_note(false), &batch)?;
+                self.root.letters.post(rank, self.jobs_note(false), batch)?;
                 self.roster.give(rank, jobs);
             }
         }
         while !self.is_static
             && let Some(rank) = self.roster.recall()
         {
-            self.crew.link.post(rank, Note::Recall, &[])?;
+            self.root.letters.post(rank, Note::Recall, Vec::new())?;
         }
         Ok(())
     }
@@ -144,16 +150,16 @@ impl<'r, 's> Sweep<'r, 's> {
     }
 
     fn jobs_note(&self, more_follow: bool) -> Note {
-        Note::Jobs { key: self.key, sweep: self.crew.link.sweeps, more_follow }
+        Note::Jobs { key: self.key, sweep: self.root.letters.sweeps, more_follow }
     }
 
     /// How many more inputs may be taken.
-    fn room(&self, sink: &dyn Sink) -> usize {
+    fn room(&self, sink: &dyn Outcomes) -> usize {
         if self.inputs.has_ended() { 0 } else { sink.limit().saturating_sub(self.inputs.taken()) }
     }
 
     /// A worker that wants a job, and for which there may be one.
-    fn next_worker(&self, sink: &dyn Sink) -> Option<Rank> {
+    fn next_worker(&self, sink: &dyn Outcomes) -> Option<Rank> {
         if self.room(sink) > 0 || !self.returned.is_empty() {
             return self.roster.hungry().next();
         }
@@ -167,13 +173,13 @@ impl<'r, 's> Sweep<'r, 's> {
     }
 
     /// A batch of up to `most` jobs, the oldest first, and how many it has.
-    fn fill(&mut self, rank: Rank, most: usize, sink: &mut dyn Sink) -> Result<(Vec<u8>, usize)> {
+    fn fill(&mut self, rank: Rank, most: usize, sink: &mut dyn Outcomes) -> Result<(Vec<u8>, usize)> {
         let (mut batch, mut jobs) = (Vec::new(), 0);
         while jobs < most && batch.len() < FULL {
             let retry = self.retry_for(rank).and_then(|place| self.failed.remove(place));
             let again = retry.map(|(_, index, input)| (index, input)).or_else(|| self.returned.pop_first());
             let Some((index, input)) = again else { break };
-            Entry { index, fate: Fate::Unstarted, bytes: &input }.append(&mut batch)?;
+            JobEntry { index, state: JobState::Unstarted, bytes: &input }.append(&mut batch)?;
             jobs += 1;
         }
         let mut limit = sink.limit();
@@ -191,26 +197,26 @@ impl<'r, 's> Sweep<'r, 's> {
         Ok((batch, jobs))
     }
 
-    fn read(&mut self, report: &Letter, sink: &mut dyn Sink) -> Result<()> {
+    fn read(&mut self, report: &Letter, sink: &mut dyn Outcomes) -> Result<()> {
         let took = match report.note {
-            Note::Report { sweep, took } if sweep == self.crew.link.sweeps => took,
+            Note::Report { sweep, took } if sweep == self.root.letters.sweeps => took,
             _ => return Ok(()),
         };
         if let Some(journal) = &mut self.inputs.journal {
-            journal.record(&report.body, self.crew.link.net.now())?;
+            journal.record(&report.body, self.root.letters.net.now())?;
         }
         let (rank, mut rest, mut unstarted) = (report.from, &report.body[..], 0);
         let mut ran = if self.failures.is_empty() { sink.accept_results(&mut rest)? } else { 0 };
         self.count_outcomes(ran);
-        self.crew.jobs_per_rank[rank.index()] += ran as u64;
-        while let Some(entry) = Entry::take(&mut rest)? {
-            if entry.fate == Fate::Unstarted {
+        self.root.jobs_per_rank[rank.index()] += ran as u64;
+        while let Some(entry) = JobEntry::take(&mut rest)? {
+            if entry.state == JobState::Unstarted {
                 self.returned.insert(entry.index, entry.bytes.to_vec());
                 unstarted += 1;
                 continue;
             }
             ran += 1;
-            self.crew.jobs_per_rank[rank.index()] += 1;
+            self.root.jobs_per_rank[rank.index()] += 1;
             if let Some(outcome) = self.judge(rank, entry)? {
                 self.count_outcomes(1);
                 sink.accept(entry.index, outcome)?;
@@ -221,10 +227,10 @@ impl<'r, 's> Sweep<'r, 's> {
     }
 
     /// The outcome of a job that has run, unless it is to be tried again.
-    fn judge<'e>(&mut self, rank: Rank, entry: Entry<'e>) -> Result<Option<Result<&'e [u8], FailedJob>>> {
-        let Entry { index, fate, mut bytes } = entry;
+    fn judge<'e>(&mut self, rank: Rank, entry: JobEntry<'e>) -> Result<Option<Result<&'e [u8], FailedJob>>> {
+        let JobEntry { index, state, mut bytes } = entry;
         let failures = self.failures.remove(&index).unwrap_or(0);
-        if fate == Fate::Done {
+        if state == JobState::Done {
             return Ok(Some(Ok(bytes)));
         }
         let failure = FailedJob { index, rank, message: field::read::<String>(&mut bytes)?.to_owned() };
@@ -249,7 +255,7 @@ impl Drop for Sweep<'_, '_> {
     fn drop(&mut self) {
         for rank in self.roster.busy() {
             // It fails only if the program has.
-            let _ = self.crew.link.post(rank, Note::Cancel, &[]);
+            let _ = self.root.letters.post(rank, Note::Cancel, Vec::new());
         }
     }
 }

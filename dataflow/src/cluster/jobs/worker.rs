@@ -6,9 +6,9 @@ use std::time::Duration;
 use bytes::Buf;
 
 use super::deadline::Deadline;
-use super::entry::{Entry, FULL, Fate};
+use super::entry::{FULL, JobEntry, JobState};
 use crate::cluster::handlers::{Handlers, Key, RunJob};
-use crate::cluster::link::{Letter, Link, Note};
+use crate::cluster::letters::{Letter, Letters, Note};
 use crate::codec::field;
 use crate::{Bytes, Network, Rank, Result};
 
@@ -32,31 +32,31 @@ impl Worker {
     pub(in crate::cluster) fn serve(
         &mut self,
         letter: Letter,
-        link: &Link,
+        letters: &Letters,
         handlers: &mut dyn Handlers,
     ) -> Result<()> {
         self.read(letter);
-        while self.step(link, handlers)? {
-            link.net.progress()?;
+        while self.step(letters, handlers)? {
+            letters.net.progress()?;
         }
         Ok(())
     }
 
     /// Reads the root's letters, and runs jobs for one slice. False if there are none.
     #[track_caller]
-    pub(super) fn step(&mut self, link: &Link, handlers: &mut dyn Handlers) -> Result<bool> {
+    pub(super) fn step(&mut self, letters: &Letters, handlers: &mut dyn Handlers) -> Result<bool> {
         let is_ours =
             |letter: &Letter| matches!(letter.note, Note::Jobs { .. } | Note::Recall | Note::Cancel);
-        while let Some(letter) = link.take(is_ours) {
+        while let Some(letter) = letters.take(is_ours)? {
             self.read(letter);
         }
         let Some((key, sweep)) = self.task.filter(|_| !self.batches.is_empty()) else { return Ok(false) };
         if let Some(unstarted) = self.give_back()? {
-            link.send(Rank::ROOT, Note::Report { sweep, took: Duration::ZERO }, &unstarted)?;
+            letters.send(Rank::ROOT, Note::Report { sweep, took: Duration::ZERO }, unstarted)?;
         }
         let mut report = Vec::new();
-        handlers.with_job(key, &mut |run| self.run_slice(&link.net, run, &mut report))?;
-        link.send(Rank::ROOT, Note::Report { sweep, took: self.pace.1 }, &report)?;
+        handlers.with_job(key, &mut |run| self.run_slice(&letters.net, run, &mut report))?;
+        letters.send(Rank::ROOT, Note::Report { sweep, took: self.pace.1 }, report)?;
         Ok(true)
     }
 
@@ -79,9 +79,9 @@ impl Worker {
         }
         let all = self.batches.make_contiguous().concat();
         let mut unstarted = &all[..];
-        Entry::take(&mut unstarted)?;
+        JobEntry::take(&mut unstarted)?;
         let (mut rest, mut count) = (unstarted, 0);
-        while Entry::take(&mut rest)?.is_some() {
+        while JobEntry::take(&mut rest)?.is_some() {
             count += 1;
         }
         let (ran, took) = self.pace;
@@ -98,16 +98,16 @@ impl Worker {
         let (start, mut rest, mut ran) = (net.now(), &batch[..], 0);
         let mut end = Deadline::at(net, start + SLICE);
         report.reserve(batch.len());
-        while let Some(job) = Entry::take(&mut rest)? {
+        while let Some(job) = JobEntry::take(&mut rest)? {
             let before = report.len();
-            Entry::start(job.index, Fate::Done, report);
+            JobEntry::start(job.index, JobState::Done, report);
             ran += 1;
             if let Err(error) = run(job.index, job.bytes, report)? {
                 let mut failure = Vec::new();
                 field::append::<String>(&error.to_string(), &mut failure)?;
                 failure.extend_from_slice(job.bytes);
                 report.truncate(before);
-                Entry { fate: Fate::Failed, bytes: &failure, ..job }.append(report)?;
+                JobEntry { state: JobState::Failed, bytes: &failure, ..job }.append(report)?;
                 break;
             }
             if report.len() >= FULL || end.has_passed() {

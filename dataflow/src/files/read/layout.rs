@@ -15,7 +15,7 @@ use crate::files::{Format, Split};
 use crate::{Error, ErrorKind, Network, Rank, Result, TaskId, Tasks};
 
 /// Some bytes of a file.
-struct Part {
+struct FileRange {
     file: usize,
     range: Range<Cut>,
 }
@@ -23,7 +23,7 @@ struct Part {
 pub(super) struct Layout {
     files: Vec<Listed>,
     /// In the order of the input.
-    parts: Vec<(TaskId, Part)>,
+    parts: Vec<(TaskId, FileRange)>,
     limits: Limits,
     has_many_tasks: bool,
 }
@@ -37,7 +37,7 @@ impl Layout {
         format: &F,
         limits: Limits,
     ) -> Result<Self> {
-        let parts = divide(tasks, &files)?;
+        let parts = divide(net, tasks, &files)?;
         let mut layout = Self { files, parts, limits, has_many_tasks: tasks.len() > 1 };
         if let Split::Scan { states } = format.split() {
             layout.find_states(net, tasks, format, states)?;
@@ -57,7 +57,7 @@ impl Layout {
             .collect()
     }
 
-    fn piece<F: Format>(&self, part: &Part, format: &F) -> Piece<F> {
+    fn piece<F: Format>(&self, part: &FileRange, format: &F) -> Piece<F> {
         let file = &self.files[part.file];
         Piece { cuts: file.can_split.then(|| part.range.clone()), ..Piece::whole(file, format, self.limits) }
     }
@@ -84,14 +84,16 @@ impl Layout {
     }
 }
 
-fn divide(tasks: &Tasks, files: &[Listed]) -> Result<Vec<(TaskId, Part)>> {
+fn divide(net: &Network, tasks: &Tasks, files: &[Listed]) -> Result<Vec<(TaskId, FileRange)>> {
     let run = files.iter().filter_map(|file| file.size).sum::<u64>().div_ceil(tasks.len() as u64).max(1);
     let owner = |offset: u64| tasks.as_slice()[((offset / run) as usize).min(tasks.len() - 1)];
-    let mut pipe_readers = tasks.iter().filter(|&task| tasks.rank_of(task) == Rank::ROOT).cycle();
+    let mut pipe_readers =
+        tasks.iter().filter(|&task| net.world_rank(tasks.rank_of(task)) == Rank::ROOT).cycle();
     let (mut parts, mut base) = (Vec::new(), 0);
     for (at, file) in files.iter().enumerate() {
         let cut = |offset| Cut { offset, state: 0 };
-        let mut add = |task, start, end| parts.push((task, Part { file: at, range: cut(start)..cut(end) }));
+        let mut add =
+            |task, start, end| parts.push((task, FileRange { file: at, range: cut(start)..cut(end) }));
         match file.size {
             Some(size) if file.can_split => {
                 let mut start = 0;

@@ -13,7 +13,7 @@ use super::Source;
 use super::decode::Decoding;
 use super::stamp::{Stamp, Stored};
 use crate::codec::{Record, Serde};
-use crate::files::agree::{meet, share};
+use crate::files::agree::share;
 use crate::files::{Format, LOST_AND_FOUND, Split, UNFINISHED};
 use crate::{Context, Error, ErrorKind, Network, Result};
 
@@ -84,7 +84,7 @@ pub(super) fn agree_on<F: Format>(net: &Network, source: &Source<F>) -> Result<V
             .zip(stamps)
             .for_each(|(file, own)| file.stamp = own);
     }
-    meet(net)?;
+    net.barrier()?;
     // The others looked between rank 0's two looks, so if those agree, all saw the same version.
     if net.is_root() && net.ranks() > 1 {
         for file in files.iter().filter(|file| file.size.is_some()) {

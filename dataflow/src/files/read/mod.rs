@@ -91,7 +91,8 @@ impl<F: Format> Source<F> {
     /// If a path cannot be read, ranks see different files or sizes, or there is a pipe to read
     /// and none of the tasks is on rank 0.
     #[track_caller]
-    pub fn open(&self, net: &Network, tasks: &Tasks) -> Result<Input<F>> {
+    pub fn open(&self, net: &Network, tasks: impl AsRef<Tasks>) -> Result<Input<F>> {
+        let tasks = tasks.as_ref();
         if tasks.is_empty() {
             return Err(Error::new(ErrorKind::Usage, "a source needs at least one task"));
         }

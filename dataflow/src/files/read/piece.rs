@@ -91,7 +91,7 @@ impl<F: Format> Piece<F> {
             file.decoding.apply(bytes)
         };
         // The timing of a thread would not replay in the simulator.
-        if net.transport() == "sim" {
+        if net.is_simulated() {
             Ok(Feed::Stream(open()?, None))
         } else {
             Feed::on_thread(self.limits.block, open)

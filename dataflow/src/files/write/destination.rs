@@ -13,13 +13,13 @@ use super::draft::hidden;
 use super::stage::Stage;
 use super::{Sink, in_place};
 use crate::files::OutputFormat;
-use crate::files::agree::{meet, share};
+use crate::files::agree::share;
 use crate::{Context, Error, Network, Result};
 
 const PART: &str = "part-";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(super) enum Arrangement {
     File,
     /// With this extension.
     Parts(&'static str),
@@ -31,7 +31,7 @@ pub(super) struct Destination {
     name: PathBuf,
     /// Absolute, and past any link, so that the link stays and its target is replaced.
     path: PathBuf,
-    pub(super) shape: Shape,
+    pub(super) shape: Arrangement,
     may_replace: bool,
     /// Whether the folder of parts stays, and the parts are moved into it.
     is_filled_in_place: bool,
@@ -57,7 +57,7 @@ impl Destination {
             return destination.explain(Err(Error::msg(refusal)));
         }
         destination.path = destination.explain(path)?;
-        if *shape != Shape::File {
+        if *shape != Arrangement::File {
             // Hosts may mount it differently, and one that cannot reach its parent is enough.
             let is_needed = in_place::is_needed_for(&destination.path);
             destination.is_filled_in_place = !share(net, is_needed.then_some(()))?.is_empty();
@@ -67,7 +67,7 @@ impl Destination {
         }
         let mut trial = destination.stage(net)?;
         trial.is_owned = net.is_root();
-        meet(net).map(|()| destination)
+        net.barrier().map(|()| destination)
     }
 
     /// Where drafts and the stage lie, from which a rename reaches the output.
@@ -104,7 +104,7 @@ impl Destination {
             kind => kind.into(),
         })?;
         let stage = Stage { folder: folder.keep(), is_owned: true };
-        if self.shape != Shape::File {
+        if self.shape != Arrangement::File {
             fs::create_dir(stage.output())?;
         }
         Ok(stage)
@@ -117,14 +117,14 @@ impl Destination {
             found => found?,
         };
         let refusal = match self.shape {
-            Shape::File if !found.is_file() => "it exists, and is not a regular file".to_owned(),
-            Shape::Parts(_) if !found.is_dir() => "it exists, and is not a folder".to_owned(),
-            Shape::Parts(_) if self.content()?.is_empty() => return Ok(Some(found)),
-            Shape::File if in_place::is_mount_point(&self.path) => {
+            Arrangement::File if !found.is_file() => "it exists, and is not a regular file".to_owned(),
+            Arrangement::Parts(_) if !found.is_dir() => "it exists, and is not a folder".to_owned(),
+            Arrangement::Parts(_) if self.content()?.is_empty() => return Ok(Some(found)),
+            Arrangement::File if in_place::is_mount_point(&self.path) => {
                 "it is a mount point, which cannot be replaced; mount its folder".to_owned()
             }
             _ if !self.may_replace => "it already exists; remove it, or ask to overwrite it".to_owned(),
-            Shape::Parts(_) if let Some(other) = self.other_than_parts()? => {
+            Arrangement::Parts(_) if let Some(other) = self.other_than_parts()? => {
                 format!("it holds {}, and only a folder of nothing but parts is replaced", other.display())
             }
             _ => return Ok(Some(found)),
@@ -158,12 +158,12 @@ impl Destination {
             fs::set_permissions(&new, old.permissions())?;
         }
         match self.shape {
-            Shape::File if !self.may_replace => {
+            Arrangement::File if !self.may_replace => {
                 TempPath::try_from_path(new)?.persist_noclobber(&self.path).map_err(|failed| failed.error)?;
             }
-            Shape::Parts(_) if self.is_filled_in_place => in_place::publish(&mut stage, &self.path)?,
+            Arrangement::Parts(_) if self.is_filled_in_place => in_place::publish(&mut stage, &self.path)?,
             // A rename replaces only an empty folder.
-            Shape::Parts(_) if self.may_replace && old.is_some() => {
+            Arrangement::Parts(_) if self.may_replace && old.is_some() => {
                 let aside = stage.aside();
                 fs::rename(&self.path, &aside)?;
                 fs::rename(new, &self.path)

@@ -12,7 +12,7 @@ mod writer;
 
 use std::path::{Path, PathBuf};
 
-use destination::{Destination, Shape};
+use destination::{Arrangement, Destination};
 pub use output::{Output, Staged};
 pub use writer::Writer;
 
@@ -25,19 +25,19 @@ use crate::{Error, ErrorKind, Network, Result, Tasks};
 pub struct Sink<F> {
     format: F,
     path: PathBuf,
-    shape: Shape,
+    shape: Arrangement,
     may_replace: bool,
 }
 
 impl<F: OutputFormat> Sink<F> {
     /// One file, with the first task's records, then the second's, and so on.
     pub fn file(format: F, path: impl AsRef<Path>) -> Self {
-        Self { format, path: path.as_ref().to_owned(), shape: Shape::File, may_replace: false }
+        Self { format, path: path.as_ref().to_owned(), shape: Arrangement::File, may_replace: false }
     }
 
     /// A folder with a file for each task: `part-00000.csv` and so on.
     pub fn parts(format: F, folder: impl AsRef<Path>) -> Self {
-        Self { shape: Shape::Parts(F::EXTENSION), ..Self::file(format, folder) }
+        Self { shape: Arrangement::Parts(F::EXTENSION), ..Self::file(format, folder) }
     }
 
     /// Whether to replace a file, or a folder of parts, that is already there. The old output
@@ -48,7 +48,7 @@ impl<F: OutputFormat> Sink<F> {
 
     /// Whether it is one file, in which the order of the tasks shows.
     pub fn is_one_file(&self) -> bool {
-        self.shape == Shape::File
+        self.shape == Arrangement::File
     }
 
     /// Makes a writer for each local task of `tasks`, in their order. Every rank calls it, and it
@@ -57,7 +57,8 @@ impl<F: OutputFormat> Sink<F> {
     /// # Errors
     /// If the output exists, the format's settings are bad, or some rank cannot write to its folder.
     #[track_caller]
-    pub fn open(&self, net: &Network, tasks: &Tasks) -> Result<(Output, Vec<Writer<F>>)> {
+    pub fn open(&self, net: &Network, tasks: impl AsRef<Tasks>) -> Result<(Output, Vec<Writer<F>>)> {
+        let tasks = tasks.as_ref();
         if tasks.is_empty() {
             return Err(Error::new(ErrorKind::Usage, "a sink needs at least one task"));
         }

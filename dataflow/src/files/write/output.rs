@@ -4,12 +4,12 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::destination::{Destination, Shape, part_name};
+use super::destination::{Arrangement, Destination, part_name};
 use super::draft::Draft;
-use super::part::{Finished, HEAD, Part};
+use super::part::{Finished, HEAD, TaskOutput};
 use super::stage::Stage;
 use super::{disk, splice};
-use crate::files::agree::{meet, share};
+use crate::files::agree::share;
 use crate::{Error, ErrorKind, Network, Result, TaskId, Tasks};
 
 /// An open [`Sink`](super::Sink). Unless it is committed, nothing appears and nothing is left.
@@ -26,12 +26,12 @@ impl Output {
         Self { net: net.clone(), tasks: tasks.clone(), destination: Rc::new(destination), parts: Vec::new() }
     }
 
-    pub(super) fn add_part(&mut self, task: TaskId) -> Result<Part> {
+    pub(super) fn add_part(&mut self, task: TaskId) -> Result<TaskOutput> {
         let (destination, finished) = (self.destination.clone(), Finished::default());
         let draft = destination.explain(Draft::in_folder(destination.folder()))?;
-        let starts_file = destination.shape != Shape::File || self.position(task) == 0;
+        let starts_file = destination.shape != Arrangement::File || self.position(task) == 0;
         self.parts.push((task, finished.clone()));
-        Ok(Part {
+        Ok(TaskOutput {
             task,
             destination,
             draft,
@@ -68,7 +68,7 @@ impl Output {
             .parts
             .iter()
             .map(|(task, part)| part.take().map(|part| *part).ok_or_else(|| unfinished(task)));
-        let mut parts: Vec<Part> = destination.explain(parts.collect())?;
+        let mut parts: Vec<TaskOutput> = destination.explain(parts.collect())?;
         self.settle_header(&mut parts)?;
         self.check_start(&parts)?;
         let mut sizes = share(net, parts.iter().map(|part| (self.position(part.task) as u64, part.size)))?;
@@ -83,18 +83,18 @@ impl Output {
             // In one file, the next task's bytes would hide that these are short.
             destination.explain(sealed.and_then(|()| disk::check_size(&path, part.size)))?;
         }
-        meet(net)?;
+        net.barrier()?;
         for part in rest.into_iter().filter(|part| part.size > 0) {
             let start = sizes[..self.position(part.task)].iter().sum();
             let copied = splice::copy(net, &part.draft.file, &stage.output(), start..start + part.size);
             destination.explain(copied.and_then(|file| Ok(part.draft.discard().and(disk::seal(file))?)))?;
         }
-        meet(net)?;
+        net.barrier()?;
         if net.is_root() {
             destination.explain(self.check_whole(&stage, &sizes))?;
         }
         // No output of the job may be published before all have passed.
-        meet(net)?;
+        net.barrier()?;
         Ok(Staged { net: self.net, destination: self.destination, stage })
     }
 
@@ -105,14 +105,16 @@ impl Output {
     /// The file that a task's bytes go to.
     fn path_in(&self, stage: &Stage, position: usize) -> PathBuf {
         match self.destination.shape {
-            Shape::File => stage.output(),
-            Shape::Parts(extension) => stage.output().join(part_name(position, self.tasks.len(), extension)),
+            Arrangement::File => stage.output(),
+            Arrangement::Parts(extension) => {
+                stage.output().join(part_name(position, self.tasks.len(), extension))
+            }
         }
     }
 
     /// A task with no record may not know the header, so it gets that of the first task that does.
     #[track_caller]
-    fn settle_header(&self, parts: &mut [Part]) -> Result<()> {
+    fn settle_header(&self, parts: &mut [TaskOutput]) -> Result<()> {
         let known = parts.iter().find_map(|part| part.header.clone());
         let Some(first) = share(&self.net, known)?.into_iter().next() else { return Ok(()) };
         for part in parts {
@@ -130,8 +132,8 @@ impl Output {
 
     /// If the first task has few bytes or none, one file starts with those of others.
     #[track_caller]
-    fn check_start(&self, parts: &[Part]) -> Result<()> {
-        if self.destination.shape != Shape::File {
+    fn check_start(&self, parts: &[TaskOutput]) -> Result<()> {
+        if self.destination.shape != Arrangement::File {
             return Ok(());
         }
         let mut heads =
@@ -143,7 +145,7 @@ impl Output {
 
     /// Whether this host sees all that the tasks wrote, which have these `sizes`.
     fn check_whole(&self, stage: &Stage, sizes: &[u64]) -> std::io::Result<()> {
-        if self.destination.shape == Shape::File {
+        if self.destination.shape == Arrangement::File {
             return disk::check_size(&stage.output(), sizes.iter().sum());
         }
         disk::sync_folder(&stage.output())?;
@@ -168,11 +170,11 @@ impl Staged {
     pub fn publish(mut self) -> Result<()> {
         // From here on rank 0 may be moving it, and no other may take from it.
         self.stage.is_owned = self.net.is_root();
-        meet(&self.net)?;
+        self.net.barrier()?;
         if self.net.is_root() {
             self.destination.explain(self.destination.publish(self.stage))?;
         }
-        meet(&self.net)?;
+        self.net.barrier()?;
         // Until the folder is opened again, NFS remembers that it had no such name.
         drop(File::open(self.destination.folder()));
         Ok(())

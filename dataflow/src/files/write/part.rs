@@ -14,7 +14,7 @@ pub(super) const HEAD: usize = 64;
 /// How many bytes are handed to the disk at a time.
 const DISK_STEP: u64 = 8 << 20;
 
-pub(super) struct Part {
+pub(super) struct TaskOutput {
     pub(super) task: TaskId,
     pub(super) destination: Rc<Destination>,
     pub(super) draft: Draft,
@@ -32,9 +32,9 @@ pub(super) struct Part {
     pub(super) finished: Finished,
 }
 
-pub(super) type Finished = Rc<Cell<Option<Box<Part>>>>;
+pub(super) type Finished = Rc<Cell<Option<Box<TaskOutput>>>>;
 
-impl Part {
+impl TaskOutput {
     pub(super) fn append(&mut self, bytes: &[u8]) -> Result<()> {
         if let Some(damage) = &self.damage {
             return self

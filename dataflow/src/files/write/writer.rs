@@ -1,6 +1,6 @@
 //! One task's records, on their way to its draft.
 
-use super::part::Part;
+use super::part::TaskOutput;
 use crate::files::{OutputFormat, block_size};
 use crate::{Network, Reservation, Result, TaskId};
 
@@ -12,12 +12,12 @@ pub struct Writer<F> {
     /// How much of the buffer is whole records. An error or a panic leaves half a record after it.
     whole: usize,
     block: usize,
-    part: Box<Part>,
+    part: Box<TaskOutput>,
     _memory: Reservation,
 }
 
 impl<F: OutputFormat> Writer<F> {
-    pub(super) fn new(net: &Network, format: F, part: Part) -> Self {
+    pub(super) fn new(net: &Network, format: F, part: TaskOutput) -> Self {
         let block = block_size(net);
         Self {
             format,

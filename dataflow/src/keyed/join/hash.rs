@@ -8,11 +8,11 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 
 use super::merge::MergeJoin;
 use super::{JoinKind, Made, Method, Row, is_null, side_of};
-use crate::keyed::local::{Entry, Share, Tape, by_key_encoding, split_framed_key};
+use crate::keyed::local::{Share, Tagged, Tape, by_key_encoding, split_framed_key};
 use crate::{Budget, Record, Result};
 
-/// The memory of a hashed pair beside its bytes: its [`Link`], and its part of the table.
-const OVERHEAD: usize = size_of::<Link>() + 24;
+/// The memory of a hashed pair beside its bytes: its [`ChainedRow`], and its part of the table.
+const OVERHEAD: usize = size_of::<ChainedRow>() + 24;
 
 pub(super) struct HashJoin<K> {
     kind: JoinKind,
@@ -39,7 +39,7 @@ enum Phase<K> {
 struct Hashed {
     side: u8,
     pairs: Vec<u8>,
-    links: Vec<Link>,
+    links: Vec<ChainedRow>,
     /// The first pair of each key.
     firsts: HashTable<usize>,
     hasher: DefaultHashBuilder,
@@ -50,13 +50,13 @@ struct Hashed {
 }
 
 /// Where a pair's key and value start and it ends, and the next pair of its key.
-struct Link {
+struct ChainedRow {
     bounds: [usize; 3],
     next: Option<usize>,
     is_matched: bool,
 }
 
-impl Link {
+impl ChainedRow {
     fn split<'a>(&self, pairs: &'a [u8]) -> (&'a [u8], &'a [u8]) {
         let [key, value, end] = self.bounds;
         (&pairs[key..value], &pairs[value..end])
@@ -94,7 +94,7 @@ impl<K: Record> HashJoin<K> {
 
 impl<K: Record> Method for HashJoin<K> {
     #[inline]
-    fn push(&mut self, pair: Entry<'_>) -> Result<()> {
+    fn push(&mut self, pair: Tagged<'_>) -> Result<()> {
         let input = &mut self.inputs[usize::from(side_of(pair.tag))];
         input.pairs += 1;
         input.bytes += pair.record.len();
@@ -125,9 +125,9 @@ impl<K: Record> Method for HashJoin<K> {
 impl Hashed {
     fn new<K: Record>(side: u8, input: &mut Input) -> Result<Self> {
         let (mut pairs, mut links) = (Vec::with_capacity(input.bytes), Vec::with_capacity(input.pairs));
-        while let Some(Entry { record, .. }) = input.tape.pull()? {
+        while let Some(Tagged { record, .. }) = input.tape.pull()? {
             let bounds = [0, split_framed_key::<K>(record)?.0.len(), record.len()].map(|at| pairs.len() + at);
-            links.push(Link { bounds, next: None, is_matched: false });
+            links.push(ChainedRow { bounds, next: None, is_matched: false });
             pairs.extend_from_slice(record);
         }
         let (mut firsts, hasher) = (HashTable::with_capacity(links.len()), DefaultHashBuilder::default());

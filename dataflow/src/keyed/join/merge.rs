@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::side::{LEFT, RIGHT};
 use super::{JoinKind, Made, Method, Row, is_null, side_of};
-use crate::keyed::local::{Compare, Entry, Share, Sorter, Tape, split_framed_key};
+use crate::keyed::local::{Compare, Share, Sorter, Tagged, Tape, split_framed_key};
 use crate::{Record, Result};
 
 pub(super) struct MergeJoin<K> {
@@ -46,7 +46,7 @@ impl<K: Record> MergeJoin<K> {
         if !is_same_key && self.right_count > 0 {
             return Ok(Next::KeyEnds);
         }
-        let Some(Entry { tag, record }) = next else {
+        let Some(Tagged { tag, record }) = next else {
             self.key.clear();
             return Ok(Next::End);
         };
@@ -59,7 +59,7 @@ impl<K: Record> MergeJoin<K> {
             value.clone_into(&mut self.left);
             self.unmet = self.right_count;
         } else {
-            self.rights.push(Entry { tag: 0, record: value })?;
+            self.rights.push(Tagged { tag: 0, record: value })?;
             self.right_count += 1;
         }
         self.sorter.advance();
@@ -75,7 +75,7 @@ enum Next {
 
 impl<K: Record> Method for MergeJoin<K> {
     #[inline]
-    fn push(&mut self, pair: Entry<'_>) -> Result<()> {
+    fn push(&mut self, pair: Tagged<'_>) -> Result<()> {
         self.sorter.push(pair)
     }
 

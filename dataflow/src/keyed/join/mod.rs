@@ -12,7 +12,7 @@ use self::merge::MergeJoin;
 pub use self::side::Side;
 use self::side::{LEFT, split_side};
 use super::canonical::CanonicalKeys;
-use super::local::{Compare, Entry, Share};
+use super::local::{Compare, Share, Tagged};
 use super::order::{Ordered, grouped_in_key_order};
 use super::routes::ToKeyOwner;
 use super::stage::{Chain, Outlet, Stage, tag_of};
@@ -61,8 +61,8 @@ impl<K: Record, L: Record, R: Record> Join<K, L, R> {
     #[track_caller]
     pub fn between<'r>(
         net: impl Into<Scope<'r>>,
-        sources: &Tasks,
-        targets: &Tasks,
+        sources: impl AsRef<Tasks>,
+        targets: impl AsRef<Tasks>,
         kind: JoinKind,
     ) -> Builder<'r, Self> {
         let spec = EdgeSpec::new(format!("{kind:?}_join").to_lowercase(), sources, targets);
@@ -104,7 +104,7 @@ impl<'r, K: Record, L: Record, R: Record> Pattern<'r> for Join<K, L, R> {
 /// A way to join on one task. Push, then step to the end.
 trait Method {
     /// Takes an encoded key and value, with a tag from [`tag`].
-    fn push(&mut self, pair: Entry<'_>) -> Result<()>;
+    fn push(&mut self, pair: Tagged<'_>) -> Result<()>;
 
     /// Does a little work, which may make a row.
     fn step(&mut self) -> Result<Made<'_>>;
@@ -200,7 +200,7 @@ impl<K: Record, L: Record, R: Record, M: Method> Stage<(K, Side<L, R>), Joined<K
             // With this byte in place of its side, a value is encoded as `Some` of it.
             rest.clone_into(&mut record);
             record.push(1);
-            self.method.push(Entry { tag: tag(side, position), record: &record })?;
+            self.method.push(Tagged { tag: tag(side, position), record: &record })?;
         }
         Ok(pairs.len())
     }

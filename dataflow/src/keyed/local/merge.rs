@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Compare, Entry, Tape};
+use super::{Compare, Tagged, Tape};
 use crate::Result;
 
 /// Equal entries come in the order of their runs.
@@ -38,7 +38,7 @@ impl<'r> Merge<'r> {
 
     /// The entry that [`settle`](Self::settle) found.
     #[inline]
-    pub(super) fn least(&self) -> Entry<'_> {
+    pub(super) fn least(&self) -> Tagged<'_> {
         self.runs[self.tree[0]].pulled()
     }
 

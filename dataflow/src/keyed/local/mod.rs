@@ -2,19 +2,19 @@
 //! of it works on encodings.
 
 mod compare;
-mod entry;
 mod merge;
 mod prefetch;
 mod reducer;
 mod share;
 mod sorter;
 mod table;
+mod tagged;
 mod tape;
 
 pub(crate) use compare::{Bytewise, Compare, OfKeys, Tie, by_key_encoding};
-pub(crate) use entry::{Entry, append_framed, split_framed_key};
 pub(crate) use reducer::Reducer;
 pub(crate) use share::Share;
 pub(crate) use sorter::Sorter;
 pub(crate) use table::Table;
+pub(crate) use tagged::{Tagged, split_framed_key};
 pub(crate) use tape::Tape;

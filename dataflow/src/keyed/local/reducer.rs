@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{Entry, Share, Sorter, Table, Tape, by_key_encoding, split_framed_key};
-use crate::codec::{Codec, Encoded, decode, item};
+use super::table::append_value;
+use super::{Share, Sorter, Table, Tagged, Tape, by_key_encoding, split_framed_key};
+use crate::codec::{Encoded, decode};
 use crate::{Record, Result};
 
 /// The fraction of the square root of two, which spreads runs of numbers evenly.
@@ -31,7 +32,7 @@ impl<K: Record, V: Record, F: Fn(V, V) -> V> Reducer<K, V, F> {
         let taken = if self.is_sorting { 0 } else { self.table.add(records, &*self.combine)? };
         if taken < records.len() {
             self.start_sorting()?;
-            records.iter().skip(taken).try_for_each(|record| self.sorter.push(Entry { tag: 0, record }))?;
+            records.iter().skip(taken).try_for_each(|record| self.sorter.push(Tagged { tag: 0, record }))?;
         }
         Ok(())
     }
@@ -45,7 +46,7 @@ impl<K: Record, V: Record, F: Fn(V, V) -> V> Reducer<K, V, F> {
     #[inline]
     pub(crate) fn pull(&mut self) -> Result<Option<&[u8]>> {
         self.start_sorting()?;
-        let Some(Entry { record, .. }) = self.sorter.peek()? else {
+        let Some(Tagged { record, .. }) = self.sorter.peek()? else {
             self.is_sorting = false;
             return Ok(None);
         };
@@ -73,15 +74,8 @@ impl<K: Record, V: Record, F: Fn(V, V) -> V> Reducer<K, V, F> {
         // The sorter needs the memory that the table has until it is empty.
         let mut tape = Tape::new(&self.share);
         while self.table.drain_into(&mut self.record)? {
-            tape.push(Entry { tag: 0, record: &self.record })?;
+            tape.push(Tagged { tag: 0, record: &self.record })?;
         }
         self.sorter.push_all(&mut tape)
     }
-}
-
-/// Adds `value` to `record` as its last field, which has no length.
-pub(super) fn append_value<V: Record>(value: &V, record: &mut Vec<u8>) -> Result<()> {
-    let start = record.len();
-    record.resize(start + V::Codec::size(item(value))?, 0);
-    V::Codec::encode(item(value), &mut record[start..])
 }

@@ -11,7 +11,7 @@ const LEAST: usize = 16 << 10;
 /// A part of a reservation, which is given back when this is dropped.
 pub(crate) struct Share {
     pub(super) budget: Budget,
-    whole: Rc<RefCell<Reservation>>,
+    pub(super) whole: Rc<RefCell<Reservation>>,
     held: usize,
 }
 

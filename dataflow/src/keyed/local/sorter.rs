@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use super::entry::framed_at;
 use super::merge::Merge;
 use super::prefetch::prefetch;
-use super::{Compare, Entry, Share, Tape, Tie, append_framed};
+use super::tagged::framed_at;
+use super::{Compare, Share, Tagged, Tape, Tie};
 use crate::Result;
+use crate::codec::field;
 
 /// Records that agree in this many digits are compared, which bounds the recursion.
 const DEEPEST: usize = 32;
@@ -56,14 +57,15 @@ impl<'r> Sorter<'r> {
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, Entry { tag, record }: Entry<'_>) -> Result<()> {
+    pub(crate) fn push(&mut self, Tagged { tag, record }: Tagged<'_>) -> Result<()> {
         let size = self.size() + record.len() + size_of::<Place>();
         if size > u32::MAX as usize || !self.share.cover(size) {
             self.spill()?;
         }
         self.longest = self.longest.max(record.len());
         self.places.push(Place { digit: self.order.digit(record, 0), tag, start: self.records.len() as u32 });
-        append_framed(record, &mut self.records)
+        field::append_bytes(record, &mut self.records);
+        Ok(())
     }
 
     /// Writes a run now if one is due soon. A target that sorts a run holds up all senders, and so
@@ -89,7 +91,7 @@ impl<'r> Sorter<'r> {
 
     /// The least entry, which stays until [`advance`](Self::advance).
     #[inline]
-    pub(crate) fn peek(&mut self) -> Result<Option<Entry<'_>>> {
+    pub(crate) fn peek(&mut self) -> Result<Option<Tagged<'_>>> {
         let has_more = loop {
             match &mut self.reading {
                 Reading::NotYet => self.start_reading()?,
@@ -184,8 +186,8 @@ impl<'r> Sorter<'r> {
 
 impl Place {
     #[inline]
-    fn entry(self, records: &[u8]) -> Entry<'_> {
-        Entry { tag: self.tag, record: framed_at(records, self.start as usize) }
+    fn entry(self, records: &[u8]) -> Tagged<'_> {
+        Tagged { tag: self.tag, record: framed_at(records, self.start as usize) }
     }
 
     #[inline]

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use self::progress::Progress;
 use self::splitters::{Chooser, Dealer, Intake, Sampler, Tally, Waiting};
-use super::local::{Compare, Entry, Share, Sorter};
+use super::local::{Compare, Share, Sorter, Tagged};
 use super::order::Order;
 use super::routes::ToOwnRank;
 use super::stage::{Chain, Outlet, Stage, tag_of, within_ranks};
@@ -34,8 +34,8 @@ impl<'r, T: Record> Sort<'r, T> {
     #[track_caller]
     pub fn between(
         net: impl Into<Scope<'r>>,
-        sources: &Tasks,
-        targets: &Tasks,
+        sources: impl AsRef<Tasks>,
+        targets: impl AsRef<Tasks>,
         order: Order<'r, T>,
     ) -> Builder<'r, Self> {
         Builder::new(
@@ -93,7 +93,7 @@ impl<T: Record> Stage<T, T> for Range<'_> {
     fn take(&mut self, source: TaskId, records: Encoded<'_, T>, _: &mut Outlet<T>) -> Result<usize> {
         let tag = tag_of(&self.sources, source);
         self.held += records.len() as u64;
-        records.iter().try_for_each(|record| self.sorter.push(Entry { tag, record })).map(|()| records.len())
+        records.iter().try_for_each(|record| self.sorter.push(Tagged { tag, record })).map(|()| records.len())
     }
 
     fn lull(&mut self) -> Result<()> {

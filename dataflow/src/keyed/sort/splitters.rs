@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::progress::Progress;
 use crate::codec::{Encoded, Keyed, decode, encode, split_key, to_vec};
-use crate::keyed::local::{Compare, Entry, OfKeys, Share, Sorter, Tape};
+use crate::keyed::local::{Compare, OfKeys, Share, Sorter, Tagged, Tape};
 use crate::keyed::stage::{Outlet, Stage, tag_of};
 use crate::{Budget, Bytes, Network, Record, Result, Step, TaskId, Tasks};
 
@@ -98,10 +98,10 @@ impl<T: Record> Stage<T, u64> for Intake {
         let (all, candidates) = self.tapes.get_or_insert_with(|| new_tapes(&self.budget));
         let count = &mut self.counts[tag as usize];
         for record in records.iter() {
-            all.push(Entry { tag, record })?;
+            all.push(Tagged { tag, record })?;
             self.total += 1;
             if is_sampled((tag, *count), record.len(), self.total, self.targets) {
-                candidates.push(Entry { tag, record: &write_sample(record, (tag, *count), 0)? })?;
+                candidates.push(Tagged { tag, record: &write_sample(record, (tag, *count), 0)? })?;
             }
             *count += 1;
         }
@@ -151,7 +151,7 @@ impl Stage<u64, Sample> for Sampler {
     }
 
     fn give(&mut self, out: &mut Outlet<Sample>) -> Result<Step> {
-        give_oldest(&self.waiting.candidates, out, |Entry { record, .. }, out| {
+        give_oldest(&self.waiting.candidates, out, |Tagged { record, .. }, out| {
             let (record, origin, _) = read_sample(record)?;
             if !is_sampled(origin, record.len(), self.total, self.targets) {
                 return Ok(());
@@ -166,7 +166,7 @@ impl Stage<u64, Sample> for Sampler {
 fn give_oldest<U: Record>(
     rounds: &RefCell<VecDeque<Tape>>,
     out: &mut Outlet<U>,
-    mut each: impl FnMut(Entry<'_>, &mut Outlet<U>) -> Result<()>,
+    mut each: impl FnMut(Tagged<'_>, &mut Outlet<U>) -> Result<()>,
 ) -> Result<Step> {
     let rounds = &mut *rounds.borrow_mut();
     let Some(tape) = rounds.front_mut() else { return Ok(Step::Done) };
@@ -205,7 +205,7 @@ impl Stage<Sample, Sample> for Chooser<'_> {
             self.sorter.get_or_insert_with(|| Sorter::new(&Share::new(&self.budget), self.order.clone()));
         for record in samples.iter() {
             let (_, (tag, _), weight) = read_sample(record)?;
-            sorter.push(Entry { tag, record })?;
+            sorter.push(Tagged { tag, record })?;
             self.total += weight;
         }
         Ok(samples.len())
@@ -278,7 +278,7 @@ impl<T: Record> Stage<Sample, T> for Dealer<'_> {
 
     fn give(&mut self, out: &mut Outlet<T>) -> Result<Step> {
         let mut dealt = 0;
-        let step = give_oldest(&self.waiting.records, out, |Entry { tag, record }, out| {
+        let step = give_oldest(&self.waiting.records, out, |Tagged { tag, record }, out| {
             let (digit, count) = (self.order.digit(record, 0), &mut self.counts[tag as usize]);
             let lane = self.splitters.partition_point(|splitter| {
                 let ordering =

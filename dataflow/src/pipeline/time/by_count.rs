@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::Windows;
 use super::open_windows::OpenWindows;
-use crate::pipeline::sink::{RECORDS_PER_TURN, Sink, Stamp, Transform};
+use crate::pipeline::downstream::{Downstream, RECORDS_PER_TURN, Stamp, Transform};
 use crate::pipeline::{Flow, Stream};
 use crate::{Record, Result};
 
@@ -47,7 +47,7 @@ struct CountWindows<K, A, F> {
 }
 
 impl<K: Record + Ord + Clone, A, F> CountWindows<K, A, F> {
-    fn close_oldest(&mut self, key: K, next: &mut impl Sink<(K, A)>) -> Result<()> {
+    fn close_oldest(&mut self, key: K, next: &mut impl Downstream<(K, A)>) -> Result<()> {
         let (values, states) = self.open.get_mut(&key).expect("the key has windows");
         let state = states.pop_front().expect("a key has a window");
         *values = values.saturating_sub(self.step);
@@ -62,7 +62,7 @@ impl<K: Record + Ord + Clone, A, F> CountWindows<K, A, F> {
 impl<K: Record + Ord + Clone, V, A: Clone, F: Fn(&mut A, &V)> Transform<(K, V), (K, A)>
     for CountWindows<K, A, F>
 {
-    fn push(&mut self, (key, value): (K, V), _: Stamp, next: &mut impl Sink<(K, A)>) -> Result<()> {
+    fn push(&mut self, (key, value): (K, V), _: Stamp, next: &mut impl Downstream<(K, A)>) -> Result<()> {
         let (values, states) = match self.open.get_mut(&key) {
             Some(windows) => windows,
             None => self.open.entry(key.clone()).or_insert((0, VecDeque::with_capacity(1))),
@@ -80,7 +80,7 @@ impl<K: Record + Ord + Clone, V, A: Clone, F: Fn(&mut A, &V)> Transform<(K, V), 
         self.has_ended && !self.open.is_empty()
     }
 
-    fn turn(&mut self, next: &mut impl Sink<(K, A)>) -> Result<()> {
+    fn turn(&mut self, next: &mut impl Downstream<(K, A)>) -> Result<()> {
         for _ in 0..RECORDS_PER_TURN {
             let Some(key) = self.open.keys().next().filter(|_| self.has_ended && !next.is_behind()) else {
                 break;
@@ -90,7 +90,7 @@ impl<K: Record + Ord + Clone, V, A: Clone, F: Fn(&mut A, &V)> Transform<(K, V), 
         Ok(())
     }
 
-    fn finish(&mut self, _: &mut impl Sink<(K, A)>) -> Result<()> {
+    fn finish(&mut self, _: &mut impl Downstream<(K, A)>) -> Result<()> {
         self.has_ended = true;
         Ok(())
     }

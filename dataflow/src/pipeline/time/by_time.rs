@@ -10,8 +10,8 @@ use super::open_windows::OpenWindows;
 use super::queue::TimeQueue;
 use super::{LATEST, Window, Windows, nanoseconds};
 use crate::codec::{decode, encode};
+use crate::pipeline::downstream::{Downstream, Stamp};
 use crate::pipeline::job::usage;
-use crate::pipeline::sink::{Sink, Stamp};
 use crate::pipeline::stream::Boxed;
 use crate::pipeline::{Flow, Stream};
 use crate::{Record, Result};
@@ -167,7 +167,7 @@ where
         pair: (K, V),
         stamp: Stamp,
         watermark: u64,
-        next: &mut impl Sink<Outcome<K, V, A>>,
+        next: &mut impl Downstream<Outcome<K, V, A>>,
     ) -> Result<()> {
         if self.shape.first_end(stamp.time) <= watermark.max(stamp.watermark) {
             next.push(Err(pair), stamp)
@@ -178,7 +178,7 @@ where
         }
     }
 
-    fn advance(&mut self, watermark: u64, next: &mut impl Sink<Outcome<K, V, A>>) -> Result<bool> {
+    fn advance(&mut self, watermark: u64, next: &mut impl Downstream<Outcome<K, V, A>>) -> Result<bool> {
         let (shape, first_end) = (self.shape, self.open.keys().next().copied().unwrap_or(u64::MAX));
         if let Some((time, pair)) =
             self.early.pop_if(|time| time < first_end && shape.is_due(time, watermark))?

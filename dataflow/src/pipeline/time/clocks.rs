@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::nanoseconds;
+use crate::pipeline::downstream::{Downstream, Signal, Stamp, Transform};
 use crate::pipeline::form::peek;
-use crate::pipeline::sink::{Signal, Sink, Stamp, Transform};
 use crate::pipeline::{Flow, Form, Stream};
 use crate::{Network, Result};
 
@@ -47,17 +47,17 @@ struct EventClock<F> {
 
 impl<T: Form + ?Sized, F: Fn(&T) -> Duration> Transform<T, T> for EventClock<F> {
     #[inline]
-    fn push(&mut self, record: T::Of<'_>, _: Stamp, next: &mut impl Sink<T>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, _: Stamp, next: &mut impl Downstream<T>) -> Result<()> {
         let time = nanoseconds((self.time)(peek::<T>(&record)))?;
         self.watermark = self.watermark.max(time.saturating_sub(self.disorder));
         next.push(record, Stamp { time, watermark: self.watermark })
     }
 
-    fn signal(&mut self, signal: Signal, next: &mut impl Sink<T>) -> Result<()> {
+    fn signal(&mut self, signal: Signal, next: &mut impl Downstream<T>) -> Result<()> {
         if matches!(signal, Signal::Idle) { next.signal(signal) } else { Ok(()) }
     }
 
-    fn turn(&mut self, next: &mut impl Sink<T>) -> Result<()> {
+    fn turn(&mut self, next: &mut impl Downstream<T>) -> Result<()> {
         if std::mem::replace(&mut self.announced, self.watermark) < self.watermark {
             next.signal(Signal::Watermark(self.watermark))?;
         }
@@ -72,16 +72,16 @@ struct RankClock {
 
 impl<T: Form + ?Sized> Transform<T, T> for RankClock {
     #[inline]
-    fn push(&mut self, record: T::Of<'_>, _: Stamp, next: &mut impl Sink<T>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, _: Stamp, next: &mut impl Downstream<T>) -> Result<()> {
         next.push(record, Stamp { time: self.now, watermark: self.now })
     }
 
-    fn signal(&mut self, _: Signal, _: &mut impl Sink<T>) -> Result<()> {
+    fn signal(&mut self, _: Signal, _: &mut impl Downstream<T>) -> Result<()> {
         Ok(())
     }
 
     // A turn comes before each batch, so the clock is read once for all of its records.
-    fn turn(&mut self, next: &mut impl Sink<T>) -> Result<()> {
+    fn turn(&mut self, next: &mut impl Downstream<T>) -> Result<()> {
         self.now = nanoseconds(self.net.now())?;
         next.signal(Signal::Watermark(self.now))
     }

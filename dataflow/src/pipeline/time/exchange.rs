@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::Frontier;
 use crate::codec::Encoded;
 use crate::edge::{EdgeSender, EdgeSpec};
+use crate::pipeline::downstream::{Downstream, Fused, Signal, Stamp, Transform};
 use crate::pipeline::form::{decode, peek};
-use crate::pipeline::sink::{Link, Signal, Sink, Stamp, Transform};
 use crate::pipeline::stage::{Inlet, in_turn};
 use crate::pipeline::stream::{About, Boxed};
 use crate::pipeline::{Flow, Sendable, Stream};
@@ -28,7 +28,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub(in crate::pipeline) fn timed_exchange(
         self,
-        name: &str,
+        name: &'static str,
         route: impl FnMut(&T, usize) -> Result<Range<usize>> + Clone + 'r,
     ) -> Stream<'r, T> {
         let about = About { has_event_time: true, ..self.about.exchanged(name) };
@@ -36,7 +36,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
         let stage = About { is_live: false, ..about.clone() };
         let flow = Boxed::<T>::from_fn(move |run, sinks| {
             let tasks = run.tasks.clone();
-            let unpack = |next| Link::<_, _, T>::new(Unpack(Frontier::new(tasks.len())), next);
+            let unpack = |next| Fused::<_, _, T>::new(Unpack(Frontier::new(tasks.len())), next);
             let inlets = run.inlets(&stage, sinks.into_iter().map(unpack).collect())?;
             let arrivals = inlets.into_iter().map(|inlet| Arrivals::<T, _> { inlet, tasks: tasks.clone() });
             let spec = stage.node.mark(EdgeSpec::new("timed_partition", &tasks, &tasks));
@@ -78,7 +78,7 @@ impl<T: Sendable + ?Sized, F> Pack<T, F> {
     }
 }
 
-impl<T: Sendable + ?Sized, F: FnMut(&T, usize) -> Result<Range<usize>>> Sink<T> for Pack<T, F> {
+impl<T: Sendable + ?Sized, F: FnMut(&T, usize) -> Result<Range<usize>>> Downstream<T> for Pack<T, F> {
     fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()> {
         self.news.0 = ACTIVE;
         if self.told.0 == IDLE {
@@ -123,7 +123,7 @@ struct Arrivals<T: Sendable + ?Sized, K> {
     tasks: Tasks,
 }
 
-impl<T: Sendable + ?Sized, K: Sink<Arrival<T>>> Receiver<Envelope<T>> for Arrivals<T, K> {
+impl<T: Sendable + ?Sized, K: Downstream<Arrival<T>>> Receiver<Envelope<T>> for Arrivals<T, K> {
     type Output = ();
 
     fn receive_encoded(&mut self, source: TaskId, envelopes: Encoded<'_, Envelope<T>>) -> Result<usize> {
@@ -147,7 +147,7 @@ impl<T: Sendable + ?Sized> Transform<Arrival<T>, T> for Unpack {
         &mut self,
         (from, (first, watermark, record)): Arrival<T>,
         _: Stamp,
-        next: &mut impl Sink<T>,
+        next: &mut impl Downstream<T>,
     ) -> Result<()> {
         if let Some(record) = record {
             return T::lend(record, |record| next.push(record, Stamp { time: first, watermark }));
@@ -161,7 +161,7 @@ impl<T: Sendable + ?Sized> Transform<Arrival<T>, T> for Unpack {
         Ok(())
     }
 
-    fn turn(&mut self, next: &mut impl Sink<T>) -> Result<()> {
+    fn turn(&mut self, next: &mut impl Downstream<T>) -> Result<()> {
         self.0.announce(next)
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::pipeline::Form;
-use crate::pipeline::sink::{Signal, Sink};
+use crate::pipeline::downstream::{Downstream, Signal};
 
 /// The least watermark of the inputs that are active. If none is, it is the greatest of all.
 pub(in crate::pipeline) struct Frontier {
@@ -47,7 +47,10 @@ impl Frontier {
     }
 
     /// Tells `next` what has changed, as far as it can take signals.
-    pub(in crate::pipeline) fn announce<T: Form + ?Sized>(&mut self, next: &mut impl Sink<T>) -> Result<()> {
+    pub(in crate::pipeline) fn announce<T: Form + ?Sized>(
+        &mut self,
+        next: &mut impl Downstream<T>,
+    ) -> Result<()> {
         if !self.has_news || next.is_behind() {
             return Ok(());
         }

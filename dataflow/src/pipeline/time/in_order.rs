@@ -3,8 +3,8 @@
 use super::queue::TimeQueue;
 use crate::Result;
 use crate::codec::encode;
+use crate::pipeline::downstream::{Downstream, RECORDS_PER_TURN, Signal, Stamp, Transform};
 use crate::pipeline::form::{decode, peek};
-use crate::pipeline::sink::{RECORDS_PER_TURN, Signal, Sink, Stamp, Transform};
 use crate::pipeline::{Flow, Form, Sendable, Stream};
 
 /// A step that holds records back, and emits what the watermark has made ready.
@@ -15,11 +15,11 @@ pub(super) trait Holder<T: Form + ?Sized, U: Form + ?Sized> {
         record: T::Of<'_>,
         stamp: Stamp,
         watermark: u64,
-        next: &mut impl Sink<U>,
+        next: &mut impl Downstream<U>,
     ) -> Result<()>;
 
     /// Does one piece of the work that `watermark` allows, and says whether there was any.
-    fn advance(&mut self, watermark: u64, next: &mut impl Sink<U>) -> Result<bool>;
+    fn advance(&mut self, watermark: u64, next: &mut impl Downstream<U>) -> Result<bool>;
 }
 
 /// Runs a [`Holder`] in turns, and passes a watermark on once all that it released has gone.
@@ -36,11 +36,11 @@ impl<H> Watermarked<H> {
 }
 
 impl<T: Form + ?Sized, U: Form + ?Sized, H: Holder<T, U>> Transform<T, U> for Watermarked<H> {
-    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Sink<U>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Downstream<U>) -> Result<()> {
         self.holder.take(record, stamp, self.watermark, next)
     }
 
-    fn signal(&mut self, signal: Signal, next: &mut impl Sink<U>) -> Result<()> {
+    fn signal(&mut self, signal: Signal, next: &mut impl Downstream<U>) -> Result<()> {
         match signal {
             Signal::Watermark(watermark) => {
                 (self.watermark, self.is_behind) = (watermark, true);
@@ -55,7 +55,7 @@ impl<T: Form + ?Sized, U: Form + ?Sized, H: Holder<T, U>> Transform<T, U> for Wa
         self.is_behind
     }
 
-    fn turn(&mut self, next: &mut impl Sink<U>) -> Result<()> {
+    fn turn(&mut self, next: &mut impl Downstream<U>) -> Result<()> {
         for _ in 0..RECORDS_PER_TURN {
             if !self.is_behind || next.is_behind() {
                 break;
@@ -69,7 +69,7 @@ impl<T: Form + ?Sized, U: Form + ?Sized, H: Holder<T, U>> Transform<T, U> for Wa
         Ok(())
     }
 
-    fn finish(&mut self, next: &mut impl Sink<U>) -> Result<()> {
+    fn finish(&mut self, next: &mut impl Downstream<U>) -> Result<()> {
         self.signal(Signal::Watermark(u64::MAX), next)
     }
 }
@@ -88,7 +88,7 @@ impl<T: Sendable + ?Sized> Holder<T, T> for TimeQueue {
         record: T::Of<'_>,
         stamp: Stamp,
         watermark: u64,
-        next: &mut impl Sink<T>,
+        next: &mut impl Downstream<T>,
     ) -> Result<()> {
         if stamp.time < watermark {
             return next.push(record, stamp);
@@ -96,7 +96,7 @@ impl<T: Sendable + ?Sized> Holder<T, T> for TimeQueue {
         self.push(stamp.time, encode::<T::Owned>(peek::<T>(&record).item())?)
     }
 
-    fn advance(&mut self, watermark: u64, next: &mut impl Sink<T>) -> Result<bool> {
+    fn advance(&mut self, watermark: u64, next: &mut impl Downstream<T>) -> Result<bool> {
         let Some((time, record)) = self.pop_if(|time| time < watermark)? else { return Ok(false) };
         next.push(decode::<T>(&record)?, Stamp { time, watermark: time }).map(|()| true)
     }

@@ -5,27 +5,26 @@ use std::collections::BinaryHeap;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::codec::{Encoded, field};
-use crate::{Budget, RecordQueue, Reservation, Result, SpillQueue};
+use crate::{Budget, Bytes, RecordQueue, Reservation, Result, SpillQueue};
 
 /// A time, and the start of an encoded record. Equal times are ordered by those bytes, so on every
 /// run alike. A long record's start ends with a hash of its tail, which stays on disk in a run.
 type Head = (u64, Vec<u8>);
 /// A head, and the tail if the record is long.
-type Entry = (Head, Option<Box<[u8]>>);
+type Waiting = (Head, Option<Box<[u8]>>);
 
 /// A record with more bytes than this is long.
 const SHORT: usize = 1024;
 
 /// What an entry costs beside its bytes: its place in a heap that doubles, and the allocator's header.
-const ENTRY_OVERHEAD: usize = 2 * size_of::<Entry>() + 16;
+const ENTRY_OVERHEAD: usize = 2 * size_of::<Waiting>() + 16;
 /// A run keeps one block in memory while it is read.
 const BLOCK: usize = 2048;
 /// With this many runs, the shorter half are merged.
 const MOST_RUNS: usize = 32;
 
 pub(super) struct TimeQueue {
-    heap: BinaryHeap<Reverse<Entry>>,
+    heap: BinaryHeap<Reverse<Waiting>>,
     runs: Vec<SortedRun>,
     memory: Reservation,
     budget: Budget,
@@ -34,7 +33,7 @@ pub(super) struct TimeQueue {
 struct SortedRun {
     head: Head,
     rest: RecordQueue<Head>,
-    tails: SpillQueue,
+    tails: RecordQueue<Bytes>,
 }
 
 impl TimeQueue {
@@ -84,32 +83,29 @@ impl TimeQueue {
         Ok(())
     }
 
-    fn add_run(&mut self, mut next: impl FnMut() -> Result<Option<Entry>>) -> Result<()> {
-        let mut tails = SpillQueue::on_disk(&self.budget);
+    fn add_run(&mut self, mut next: impl FnMut() -> Result<Option<Waiting>>) -> Result<()> {
+        // In memory, the runs would take the room of the windows that they wait for.
+        let on_disk = || SpillQueue::within(&self.budget, None, BLOCK);
+        let (mut rest, mut tails) = (RecordQueue::over(on_disk()), RecordQueue::<Bytes>::over(on_disk()));
         let mut next = || -> Result<Option<Head>> {
             let Some((head, tail)) = next()? else { return Ok(None) };
-            tail.map_or(Ok(()), |tail| tails.push(&[&tail])).map(|()| Some(head))
+            tail.map_or(Ok(()), |tail| tails.push(&tail)).map(|()| Some(head))
         };
         let Some(head) = next()? else { return Ok(()) };
-        // In memory, the runs would take the room of the windows that they wait for.
-        let (mut rest, mut block) = (RecordQueue::on_disk(&self.budget), Vec::new());
         while let Some(head) = next()? {
-            field::append::<Head>(&head, &mut block)?;
-            if block.len() >= BLOCK {
-                rest.push_encoded(Encoded::new(&block)?)?;
-                block.clear();
-            }
+            rest.push(&head)?;
         }
-        rest.push_encoded(Encoded::new(&block)?)?;
+        rest.close().and_then(|()| tails.close())?;
         self.runs.push(SortedRun { head, rest, tails });
         Ok(())
     }
 }
 
-fn pop_least(runs: &mut Vec<SortedRun>) -> Result<Option<Entry>> {
+fn pop_least(runs: &mut Vec<SortedRun>) -> Result<Option<Waiting>> {
     let Some(least) = (0..runs.len()).min_by_key(|&run| &runs[run].head) else { return Ok(None) };
     let run = &mut runs[least];
-    let tail = if run.head.1.len() > SHORT { run.tails.pop()?.map(Vec::into) } else { None };
+    let tail =
+        if run.head.1.len() > SHORT { run.tails.pop()?.map(|tail| Vec::from(tail).into()) } else { None };
     let head = match run.rest.pop()? {
         Some(next) => std::mem::replace(&mut run.head, next),
         None => runs.swap_remove(least).head,
@@ -117,7 +113,7 @@ fn pop_least(runs: &mut Vec<SortedRun>) -> Result<Option<Entry>> {
     Ok(Some((head, tail)))
 }
 
-fn split(time: u64, record: Vec<u8>) -> Entry {
+fn split(time: u64, record: Vec<u8>) -> Waiting {
     match record.split_at_checked(SHORT) {
         Some((start, tail @ [_, ..])) => {
             ((time, [start, &xxh3_64(tail).to_le_bytes()].concat()), Some(tail.into()))
@@ -126,6 +122,6 @@ fn split(time: u64, record: Vec<u8>) -> Entry {
     }
 }
 
-fn join(((time, start), tail): Entry) -> (u64, Vec<u8>) {
+fn join(((time, start), tail): Waiting) -> (u64, Vec<u8>) {
     (time, tail.map(|tail| [&start[..SHORT], &tail].concat()).unwrap_or(start))
 }

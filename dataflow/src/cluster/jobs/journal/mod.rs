@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::title::{Found, Title, from_other_inputs};
 use self::types::Types;
-use super::entry::{Entry, Fate};
+use super::entry::{JobEntry, JobState};
 use crate::{Context, Error, ErrorKind, Record, Result};
 
 const LONGEST_TITLE: u64 = 16 << 20;
@@ -198,8 +198,8 @@ impl Journal {
     /// Appends the results in a worker's report.
     pub(super) fn record(&mut self, mut report: &[u8], now: Duration) -> Result<()> {
         let mut entries = Vec::new();
-        while let Some(Entry { index, fate, bytes }) = Entry::take(&mut report)? {
-            if fate == Fate::Done
+        while let Some(JobEntry { index, state, bytes }) = JobEntry::take(&mut report)? {
+            if state == JobState::Done
                 && let Some(input_hash) = self.expected.remove(&index)
             {
                 append_entry(index, input_hash, bytes, &mut entries);

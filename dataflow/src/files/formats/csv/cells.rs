@@ -13,7 +13,7 @@ use crate::files::formats::Refusal;
 type Result<T = ()> = std::result::Result<T, Refusal>;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Shape {
+pub(super) enum RowKind {
     /// A tuple, a list or a single value.
     #[default]
     InOrder,
@@ -49,7 +49,7 @@ impl Cell {
 #[derive(Default)]
 pub(super) struct Cells {
     pub(super) list: Vec<Cell>,
-    pub(super) shape: Shape,
+    pub(super) shape: RowKind,
     keys: String,
     /// How many are `""`.
     pub(super) quoted_empties: usize,
@@ -70,7 +70,7 @@ impl Cells {
     ) -> Result {
         self.list.clear();
         self.keys.clear();
-        (self.shape, self.quoted_empties, self.depends_on_quotes) = (Shape::InOrder, 0, false);
+        (self.shape, self.quoted_empties, self.depends_on_quotes) = (RowKind::InOrder, 0, false);
         self.has_skipped = false;
         let mut filler = Filler {
             cells: self,
@@ -163,14 +163,15 @@ impl Filler<'_> {
     }
 
     fn is_flattened_entry(&self) -> bool {
-        self.cells.shape == Shape::Flattened && matches!(self.key, Key::Entry(_))
+        self.cells.shape == RowKind::Flattened && matches!(self.key, Key::Entry(_))
     }
 
     /// Starts a value of several cells. Only the whole record can have `shape`.
     #[inline]
-    fn open(&mut self, what: &str, shape: Shape) -> Result<&mut Self> {
+    fn open(&mut self, what: &str, shape: RowKind) -> Result<&mut Self> {
         let is_nested = std::mem::replace(&mut self.is_nested, true);
-        if !matches!(self.key, Key::None) || (is_nested && matches!(shape, Shape::Map | Shape::Flattened)) {
+        if !matches!(self.key, Key::None) || (is_nested && matches!(shape, RowKind::Map | RowKind::Flattened))
+        {
             let advice = "give each value a column, as `#[serde(flatten)]` does, or write JSON Lines";
             return Err(cannot_hold(format_args!("{what} in one field"), advice));
         }
@@ -248,7 +249,7 @@ impl Serializer for &mut Filler<'_> {
         let goes_by_looks = !self.is_string || !matches!(self.key, Key::None);
         let must_quote = if text.is_empty() {
             self.cells.depends_on_quotes |=
-                self.is_in_some || !self.is_string || self.cells.shape == Shape::Flattened;
+                self.is_in_some || !self.is_string || self.cells.shape == RowKind::Flattened;
             self.cells.quoted_empties += usize::from(goes_by_looks || self.is_in_some);
             goes_by_looks || self.is_in_some
         } else {
@@ -309,23 +310,23 @@ impl Serializer for &mut Filler<'_> {
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Result<Self> {
-        self.open("a list", Shape::InOrder)
+        self.open("a list", RowKind::InOrder)
     }
 
     fn serialize_tuple(self, _: usize) -> Result<Self> {
-        self.open("a tuple or an array", Shape::InOrder)
+        self.open("a tuple or an array", RowKind::InOrder)
     }
 
     fn serialize_tuple_struct(self, name: &'static str, _: usize) -> Result<Self> {
-        self.open(name, Shape::InOrder)
+        self.open(name, RowKind::InOrder)
     }
 
     fn serialize_map(self, size: Option<usize>) -> Result<Self> {
-        self.open("a map", if size.is_some() { Shape::Map } else { Shape::Flattened })
+        self.open("a map", if size.is_some() { RowKind::Map } else { RowKind::Flattened })
     }
 
     fn serialize_struct(self, name: &'static str, _: usize) -> Result<Self> {
-        self.open(name, Shape::Struct)
+        self.open(name, RowKind::Struct)
     }
 
     fn serialize_tuple_variant(
@@ -406,7 +407,7 @@ impl ser::SerializeMap for &mut Filler<'_> {
         let place = start..self.cells.keys.len();
         // No map can have keys of an unsized type, so this is the name of a field.
         self.key = if type_name::<K>() == type_name::<str>() {
-            self.cells.shape = Shape::Flattened;
+            self.cells.shape = RowKind::Flattened;
             Key::FlattenedField(place)
         } else {
             Key::Entry(place)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use hashbrown::HashMap;
 
 use super::Options;
-use super::cells::{Cells, Shape};
+use super::cells::{Cells, RowKind};
 use super::header::{brief, numbered};
 use crate::{Error, Result};
 
@@ -28,18 +28,18 @@ impl Columns {
         let own: Vec<String> = own.collect();
         let names = options.columns.clone().unwrap_or_else(|| own.clone());
         let keys = match cells.shape {
-            Shape::InOrder => {
+            RowKind::InOrder => {
                 check_uncrossed(cells, &names)?;
                 None
             }
-            Shape::Map | Shape::Flattened if !options.has_header && options.columns.is_none() => {
+            RowKind::Map | RowKind::Flattened if !options.has_header && options.columns.is_none() => {
                 return Err(Error::msg(
                     "with no header, nothing tells the keys of a map or a flattened struct; name them \
                      with `columns`",
                 ));
             }
             // The program has renamed the fields.
-            Shape::Struct if own.len() == names.len() && own.iter().any(|key| !names.contains(key)) => {
+            RowKind::Struct if own.len() == names.len() && own.iter().any(|key| !names.contains(key)) => {
                 check_uncrossed(cells, &names)?;
                 Some(own)
             }
@@ -58,7 +58,7 @@ impl Columns {
     #[inline]
     pub(super) fn fit(&self, cells: &Cells) -> bool {
         cells.list.len() == self.names.len()
-            && self.keys.as_ref().map_or(cells.shape == Shape::InOrder, |keys| {
+            && self.keys.as_ref().map_or(cells.shape == RowKind::InOrder, |keys| {
                 keys.iter().zip(&cells.list).all(|(key, cell)| cells.name(cell) == Some(key))
             })
     }
@@ -67,10 +67,10 @@ impl Columns {
     pub(super) fn place(&self, cells: &Cells, places: &mut Vec<Option<Range<usize>>>) -> Result<()> {
         let (found, width) = (cells.list.len(), self.names.len());
         let keys = match (&self.keys, cells.shape) {
-            (None, Shape::InOrder) => {
+            (None, RowKind::InOrder) => {
                 return Err(Error::msg(format_args!("a row has {found} fields, but the table has {width}")));
             }
-            (None, _) | (_, Shape::InOrder) => {
+            (None, _) | (_, RowKind::InOrder) => {
                 return Err(Error::msg("some rows have named fields and some do not; give all one shape"));
             }
             (Some(keys), _) => keys,
@@ -90,7 +90,7 @@ impl Columns {
             }
         }
         match places.iter().position(Option::is_none) {
-            Some(column) if cells.shape == Shape::Map => Err(Error::msg(format_args!(
+            Some(column) if cells.shape == RowKind::Map => Err(Error::msg(format_args!(
                 "a map has no entry for the column {:?}, and would be read back with one; give it `None` \
                  or empty text there",
                 keys[column]

@@ -2,11 +2,13 @@
 
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use super::guess::{Guess, Look, Seen};
+use super::fault::{Cause, Fault, Result};
+use super::guess::{Guess, Look};
 use super::header::numbered;
+use super::seen::Seen;
 use super::syntax::Field;
 use super::table::Row;
-use super::text::{Cause, Fault, Result, Text};
+use super::text::Text;
 
 /// What the record's type makes of an empty field in one column. `serde` tells only when it is
 /// tried, so that is learned, and the row is read again.

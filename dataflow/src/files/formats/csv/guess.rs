@@ -1,90 +1,11 @@
-//! What a field is to a type that takes any value.
+//! Guessing what a field is to a type that takes any value.
 //!
 //! `serde` also reads flattened fields and tagged enums so, and gives them their types later. If
 //! one then rejects a guess, the row is read again with another.
 
-use serde::de::{Unexpected, Visitor};
-
+use super::fault::{Cause, Fault, Result};
+use super::seen::Seen;
 use super::table::Row;
-use super::text::{Cause, Fault, Result};
-
-/// A field as it is shown to a type.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Seen {
-    Nothing,
-    Bool(bool),
-    Unsigned(u64),
-    Signed(i64),
-    Float(f64),
-    /// With its address, which tells its column.
-    Text(usize),
-}
-
-impl Seen {
-    pub(super) fn text(text: &str) -> Self {
-        Self::Text(text.as_ptr().addr())
-    }
-
-    /// A number or a `bool`, if that loses nothing of `text`.
-    pub(super) fn exact(text: &str) -> Self {
-        let digits = text.strip_prefix('-').unwrap_or(text);
-        match Self::parsed(text) {
-            _ if matches!(digits.as_bytes(), [b'+', ..] | [b'0', b'0'..=b'9', ..]) => Self::text(text),
-            Self::Nothing | Self::Signed(0) => Self::text(text),
-            Self::Float(number) if !is_spelled(number.abs(), digits) => Self::text(text),
-            value => value,
-        }
-    }
-
-    /// What a field whose type is a number or a `bool` would make of `text`.
-    pub(super) fn parsed(text: &str) -> Self {
-        (text.parse().map(Self::Bool))
-            .or_else(|_| text.parse().map(Self::Unsigned))
-            .or_else(|_| text.parse().map(Self::Signed))
-            .or_else(|_| text.parse().map(Self::Float))
-            .unwrap_or(if text.is_empty() { Self::Nothing } else { Self::text(text) })
-    }
-
-    pub(super) fn rejected(value: Unexpected<'_>) -> Option<Self> {
-        Some(match value {
-            Unexpected::Unit => Self::Nothing,
-            Unexpected::Bool(value) => Self::Bool(value),
-            Unexpected::Unsigned(number) => Self::Unsigned(number),
-            Unexpected::Signed(number) => Self::Signed(number),
-            Unexpected::Float(number) => Self::Float(number),
-            Unexpected::Str(text) => Self::text(text),
-            _ => return None,
-        })
-    }
-
-    pub(super) fn show<'de, V: Visitor<'de>>(self, text: &'de str, visitor: V) -> Result<V::Value> {
-        match self {
-            Self::Nothing => visitor.visit_unit(),
-            Self::Bool(value) => visitor.visit_bool(value),
-            Self::Unsigned(number) => visitor.visit_u64(number),
-            Self::Signed(number) => visitor.visit_i64(number),
-            Self::Float(number) => visitor.visit_f64(number),
-            Self::Text(_) => visitor.visit_borrowed_str(text),
-        }
-    }
-}
-
-/// Whether `number` has all the digits of `text`, and that is not a whole number too long to be one.
-fn is_spelled(number: f64, text: &str) -> bool {
-    if !number.is_finite() || text.bytes().all(|byte| byte.is_ascii_digit()) {
-        return false;
-    }
-    if (text.len() <= 16 && number.is_normal()) || ryu::Buffer::new().format(number) == text {
-        return true;
-    }
-    let significant = |text: &str| {
-        let digits: String = text.chars().take_while(|it| !matches!(it, 'e' | 'E')).collect();
-        digits.replace('.', "").trim_matches('0').to_owned()
-    };
-    let digits = significant(text);
-    // No float has more digits than this.
-    digits == significant(&format!("{number:.*e}", digits.len().clamp(1, 800) - 1))
-}
 
 /// Whether some field would read it as something other than text.
 pub(super) fn passes_for_a_value(text: &str) -> bool {

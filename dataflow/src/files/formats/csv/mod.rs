@@ -3,11 +3,13 @@
 mod cells;
 mod columns;
 mod cursor;
+mod fault;
 mod formula;
 mod guess;
 mod header;
 mod printer;
 mod quoting;
+mod seen;
 mod spelling;
 mod syntax;
 mod table;

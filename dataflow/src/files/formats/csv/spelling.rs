@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use csv::StringRecord;
 
-use super::text::{Cause, Result};
+use super::fault::{Cause, Result};
 
 /// No field has this name, and a map that checks its keys is unlikely to take it.
 const NO_FIELD: &str = "\0 No-such_Column";

@@ -9,12 +9,12 @@ use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Vi
 
 use super::Row;
 use super::cursor::{Cursor, Empty, Map, Matching, Omission, Reading};
+use super::fault::{Cause, Fault};
 use super::guess::{self, Guess};
 use super::header::{Header, brief};
 use super::spelling::missed_field;
 use super::syntax::Field;
 use super::table::Table;
-use super::text::{Cause, Fault};
 use crate::{Error, Result};
 
 /// The names of the fields of `T`, if it is a struct.

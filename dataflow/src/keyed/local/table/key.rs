@@ -7,10 +7,9 @@ use std::marker::PhantomData;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::codec::size_of_record;
-use crate::keyed::local::append_framed;
-use crate::keyed::local::entry::framed_at;
-use crate::{Record, Result};
+use crate::Record;
+use crate::codec::{field, size_of_record};
+use crate::keyed::local::tagged::framed_at;
 
 /// A key as a slot would hold it, with 0 for the place of a long one.
 pub(super) type Words = [u64; 2];
@@ -101,21 +100,20 @@ impl<K: Record> Keys<K> {
     }
 
     #[inline]
-    pub(super) fn store(&mut self, slot: &mut [u64], words: Words, key: &[u8]) -> Result<()> {
+    pub(super) fn store(&mut self, slot: &mut [u64], words: Words, key: &[u8]) {
         slot.copy_from_slice(&words[..Self::WORDS]);
         if Self::is_empty(slot) {
             // This key has a slot to itself, which only has to look full.
             slot.fill(1);
         } else if Self::is_long(slot) {
             slot[0] = self.long.len() as u64;
-            append_framed(key, &mut self.long)?;
+            field::append_bytes(key, &mut self.long);
         }
-        Ok(())
     }
 
     /// Adds the key in `slot` to `record`, as its first field.
     #[inline]
-    pub(super) fn append(&self, slot: &[u64], record: &mut Vec<u8>) -> Result<()> {
+    pub(super) fn append(&self, slot: &[u64], record: &mut Vec<u8>) {
         let [first, second] = Self::load(slot);
         let short = (u128::from(second) << 64 | u128::from(first)).to_le_bytes();
         let key = match size_of_record::<K>() {
@@ -124,9 +122,9 @@ impl<K: Record> Keys<K> {
             None => &short[..usize::from(short[15]) - 1],
         };
         if matches!(size_of_record::<K>(), Some(1..)) {
-            record.extend_from_slice(key);
-            return Ok(());
+            record.extend_from_slice(key)
+        } else {
+            field::append_bytes(key, record)
         }
-        append_framed(key, record)
     }
 }

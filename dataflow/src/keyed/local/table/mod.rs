@@ -7,6 +7,8 @@ mod key;
 mod slots;
 mod value;
 
+pub(super) use value::append_value;
+
 use self::key::{Keys, Words};
 use self::slots::Slots;
 use self::value::Values;
@@ -127,7 +129,7 @@ impl<K: Record, V: Record> Table<K, V> {
             let (key, value) = slot.split_at(Keys::<K>::WORDS);
             if !Keys::<K>::is_empty(key) {
                 record.clear();
-                self.keys.append(if self.drained == 1 { &[0; 2] } else { key }, record)?;
+                self.keys.append(if self.drained == 1 { &[0; 2] } else { key }, record);
                 return self.values.take(value, record).map(|()| true);
             }
         }
@@ -187,7 +189,7 @@ impl<K: Record, V: Record> Table<K, V> {
             return Ok(false);
         }
         let (key, value) = self.slots[index * Self::STRIDE..][..Self::STRIDE].split_at_mut(Keys::<K>::WORDS);
-        self.keys.store(key, probe.words, probe.key)?;
+        self.keys.store(key, probe.words, probe.key);
         self.values.store(value, probe.value)?;
         self.len += 1;
         Ok(true)

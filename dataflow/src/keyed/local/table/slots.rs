@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 
 use memmap2::MmapMut;
+use rankflow_comms::huge_pages;
 
 /// From this many bytes on, look-ups would wait more for the page tables than for the slots.
 const LARGE: usize = 4 << 20;
@@ -17,12 +18,10 @@ pub(super) enum Slots {
 impl Slots {
     pub(super) fn zeroed(words: usize) -> Self {
         let bytes = words * size_of::<u64>();
-        let Some(Ok(map)) = (bytes >= LARGE).then(|| MmapMut::map_anon(bytes)) else {
-            return Self::Small(vec![0; words]);
-        };
-        #[cfg(target_os = "linux")]
-        drop(map.advise(memmap2::Advice::HugePage));
-        Self::Large(map)
+        (bytes >= LARGE)
+            .then(|| huge_pages(bytes).ok())
+            .flatten()
+            .map_or_else(|| Self::Small(vec![0; words]), Self::Large)
     }
 }
 

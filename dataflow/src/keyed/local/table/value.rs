@@ -1,7 +1,6 @@
 //! How a value lies in a slot: as its encoding if that is small and of one size, else as an index.
 
 use crate::codec::{Codec, decode, item, size_of_record};
-use crate::keyed::local::reducer::append_value;
 use crate::{Record, Result};
 
 /// What the allocator takes for a value beside its bytes.
@@ -92,4 +91,11 @@ impl<V: Record> Values<V> {
         }
         self.outside[slot[0] as usize].take().map_or(Ok(()), |value| append_value(&value, record))
     }
+}
+
+/// Adds `value` to `record` as its last field, which has no length.
+pub(crate) fn append_value<V: Record>(value: &V, record: &mut Vec<u8>) -> Result<()> {
+    let start = record.len();
+    record.resize(start + V::Codec::size(item(value))?, 0);
+    V::Codec::encode(item(value), &mut record[start..])
 }

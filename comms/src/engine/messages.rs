@@ -1,0 +1,366 @@
+//! Messages from one rank to another, which channels and collective calls are made of.
+//!
+//! A message is cut into pieces straight from the sender's memory. A call that waits for one reads
+//! the transport itself, and so gets each piece in its buffer. Only what comes sooner is copied.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::pump::BUFFERS_PER_PUMP;
+use super::{Engine, Wait};
+use crate::error::error;
+use crate::flow::{Dispatcher, Incoming, Label, Outgoing};
+use crate::protocol::piece::{Piece, Postmark};
+use crate::protocol::segment::{HEADER, Segment};
+use crate::statistics::Activity;
+use crate::{Rank, Result};
+
+/// Inside a host a message goes in about this many pieces, so that its two copies overlap.
+const PIECES: usize = 8;
+const PIECE_SIZES: (usize, usize) = (8 << 10, 64 << 10);
+/// Closed mailboxes are remembered, to name them, until there are this many.
+const MOST_CLOSED: usize = 1024;
+
+/// The messages of one channel, or of one group's collective calls.
+pub(crate) struct Mailbox {
+    id: u64,
+    /// The bytes that this rank may send another before that has received them.
+    window: Cell<usize>,
+    /// A channel's, once this rank has opened it.
+    label: OnceCell<Rc<Label>>,
+    is_closed: Cell<bool>,
+    /// Whether messages may be left when it closes.
+    pub(crate) is_lossy: Cell<bool>,
+    /// It stays borrowed while the program looks at a message that has waited.
+    pub(crate) incoming: RefCell<Incoming>,
+    pub(crate) outgoing: RefCell<Outgoing>,
+}
+
+#[derive(Default)]
+pub(super) struct Mailboxes {
+    by_id: BTreeMap<u64, Rc<Mailbox>>,
+    closed: usize,
+    /// Whether the program has returned, so that it will receive nothing more.
+    are_closed: bool,
+}
+
+/// A message on its way out.
+pub(crate) struct Transfer<'a> {
+    mailbox: &'a Mailbox,
+    to: Rank,
+    postmark: Postmark,
+    rest: &'a [u8],
+    piece_size: usize,
+    /// It has been received when so many bytes have been repaid.
+    pub(crate) receipt: u64,
+}
+
+impl Mailbox {
+    #[inline]
+    pub(crate) fn window(&self) -> usize {
+        self.window.get()
+    }
+}
+
+impl<'a> Transfer<'a> {
+    #[inline(always)]
+    fn next_piece(&self, from: Rank) -> Segment<'a> {
+        let (bytes, more) = self.rest.split_at(self.rest.len().min(self.piece_size));
+        Piece { from, postmark: self.postmark, bytes, more: more.len() }.to_segment(self.mailbox.id, self.to)
+    }
+
+    /// Passes a piece that has left, and says whether it was the last.
+    #[inline]
+    fn pass(&mut self, piece: Segment<'_>) -> bool {
+        self.rest = &self.rest[piece.payload.len()..];
+        self.rest.is_empty()
+    }
+}
+
+impl Engine {
+    fn mailbox(&self, id: u64) -> Rc<Mailbox> {
+        let mailboxes = &mut *self.mailboxes.borrow_mut();
+        let new = || Mailbox {
+            id,
+            window: Cell::new(usize::MAX),
+            label: OnceCell::new(),
+            is_closed: Cell::new(mailboxes.are_closed),
+            is_lossy: Cell::new(false),
+            incoming: RefCell::default(),
+            outgoing: RefCell::default(),
+        };
+        mailboxes.by_id.entry(id).or_insert_with(|| Rc::new(new())).clone()
+    }
+
+    /// The mailbox may already hold what other ranks have sent.
+    pub(crate) fn open_mailbox(&self, id: u64, window: usize, label: Option<&Rc<Label>>) -> Rc<Mailbox> {
+        let mailbox = self.mailbox(id);
+        mailbox.window.set(window);
+        label.map(|label| mailbox.label.get_or_init(|| label.clone()));
+        mailbox
+    }
+
+    /// Starts a message to one of the job's ranks. Its pieces are whole multiples of `element` bytes
+    /// if they can be.
+    #[inline(always)]
+    pub(crate) fn begin_message<'a>(
+        &self,
+        (mailbox, label): (&'a Mailbox, &Label),
+        to: Rank,
+        postmark: Postmark,
+        (bytes, element): (&'a [u8], Option<usize>),
+    ) -> Transfer<'a> {
+        let mut piece_size = self.settings.buffer_bytes() - HEADER;
+        if bytes.len() > PIECE_SIZES.0.min(piece_size) {
+            piece_size = self.piece_size(mailbox, to, bytes.len(), element);
+        }
+        label.counters.sent(1, bytes.len());
+        label.counters.filled(bytes.len().max(piece_size));
+        let receipt = mailbox.outgoing.borrow_mut().to(to).begin(bytes.len());
+        Transfer { mailbox, to, postmark, rest: bytes, piece_size, receipt }
+    }
+
+    #[inline(never)]
+    fn piece_size(&self, mailbox: &Mailbox, to: Rank, length: usize, element: Option<usize>) -> usize {
+        let mut size = (self.settings.buffer_bytes() - HEADER).min(mailbox.window() / 2);
+        if self.layout.hosts[to.index()] == self.layout.hosts[self.here.index()] {
+            size = size.min((length / PIECES).clamp(PIECE_SIZES.0, PIECE_SIZES.1));
+        }
+        size - element.filter(|element| (1..=size).contains(element)).map_or(0, |element| size % element)
+    }
+
+    /// Sends as many pieces as buffers and the `window` allow. True once the last has left.
+    #[inline(always)]
+    pub(crate) fn send_pieces(&self, transfer: &mut Transfer<'_>, window: usize) -> Result<bool> {
+        let _timing = self.timing(Activity::Transport, None);
+        let unpaid = transfer.mailbox.outgoing.borrow_mut().to(transfer.to).credit.unpaid();
+        while unpaid.saturating_sub(transfer.rest.len()) < window {
+            let piece = transfer.next_piece(self.here);
+            if !self.links.borrow_mut().send_alone(piece)? {
+                break;
+            }
+            if transfer.pass(piece) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Sends the rest without waiting. What finds no buffer is copied, and leaves at a later pump.
+    #[inline(always)]
+    pub(crate) fn post_pieces(&self, transfer: &mut Transfer<'_>) -> Result<()> {
+        let _timing = self.timing(Activity::Transport, None);
+        let outgoing = &mut *transfer.mailbox.outgoing.borrow_mut();
+        loop {
+            let piece = transfer.next_piece(self.here);
+            let posted = outgoing.to(transfer.to).post(&mut self.links.borrow_mut(), piece);
+            posted.map_err(|error| self.fail_later(error))?;
+            if transfer.pass(piece) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Sends the rest, and pumps while there is no buffer for it.
+    #[track_caller]
+    pub(crate) fn stream_pieces(&self, transfer: &mut Transfer<'_>, label: &Rc<Label>) -> Result<()> {
+        let (outgoing, to) = (&transfer.mailbox.outgoing, transfer.to);
+        let mut has_waited = false;
+        self.block(Some(label), Wait::Room(&|| format!("room to send to rank {to} on {label}")), || {
+            let is_sent = self.send_pieces(transfer, usize::MAX).map_err(|error| self.fail_later(error))?;
+            if !is_sent && !std::mem::replace(&mut has_waited, true) {
+                outgoing.borrow_mut().to(to).defer_others(&self.budget);
+            }
+            Ok(is_sent)
+        })?;
+        let posted = outgoing.borrow_mut().to(to).post_deferred(&mut self.links.borrow_mut());
+        posted.map_err(|error| self.fail_later(error))
+    }
+
+    /// Gives `take` the pieces that have come of the next message from a rank of the job. True once
+    /// it has had the last. With no rank in `from`, the first piece decides.
+    ///
+    /// Only a call that the program itself waits in may `listen` to the transport.
+    #[inline(always)]
+    pub(crate) fn receive_pieces(
+        &self,
+        (mailbox, label): (&Mailbox, &Label),
+        from: &Cell<Option<Rank>>,
+        listen: bool,
+        mut take: impl FnMut(Piece<'_>) -> Result<()>,
+    ) -> Result<bool> {
+        self.pulse.is_listening.update(|is_listening| is_listening && !listen);
+        if !mailbox.incoming.borrow().senders.is_empty()
+            && self.receive_kept((mailbox, label), from, &mut take)?
+        {
+            return Ok(true);
+        }
+        for turn in 0..if listen { BUFFERS_PER_PUMP } else { 0 } {
+            let mut is_whole = false;
+            let has_come = self.read_buffer(
+                from.get() == Some(self.here),
+                #[inline(always)]
+                |segment| {
+                    let header = segment.header;
+                    let is_wanted =
+                        header.id == mailbox.id && from.get().is_none_or(|from| from == header.from);
+                    if is_whole || !is_wanted || !header.kind.is_piece() {
+                        return self.dispatch(segment);
+                    }
+                    let piece = Piece::of(segment);
+                    from.set(Some(piece.from));
+                    take(piece)?;
+                    is_whole = piece.is_last();
+                    self.acknowledge((mailbox, label), Piece { bytes: &[], ..piece }, piece.bytes.len())
+                },
+            )?;
+            if is_whole {
+                return Ok(true);
+            }
+            if !has_come {
+                // The first spin is here, since what comes then has the shortest way to go.
+                if turn > 0 || !self.is_quiet() {
+                    break;
+                }
+                self.links.borrow_mut().transport.idle(Duration::ZERO, Duration::ZERO);
+            }
+        }
+        self.pulse
+            .is_listening
+            .update(|is_listening| is_listening || listen && from.get() != Some(self.here));
+        Ok(false)
+    }
+
+    #[inline(never)]
+    fn receive_kept(
+        &self,
+        (mailbox, label): (&Mailbox, &Label),
+        from: &Cell<Option<Rank>>,
+        take: &mut dyn FnMut(Piece<'_>) -> Result<()>,
+    ) -> Result<bool> {
+        let sender = from.get().unwrap_or_else(|| {
+            let senders = &mailbox.incoming.borrow().senders;
+            senders[self.choose(senders.len())]
+        });
+        let mut take = |piece: Piece<'_>| {
+            from.set(Some(sender));
+            take(piece).map(|()| (Piece { bytes: &[], ..piece }, piece.bytes.len()))
+        };
+        loop {
+            let Some((piece, length)) = mailbox.incoming.borrow_mut().pop(sender, &mut take)? else {
+                return Ok(false);
+            };
+            self.note_work();
+            self.acknowledge((mailbox, label), piece, length)?;
+            if piece.is_last() {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// Counts a piece whose `length` bytes have been taken, and returns its credit.
+    #[inline(always)]
+    fn acknowledge(
+        &self,
+        (mailbox, label): (&Mailbox, &Label),
+        piece: Piece<'_>,
+        length: usize,
+    ) -> Result<()> {
+        let counts = &mut *label.counters.edit();
+        counts.records_received += u64::from(piece.is_last());
+        counts.bytes_received += length as u64;
+        counts.buffers_received += 1;
+        let is_urgent = piece.is_last() && piece.postmark.wants_receipt;
+        let due =
+            mailbox.incoming.borrow_mut().owe(piece.from, piece.cost() + length, mailbox.window(), is_urgent);
+        due.map_or(Ok(()), |bytes| self.repay_sender(mailbox, piece.from, bytes))
+    }
+
+    fn repay_sender(&self, mailbox: &Mailbox, sender: Rank, bytes: usize) -> Result<()> {
+        self.give_credit(mailbox.id, self.here.0, sender, bytes, self.routes.without_relays())
+    }
+
+    pub(super) fn repay_mailbox(&self, id: u64, receiver: Rank, bytes: u64) {
+        if let Some(mailbox) = self.mailboxes.borrow().by_id.get(&id) {
+            mailbox.outgoing.borrow_mut().to(receiver).credit.repay(bytes);
+        }
+    }
+
+    /// Keeps a piece that no call waits for.
+    pub(super) fn keep_piece(&self, segment: Segment<'_>) -> Result<()> {
+        let mailbox = self.mailbox(segment.header.id);
+        let budget =
+            mailbox.label.get().map_or(self.budget.clone(), |label| self.budget.of(label.counters.clone()));
+        mailbox.incoming.borrow_mut().keep(&budget, segment)?;
+        if mailbox.is_closed.get() { self.clear_out(&mailbox) } else { Ok(()) }
+    }
+
+    /// Gives back all the credit of a closed mailbox, which tells the senders that nothing is amiss.
+    fn clear_out(&self, mailbox: &Mailbox) -> Result<()> {
+        if !mailbox.is_lossy.get() && !mailbox.incoming.borrow().senders.is_empty() {
+            return self.report_unreceived(mailbox);
+        }
+        let owed = mailbox.incoming.borrow_mut().clear()?;
+        owed.into_iter().try_for_each(|(sender, bytes)| self.repay_sender(mailbox, sender, bytes))
+    }
+
+    fn report_unreceived(&self, mailbox: &Mailbox) -> Result<()> {
+        let incoming = &mut *mailbox.incoming.borrow_mut();
+        let Some(&sender) = incoming.senders.iter().min() else { return Ok(()) };
+        if let Some(label) = mailbox.label.get() {
+            self.abandon(label, never_received(sender, incoming.messages()));
+            return Ok(());
+        }
+        let groups = self.groups.borrow();
+        let group = groups.get(&mailbox.id);
+        let near = groups.values().flat_map(|group| group.locations());
+        let call = incoming.peek(sender, |piece| piece.postmark.site.describe(near))?.unwrap_or_default();
+        Err(error!(
+            Unfinished,
+            "rank {} returned without its part in {call}{}, from which rank {sender} has sent it a message{}; every \
+             rank must make the same calls",
+            self.here,
+            group.map_or("", |group| &group.in_words),
+            group.map(|group| group.sites.borrow().hint()).unwrap_or_default()
+        ))
+    }
+
+    /// This rank will receive no more from a mailbox.
+    pub(crate) fn close_mailbox(&self, mailbox: &Mailbox) -> Result<()> {
+        if mailbox.is_closed.replace(true) {
+            return Ok(());
+        }
+        self.check_running().and_then(|()| self.clear_out(mailbox))?;
+        let Mailboxes { by_id, closed, .. } = &mut *self.mailboxes.borrow_mut();
+        *closed += 1;
+        if closed.is_multiple_of(MOST_CLOSED) {
+            let is_needed =
+                |mailbox: &Mailbox| mailbox.is_lossy.get() || mailbox.outgoing.borrow().debtor().is_some();
+            by_id.retain(|_, mailbox| !mailbox.is_closed.get() || is_needed(mailbox));
+        }
+        Ok(())
+    }
+
+    pub(super) fn close_mailboxes(&self) -> Result<()> {
+        self.mailboxes.borrow_mut().are_closed = true;
+        let all: Vec<_> = self.mailboxes.borrow().by_id.values().cloned().collect();
+        all.iter().try_for_each(|mailbox| self.close_mailbox(mailbox))
+    }
+
+    /// In words, a message of this rank's that may not have been received.
+    pub(super) fn unreceived(&self) -> Option<String> {
+        self.mailboxes.borrow().by_id.values().find_map(|mailbox| {
+            let on = mailbox.label.get().map(|label| format!(" on {label}")).unwrap_or_default();
+            Some(format!("rank {} to be done with its messages{on}", mailbox.outgoing.borrow().debtor()?))
+        })
+    }
+}
+
+pub(crate) fn never_received(sender: Rank, messages: usize) -> String {
+    match messages {
+        ..=1 => format!("a message from rank {sender} was never received"),
+        count => format!("{count} messages, at least one from rank {sender}, were never received"),
+    }
+}

@@ -1,0 +1,177 @@
+//! The steps of one task between two exchanges. Each owns the next, so they compile to one loop.
+
+use std::marker::PhantomData;
+
+use super::Form;
+use crate::{Result, Step};
+
+/// The most records that a step makes of its own accord before it lets the rank pump.
+pub(super) const RECORDS_PER_TURN: usize = 8192;
+
+/// What travels beside the records. Times are nanoseconds.
+#[derive(Clone, Copy)]
+pub enum Signal {
+    /// A record from before this time is late from now on.
+    Watermark(u64),
+    /// The input has given nothing for a while. The next record or watermark takes this back.
+    Idle,
+}
+
+/// When a record happened. It goes with the record, and means nothing in a stream with no event time.
+#[derive(Clone, Copy)]
+pub struct Stamp {
+    pub(super) time: u64,
+    /// The watermark of the record's own source, which does not depend on how sources interleave.
+    pub(super) watermark: u64,
+}
+
+impl Stamp {
+    pub(super) const NONE: Self = Self { time: 0, watermark: 0 };
+}
+
+/// The rest of a stage, as its input sees it.
+///
+/// Nothing here may wait. A sink that has more to emit than it should in one call says that it
+/// [is behind](Self::is_behind), as does one that has overdrawn its edge. Until turns have caught it up it gets no signal, no call of
+/// `finish`, and only records that were made of the same input.
+pub trait Downstream<T: Form + ?Sized> {
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()>;
+
+    #[inline]
+    fn signal(&mut self, _signal: Signal) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline]
+    fn is_behind(&self) -> bool {
+        false
+    }
+
+    /// Called before each batch, and at each pump.
+    fn turn(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the clock alone can give it something to do.
+    fn has_timer(&self) -> bool {
+        false
+    }
+
+    /// Called after the last record, until it is done.
+    fn finish(&mut self) -> Result<Step> {
+        Ok(Step::Done)
+    }
+}
+
+pub(super) type BoxedDownstream<'r, T> = Box<dyn Downstream<T> + 'r>;
+
+pub(super) fn box_all<'r, T: Form + ?Sized>(
+    sinks: Vec<impl Downstream<T> + 'r>,
+) -> Vec<BoxedDownstream<'r, T>> {
+    sinks.into_iter().map(|sink| Box::new(sink) as _).collect()
+}
+
+impl<T: Form + ?Sized> Downstream<T> for BoxedDownstream<'_, T> {
+    #[inline]
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()> {
+        (**self).push(record, stamp)
+    }
+
+    fn signal(&mut self, signal: Signal) -> Result<()> {
+        (**self).signal(signal)
+    }
+
+    fn is_behind(&self) -> bool {
+        (**self).is_behind()
+    }
+
+    fn turn(&mut self) -> Result<()> {
+        (**self).turn()
+    }
+
+    fn has_timer(&self) -> bool {
+        (**self).has_timer()
+    }
+
+    fn finish(&mut self) -> Result<Step> {
+        (**self).finish()
+    }
+}
+
+/// One task's part of a step from `T` to `U`: a [`Downstream`] that minds only its own work.
+pub(super) trait Transform<T: Form + ?Sized, U: Form + ?Sized> {
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Downstream<U>) -> Result<()>;
+
+    #[inline]
+    fn signal(&mut self, signal: Signal, next: &mut impl Downstream<U>) -> Result<()> {
+        next.signal(signal)
+    }
+
+    #[inline]
+    fn is_behind(&self) -> bool {
+        false
+    }
+
+    /// Called only if `next` is not behind.
+    fn turn(&mut self, _next: &mut impl Downstream<U>) -> Result<()> {
+        Ok(())
+    }
+
+    fn has_timer(&self) -> bool {
+        false
+    }
+
+    /// Called once, after the last record. It may leave the step behind.
+    fn finish(&mut self, _next: &mut impl Downstream<U>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A step, and the rest of the stage after it.
+pub(super) struct Fused<X, K, U: ?Sized> {
+    step: X,
+    next: K,
+    has_ended: bool,
+    output: PhantomData<fn(&U)>,
+}
+
+impl<X, K, U: ?Sized> Fused<X, K, U> {
+    pub(super) fn new(step: X, next: K) -> Self {
+        Self { step, next, has_ended: false, output: PhantomData }
+    }
+}
+
+impl<T: Form + ?Sized, U: Form + ?Sized, X: Transform<T, U>, K: Downstream<U>> Downstream<T>
+    for Fused<X, K, U>
+{
+    #[inline(always)]
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()> {
+        self.step.push(record, stamp, &mut self.next)
+    }
+
+    #[inline]
+    fn signal(&mut self, signal: Signal) -> Result<()> {
+        self.step.signal(signal, &mut self.next)
+    }
+
+    #[inline]
+    fn is_behind(&self) -> bool {
+        self.step.is_behind() || self.next.is_behind()
+    }
+
+    fn turn(&mut self) -> Result<()> {
+        self.next.turn()?;
+        if self.next.is_behind() { Ok(()) } else { self.step.turn(&mut self.next) }
+    }
+
+    fn has_timer(&self) -> bool {
+        self.step.has_timer() || self.next.has_timer()
+    }
+
+    fn finish(&mut self) -> Result<Step> {
+        if !self.is_behind() && !std::mem::replace(&mut self.has_ended, true) {
+            self.step.finish(&mut self.next)?;
+        }
+        if self.is_behind() { Ok(Step::Working) } else { self.next.finish() }
+    }
+}
