@@ -25,7 +25,8 @@ pub(crate) trait Pending<T> {
 
     #[track_caller]
     fn wait(&self, net: &Network) -> Result<T> {
-        net.wait_for(|| self.goal(), || self.poll()).map(|()| self.take())
+        net.wait_for(|| self.goal(), || self.poll())?;
+        net.engine.pump_if_overdue().map(|()| self.take())
     }
 }
 

@@ -115,6 +115,7 @@ impl<T: Record> Ends<T> {
         let engine = &self.net.engine;
         engine.check_idle()?;
         self.listening_to.set(from.map(|rank| self.net.member(rank)).transpose()?);
+        engine.pump_before_listening()?;
         let mut joiner = Joiner::new(element, &engine.budget);
         engine.block(Some(&self.origin.label), Wait::Network(&|| self.awaited(from)), || {
             engine.guarded(|| self.take_pieces(&self.listening_to, true, &mut joiner, &mut take))

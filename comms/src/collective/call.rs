@@ -209,7 +209,7 @@ impl Call {
             result = engine.guarded(|| self.poll(body.as_mut()))?;
             Ok(result.is_some())
         })?;
-        engine.finish_sends().and_then(|()| engine.pump_if_overdue())?;
+        engine.finish_call(self.group().len())?;
         Ok(result.expect("the wait ended when it was done"))
     }
 
@@ -264,7 +264,7 @@ impl<R> Pending<R> for Rc<Started<R>> {
 
     fn wait(&self, net: &Network) -> Result<R> {
         net.engine.block(Some(&self.call.origin.label), Wait::Call(&|| self.goal()), || self.poll())?;
-        net.engine.finish_sends().map(|()| self.take())
+        net.engine.finish_call(self.call.group().len()).map(|()| self.take())
     }
 }
 

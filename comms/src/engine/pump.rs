@@ -91,6 +91,16 @@ impl Engine {
         if is_overdue && !self.is_pumping() { self.timed_pump().map(drop) } else { Ok(()) }
     }
 
+    /// Pumps if it is long since the last, before a call that listens. It leaves the transport to that, which saves a copy.
+    #[inline(always)]
+    pub(crate) fn pump_before_listening(&self) -> Result<()> {
+        if self.moves_since_pump() <= MOVES_WITHOUT_PUMP {
+            return Ok(());
+        }
+        self.pulse.is_listening.set(true);
+        self.timed_pump().map(drop)
+    }
+
     pub(crate) fn timed_pump(&self) -> Result<bool> {
         let _timing = self.timing(Activity::Transport, None);
         self.pump()

@@ -167,6 +167,17 @@ impl Engine {
         self.block(None, Wait::Outside, || Ok(sending().start >= last))
     }
 
+    /// Ends a collective call, which may have needed no pump. One on a single rank moves nothing, so
+    /// no pump would ever be overdue, and a loop of them would starve all else.
+    #[inline(always)]
+    pub(crate) fn finish_call(&self, ranks: usize) -> Result<()> {
+        self.finish_sends()?;
+        if ranks > 1 && self.links.borrow().is_empty() {
+            return self.pump_if_overdue();
+        }
+        self.flush().and_then(|()| self.timed_pump()).map(drop)
+    }
+
     #[inline]
     pub(super) fn last_pump(&self) -> Duration {
         self.links.borrow().last_pump

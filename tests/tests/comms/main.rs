@@ -11,6 +11,7 @@ mod in_place;
 mod layers;
 mod lost_calls;
 mod process;
+mod progress;
 mod random_graphs;
 mod rounds;
 mod scale;
