@@ -4,7 +4,7 @@
 //! the transport itself, and so gets each piece in its buffer. Only what comes sooner is copied.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -42,6 +42,8 @@ pub(crate) struct Mailbox {
 pub(super) struct Mailboxes {
     by_id: BTreeMap<u64, Rc<Mailbox>>,
     closed: usize,
+    /// The ids of forgotten ones that are lossy, since a message may still come for those.
+    discarding: BTreeSet<u64>,
     /// Whether the program has returned, so that it will receive nothing more.
     are_closed: bool,
 }
@@ -82,14 +84,17 @@ impl<'a> Transfer<'a> {
 impl Engine {
     fn mailbox(&self, id: u64) -> Rc<Mailbox> {
         let mailboxes = &mut *self.mailboxes.borrow_mut();
-        let new = || Mailbox {
-            id,
-            window: Cell::new(usize::MAX),
-            label: OnceCell::new(),
-            is_closed: Cell::new(mailboxes.are_closed),
-            is_lossy: Cell::new(false),
-            incoming: RefCell::default(),
-            outgoing: RefCell::default(),
+        let new = || {
+            let is_discarding = mailboxes.discarding.contains(&id);
+            Mailbox {
+                id,
+                window: Cell::new(usize::MAX),
+                label: OnceCell::new(),
+                is_closed: Cell::new(mailboxes.are_closed || is_discarding),
+                is_lossy: Cell::new(is_discarding),
+                incoming: RefCell::default(),
+                outgoing: RefCell::default(),
+            }
         };
         mailboxes.by_id.entry(id).or_insert_with(|| Rc::new(new())).clone()
     }
@@ -333,12 +338,14 @@ impl Engine {
             return Ok(());
         }
         self.check_running().and_then(|()| self.clear_out(mailbox))?;
-        let Mailboxes { by_id, closed, .. } = &mut *self.mailboxes.borrow_mut();
+        let Mailboxes { by_id, closed, discarding, .. } = &mut *self.mailboxes.borrow_mut();
         *closed += 1;
         if closed.is_multiple_of(MOST_CLOSED) {
-            let is_needed =
-                |mailbox: &Mailbox| mailbox.is_lossy.get() || mailbox.outgoing.borrow().debtor().is_some();
-            by_id.retain(|_, mailbox| !mailbox.is_closed.get() || is_needed(mailbox));
+            by_id.retain(|&id, mailbox| {
+                let is_needed = !mailbox.is_closed.get() || mailbox.outgoing.borrow().debtor().is_some();
+                discarding.extend((!is_needed && mailbox.is_lossy.get()).then_some(id));
+                is_needed
+            });
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ use rankflow_tests::on_every_transport;
 
 thread_local! {
     static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+    static BYTES_HELD: Cell<isize> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -17,11 +18,13 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BYTES_HELD.set(BYTES_HELD.get() + layout.size() as isize);
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        BYTES_HELD.set(BYTES_HELD.get() - layout.size() as isize);
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(memory, layout) }
     }
@@ -121,4 +124,23 @@ fn a_solvers_loop_allocates_nothing() {
     // A rank that is held up for long has the watchdog send a few messages.
     let allocations = rankflow::try_run(Settings::new().ranks(2), program).unwrap();
     assert!(allocations.iter().all(|&count| count < STEPS / 10), "{allocations:?}");
+}
+
+#[test]
+fn a_channel_that_has_closed_keeps_next_to_nothing_and_still_discards() {
+    const CHANNELS: isize = 20_480;
+    let program = |net: &Network| {
+        let (first, before) = (Channel::<u8>::open(net)?, BYTES_HELD.get());
+        first.discard_unreceived();
+        let late = net.is_root().then_some(first);
+        for _ in 0..CHANNELS {
+            let channel = Channel::<u8>::open(net)?;
+            channel.discard_unreceived();
+            channel.send(net.rank(), &1).and_then(|()| net.barrier())?;
+        }
+        let held = BYTES_HELD.get() - before;
+        late.map_or(Ok(()), |late| late.send_sync(Rank::new(1), &1)).map(|()| held)
+    };
+    let held = rankflow::try_run(Settings::new().ranks(2), program).unwrap();
+    assert!(held.iter().all(|&bytes| bytes < 100 * CHANNELS), "{held:?}");
 }
