@@ -80,6 +80,12 @@ impl<'a> Joiner<'a> {
         Ok(())
     }
 
+    /// Whether it has had a part of a message.
+    #[inline]
+    pub(crate) fn has_begun(&self) -> bool {
+        self.offset > 0 || !self.unfinished.is_empty()
+    }
+
     #[cold]
     fn keep(&mut self, piece: Piece<'_>) {
         if self.unfinished.capacity() == 0 {

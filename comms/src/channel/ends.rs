@@ -94,14 +94,20 @@ impl<T: Record> Ends<T> {
         self: &Rc<Self>,
         from: Option<Rank>,
         element: Option<usize>,
-        mut take: impl FnMut(Excerpt<'_>) -> Result<()>,
+        take: impl FnMut(Excerpt<'_>) -> Result<()>,
     ) -> Result<Rank> {
         if self.posted.borrow().is_clear_for(from) {
             return self.listen(from, element, take);
         }
         let (sender, message) = self.receive_value(from)?;
-        let bytes = &Encoding::of::<T>(item(&message), &self.net.engine.budget)?;
-        self.net.engine.guarded(|| take(Excerpt { bytes, offset: 0, more: 0 })).map(|()| sender)
+        self.show(&message, take).map(|()| sender)
+    }
+
+    /// Gives `take` a message that has already been made a value.
+    #[cold]
+    fn show(&self, message: &T, take: impl FnOnce(Excerpt<'_>) -> Result<()>) -> Result<()> {
+        let bytes = &Encoding::of::<T>(item(message), &self.net.engine.budget)?;
+        self.net.engine.guarded(|| take(Excerpt { bytes, offset: 0, more: 0 }))
     }
 
     #[inline]
@@ -117,10 +123,19 @@ impl<T: Record> Ends<T> {
         self.listening_to.set(from.map(|rank| self.net.member(rank)).transpose()?);
         engine.pump_before_listening()?;
         let mut joiner = Joiner::new(element, &engine.budget);
+        let mut returned = None;
         engine.block(Some(&self.origin.label), Wait::Network(&|| self.awaited(from)), || {
-            engine.guarded(|| self.take_pieces(&self.listening_to, true, &mut joiner, &mut take))
+            // A receiver may have dropped a receive meanwhile, whose message is the older.
+            if !joiner.has_begun() {
+                returned = self.posted.borrow_mut().take_returned(from);
+            }
+            Ok(returned.is_some()
+                || engine.guarded(|| self.take_pieces(&self.listening_to, true, &mut joiner, &mut take))?)
         })?;
         let sender = self.listening_to.take();
+        if let Some((_, (sender, message))) = returned {
+            return self.show(&message, take).map(|()| sender);
+        }
         Ok(from.unwrap_or_else(|| self.net.group.number_of(sender.unwrap_or(Rank::ROOT))))
     }
 

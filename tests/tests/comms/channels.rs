@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rankflow::channel::{wait_all, wait_any};
-use rankflow::{Channel, ErrorKind, Network, Rank, barrier};
+use rankflow::{Channel, ErrorKind, Network, Rank, Step, barrier};
 use rankflow_tests::on_every_transport;
 
 fn others(net: &Network) -> impl Iterator<Item = Rank> + Clone {
@@ -104,6 +104,35 @@ fn a_dropped_receive_leaves_its_message_to_the_next() {
             channel.send_sync(net.rank(), &1)
         };
         lab.fails(1, never_received, |error| assert!(error.to_string().contains("never received")));
+    });
+}
+
+#[test]
+fn a_receive_that_already_waits_gets_the_message_of_one_that_is_dropped() {
+    on_every_transport(|lab| {
+        lab.run(2, |net| {
+            let (channel, sender) = (Channel::<u8>::open(net)?, Rank::new(1));
+            if !net.is_root() {
+                return (0..4).try_for_each(|n| channel.send(Rank::ROOT, &n).and_then(|()| barrier(net)));
+            }
+            for n in 0..4 {
+                let mut receive = Some(channel.start_recv(sender)?);
+                net.wait_until(|| receive.as_ref().is_some_and(|receive| receive.is_complete().unwrap()))?;
+                net.spawn(move || {
+                    drop(receive.take());
+                    Ok(Step::Done)
+                });
+                let message = match n {
+                    0 => channel.recv(sender)?,
+                    1 => channel.recv_any()?.1,
+                    2 => channel.recv_with(sender, |message| message)?,
+                    _ => channel.start_recv(sender)?.wait()?.1,
+                };
+                assert_eq!(message, n);
+                barrier(net)?;
+            }
+            Ok(())
+        });
     });
 }
 
