@@ -8,7 +8,7 @@ use crate::codec::{Codec, Excerpt, Item, Record, item};
 use crate::engine::{Mailbox, Origin, Transfer, Wait, never_received};
 use crate::flow::Step;
 use crate::payload::{Encoding, Joiner, build};
-use crate::protocol::piece::Postmark;
+use crate::protocol::piece::{Postmark, STREAMED};
 use crate::request::Pending;
 use crate::{Network, Rank, Result};
 
@@ -35,9 +35,15 @@ impl<T: Record> Ends<T> {
     }
 
     #[inline(always)]
-    fn begin<'a>(&'a self, to: Rank, bytes: &'a [u8], wants_receipt: bool) -> Result<Transfer<'a>> {
+    fn begin<'a>(
+        &'a self,
+        to: Rank,
+        bytes: &'a [u8],
+        signature: u32,
+        wants_receipt: bool,
+    ) -> Result<Transfer<'a>> {
         let (engine, postmark) =
-            (&self.net.engine, Postmark { site: self.origin.site, signature: 0, wants_receipt });
+            (&self.net.engine, Postmark { site: self.origin.site, signature, wants_receipt });
         engine.check_running().and_then(|()| engine.settings.check_size(bytes.len()))?;
         Ok(engine.begin_message(
             (&self.mailbox, &self.origin.label),
@@ -61,11 +67,10 @@ impl<T: Record> Ends<T> {
     pub(super) fn send(&self, to: Rank, message: &Item<T>) -> Result<()> {
         let (engine, to) = (&self.net.engine, self.net.member(to)?);
         let bytes = Encoding::of::<T>(message, &engine.budget)?;
-        let transfer = &mut self.begin(to, &bytes, false)?;
         if engine.is_pumping() || bytes.len() <= SMALL && self.has_room(to) {
-            engine.post_pieces(transfer)?;
+            engine.post_pieces(&mut self.begin(to, &bytes, 0, false)?)?;
         } else {
-            engine.stream_pieces(transfer, &self.origin.label)?;
+            engine.stream_pieces(&mut self.begin(to, &bytes, STREAMED, false)?, &self.origin.label)?;
         }
         engine.pump_if_overdue()
     }
@@ -246,7 +251,7 @@ impl<T: Record> Sending<T> {
     ) -> Result<Self> {
         let (engine, to) = (&ends.net.engine, ends.net.member(to)?);
         let bytes = Encoding::of::<T>(message, &engine.budget)?;
-        let transfer = &mut ends.begin(to, &bytes, is_synchronous)?;
+        let transfer = &mut ends.begin(to, &bytes, 0, is_synchronous)?;
         engine.post_pieces(transfer)?;
         Ok(Self { ends: ends.clone(), to, receipt: is_synchronous.then_some(transfer.receipt) })
     }

@@ -185,7 +185,7 @@ impl Engine {
     }
 
     /// Gives `take` the pieces that have come of the next message from a rank of the job. True once
-    /// it has had the last. With no rank in `from`, the first piece decides.
+    /// it has had the last. With no rank in `from`, the first message that is sure to come decides.
     ///
     /// Only a call that the program itself waits in may `listen` to the transport.
     #[inline(always)]
@@ -209,12 +209,16 @@ impl Engine {
                 #[inline(always)]
                 |segment| {
                     let header = segment.header;
-                    let is_wanted =
-                        header.id == mailbox.id && from.get().is_none_or(|from| from == header.from);
-                    if is_whole || !is_wanted || !header.kind.is_piece() {
+                    let piece = Piece::of(segment);
+                    let is_wanted = || match from.get() {
+                        Some(from) => from == header.from,
+                        None => {
+                            piece.is_prompt() && !mailbox.incoming.borrow().senders.contains(&header.from)
+                        }
+                    };
+                    if is_whole || header.id != mailbox.id || !header.kind.is_piece() || !is_wanted() {
                         return self.dispatch(segment);
                     }
-                    let piece = Piece::of(segment);
                     from.set(Some(piece.from));
                     take(piece)?;
                     is_whole = piece.is_last();
@@ -245,10 +249,11 @@ impl Engine {
         from: &Cell<Option<Rank>>,
         take: &mut dyn FnMut(Piece<'_>) -> Result<()>,
     ) -> Result<bool> {
-        let sender = from.get().unwrap_or_else(|| {
-            let senders = &mailbox.incoming.borrow().senders;
-            senders[self.choose(senders.len())]
-        });
+        let any = || {
+            let incoming = &mut *mailbox.incoming.borrow_mut();
+            incoming.prompt_sender(self.choose(incoming.senders.len()))
+        };
+        let Some(sender) = from.get().map_or_else(any, |from| Ok(Some(from)))? else { return Ok(false) };
         let mut take = |piece: Piece<'_>| {
             from.set(Some(sender));
             take(piece).map(|()| (Piece { bytes: &[], ..piece }, piece.bytes.len()))

@@ -53,6 +53,17 @@ impl Incoming {
         queue.pieces.offer(|segment| Ok((false, look(Piece::of(segment)))))
     }
 
+    /// A sender whose next message has come or is sure to, looking from the `first`-th on.
+    pub(crate) fn prompt_sender(&mut self, first: usize) -> Result<Option<Rank>> {
+        for at in (first..self.senders.len()).chain(0..first) {
+            let rank = self.senders[at];
+            if self.has_whole(rank) || self.peek(rank, |piece| piece.is_prompt())? == Some(true) {
+                return Ok(Some(rank));
+            }
+        }
+        Ok(None)
+    }
+
     /// Hands `take` the first piece from `rank`.
     #[inline]
     pub(crate) fn pop<R>(

@@ -4,12 +4,16 @@ use super::segment::{HEADER, Header, Kind, Segment};
 use super::sites::Site;
 use crate::{Rank, TaskId};
 
+/// The sender waits in its `send` until the last piece has left, and does not compute in between.
+pub(crate) const STREAMED: u32 = 1;
+
 /// What all pieces of one message say.
 #[derive(Clone, Copy)]
 pub(crate) struct Postmark {
     /// Where the sender opened the channel, or made the collective call.
     pub(crate) site: Site,
-    /// A hash of all that the ranks of a collective call must agree on.
+    /// A hash of all that the ranks of a collective call must agree on. On a channel it is
+    /// [`STREAMED`] or 0.
     pub(crate) signature: u32,
     /// Whether the sender wants its credit back as soon as the message has been received.
     pub(crate) wants_receipt: bool,
@@ -56,6 +60,12 @@ impl<'a> Piece<'a> {
     #[inline]
     pub(crate) fn is_last(&self) -> bool {
         self.more == 0
+    }
+
+    /// On a channel, whether the rest of its message comes whatever its sender's program does next.
+    #[inline]
+    pub(crate) fn is_prompt(&self) -> bool {
+        self.is_last() || self.postmark.signature == STREAMED
     }
 
     #[inline]

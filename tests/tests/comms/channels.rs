@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use rankflow::channel::{wait_all, wait_any};
+use rankflow::sim::{Simulation, work};
 use rankflow::{Channel, ErrorKind, Network, Rank, Step, barrier};
-use rankflow_tests::on_every_transport;
+use rankflow_tests::{on_every_transport, smallest};
 
 fn others(net: &Network) -> impl Iterator<Item = Rank> + Clone {
     (0..net.ranks()).map(Rank::new).filter(|&rank| rank != net.rank())
@@ -134,6 +135,32 @@ fn a_receive_that_already_waits_gets_the_message_of_one_that_is_dropped() {
             Ok(())
         });
     });
+}
+
+#[test]
+fn a_receive_from_any_rank_passes_a_message_that_is_half_sent() {
+    for comes_after in [0, 1, 3].map(Duration::from_secs) {
+        let program = |net: &Network| {
+            let (channel, large) =
+                (Channel::<Vec<u8>>::open(net)?, Vec::from_iter((0..300_000).map(|n| n as u8)));
+            match net.rank().index() {
+                0 => net.sleep(comes_after)?,
+                1 => {
+                    let send = channel.start_send(Rank::ROOT, &large)?;
+                    work(Duration::from_secs(10));
+                    return send.wait().and_then(|()| channel.send(Rank::ROOT, &[1]));
+                }
+                _ => return net.sleep(Duration::from_secs(2)).and_then(|()| channel.send(Rank::ROOT, &[2])),
+            }
+            let mut messages = vec![channel.recv_any()?];
+            assert!(net.now() < Duration::from_secs(10), "it waited while rank 1 computed");
+            messages.extend([channel.recv_any()?, channel.recv_any()?]);
+            messages.sort_by_key(|&(from, _)| from);
+            assert!(messages.into_iter().map(|(_, message)| message).eq([large, vec![1], vec![2]]));
+            Ok(())
+        };
+        Simulation::new(smallest().ranks(3)).check(0..5, program).unwrap();
+    }
 }
 
 #[test]
