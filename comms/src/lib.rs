@@ -40,7 +40,7 @@ pub use engine::Chore;
 pub use error::{Context, Error, ErrorKind, Failure, JobError, Result, catch_panic};
 pub use flow::Traffic;
 pub use ids::{Rank, TaskId};
-pub use launch::Launch;
+pub use launch::{Launch, MpiWorld};
 pub use memory::{Budget, MpiBuffer, Reservation, SpillQueue, huge_pages};
 pub(crate) use memory::{BufferPool, Claim};
 /// The `mpi` crate, in the version that [`Launch::run_on`] takes communicators of.

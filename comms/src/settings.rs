@@ -48,6 +48,7 @@ pub struct Settings {
     pub(crate) relay_above: usize,
     pub(crate) seed: Option<u64>,
     pub(crate) profile: Option<PathBuf>,
+    pub(crate) mpi_library: Option<PathBuf>,
 }
 
 impl Default for Settings {
@@ -66,6 +67,7 @@ impl Default for Settings {
             relay_above: 128,
             seed: None,
             profile: None,
+            mpi_library: None,
         }
     }
 }
@@ -124,6 +126,11 @@ impl Settings {
         Self { relay_above: ranks, ..self }
     }
 
+    /// `RANKFLOW_MPI_LIBRARY`: the MPI library to load, in place of the launcher's own.
+    pub fn mpi_library(self, file: impl Into<PathBuf>) -> Self {
+        Self { mpi_library: Some(file.into()), ..self }
+    }
+
     /// `RANKFLOW_SEED`: the simulator's seed. The default is random, and is printed on failure.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
@@ -155,7 +162,6 @@ impl Settings {
         self.least_memory.unwrap_or(self.memory)
     }
 
-    #[cfg(feature = "mpi")]
     pub(crate) fn with_least_memory(self, bytes: usize) -> Self {
         Self { least_memory: Some(bytes), ..self }
     }
@@ -205,6 +211,7 @@ impl Settings {
             relay_above: env.number("RANKFLOW_RELAY_ABOVE")?.unwrap_or(self.relay_above),
             seed: env.number("RANKFLOW_SEED")?.or(self.seed),
             profile: env.folder("RANKFLOW_PROFILE")?.or(self.profile),
+            mpi_library: env.folder("RANKFLOW_MPI_LIBRARY")?.or(self.mpi_library),
         };
         if let Some(ranks) = settings.ranks.filter(|ranks| !(1..=MAX_LOCAL_RANKS).contains(ranks)) {
             return Err(error!(Settings, "RANKFLOW_RANKS is {ranks}; it takes 1 to {MAX_LOCAL_RANKS}"));

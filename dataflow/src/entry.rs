@@ -7,7 +7,7 @@ use rankflow_comms::Launch;
 
 use crate::profile::Reporter;
 use crate::transport::Transport;
-use crate::{JobError, Network, Result, Session, Settings};
+use crate::{JobError, MpiWorld, Network, Result, Session, Settings};
 
 fn launch(settings: Settings) -> Launch {
     Launch::new(settings, Some(Arc::new(Reporter::default())))
@@ -56,6 +56,20 @@ pub fn try_run_on<T>(
     program: impl FnOnce(&Network) -> Result<T>,
 ) -> Result<T, JobError> {
     launch(settings).run_on(communicator, program)
+}
+
+/// Like [`try_run`], on the first `ranks` ranks of `world`, as for a study of how a job scales. Every
+/// rank calls it. The others sleep until the job is over, and get `None`.
+///
+/// # Errors
+/// If any rank of the job fails. Each of those gets the same error.
+pub fn try_run_on_first<T>(
+    world: &MpiWorld,
+    ranks: usize,
+    settings: Settings,
+    program: impl FnOnce(&Network) -> Result<T>,
+) -> Result<Option<T>, JobError> {
+    launch(settings).run_on_first(world, ranks, program)
 }
 
 /// Like [`try_run`], as one rank on a transport of your own.

@@ -42,7 +42,7 @@ pub mod sim;
 pub use bytes::Bytes;
 #[cfg(feature = "mpi")]
 pub use entry::try_run_on;
-pub use entry::{run, run_with, start_over, try_run, try_run_over};
+pub use entry::{run, run_with, start_over, try_run, try_run_on_first, try_run_over};
 pub use patterns::{
     AllGather, AllReduce, Broadcast, Direct, Feedback, Gather, KeyedPartition, LoadBalance, Partition,
     Reduce, ToAll, allgather, allreduce, allreduce_ranks, barrier, broadcast, combine, gather, reduce,
@@ -55,7 +55,7 @@ pub use rankflow_comms::edge::{Receiver, Round, Step};
 pub use rankflow_comms::mpi;
 pub use rankflow_comms::{
     AllReducer, Budget, Chore, Context, Element, Error, ErrorKind, Failure, Group, JobError, MpiBuffer,
-    Network, Rank, Reservation, Result, Running, Scope, Session, Settings, SpillQueue, TaskId, TaskPlan,
-    Tasks, Traffic, TransportKind, catch_panic, channel, codec, edge, statistics, transport,
+    MpiWorld, Network, Rank, Reservation, Result, Running, Scope, Session, Settings, SpillQueue, TaskId,
+    TaskPlan, Tasks, Traffic, TransportKind, catch_panic, channel, codec, edge, statistics, transport,
 };
 pub use record_queue::RecordQueue;

@@ -1,14 +1,15 @@
 //! Running a test's jobs on threads, in the simulator and under `mpirun`.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use rankflow::sim::Simulation;
-use rankflow::{JobError, Network, Result, Settings};
+use rankflow::{JobError, MpiWorld, Network, Result, Settings};
 
 use crate::launch::{TIME_LIMIT, mpirun};
-use crate::{smallest, world};
+use crate::smallest;
 
 /// Set in the processes that `mpirun` starts, which run the same test again as MPI ranks.
 const INSIDE_MPIRUN: &str = "RANKFLOW_TEST_RANK";
@@ -17,6 +18,11 @@ const INSIDE_MPIRUN: &str = "RANKFLOW_TEST_RANK";
 const ONLY_MPI: &str = "RANKFLOW_TEST_ONLY_MPI";
 /// How many seeds each job runs under in the simulator.
 const SEEDS: u64 = 3;
+
+thread_local! {
+    /// In a launched test, which runs many jobs for the price of one launch.
+    static WORLD: RefCell<Option<MpiWorld>> = const { RefCell::new(None) };
+}
 
 /// Where a test's jobs run.
 pub struct Lab {
@@ -52,7 +58,13 @@ pub fn on_up_to(ranks: usize, test: impl Fn(&Lab)) {
 /// Runs `test` on each of `ranks` ranks under `mpirun`, with MPI initialized.
 pub fn only_under_mpirun(ranks: usize, test: impl FnOnce()) {
     if std::env::var_os(INSIDE_MPIRUN).is_some() {
-        return world::host(test);
+        WORLD.set(Some(MpiWorld::start(Settings::new()).unwrap()));
+        // Finalizing after a panic would wait for the other ranks for ever.
+        if catch_unwind(AssertUnwindSafe(test)).is_err() {
+            std::thread::sleep(Duration::from_millis(200));
+            std::process::exit(1);
+        }
+        return WORLD.take().into_iter().for_each(MpiWorld::finish);
     }
     let name = test_name();
     let ranks = mpirun(ranks, "env")
@@ -155,9 +167,10 @@ impl Lab {
                 let seed = self.next_seed.replace(self.next_seed.get() + SEEDS);
                 Some(Simulation::new(settings).ranks_per_host(2).check(seed..seed + SEEDS, program))
             }
-            Place::Mpi { shared_memory } => {
-                world::run_on_first(ranks, settings.shared_memory(*shared_memory), program)
-            }
+            Place::Mpi { shared_memory } => WORLD.with_borrow(|world| {
+                let settings = settings.shared_memory(*shared_memory);
+                rankflow::try_run_on_first(world.as_ref().unwrap(), ranks, settings, program).transpose()
+            }),
         }
     }
 }

@@ -59,6 +59,6 @@ pub fn mpirun(ranks: usize, program: impl AsRef<OsStr>) -> Command {
 /// The path of an example, which `cargo test` builds unless it is told to run only some tests.
 pub fn example(name: &str) -> PathBuf {
     let path = std::env::current_exe().unwrap().with_file_name(format!("../examples/{name}"));
-    assert!(path.exists(), "build the examples first: cargo build --examples --features mpi");
+    assert!(path.exists(), "build the examples first: cargo build --examples");
     path
 }

@@ -5,8 +5,6 @@ mod docs;
 mod lab;
 mod launch;
 pub mod script;
-#[cfg_attr(not(feature = "mpi"), path = "no_world.rs")]
-mod world;
 
 pub use lab::{Lab, on_every_transport, on_up_to, only_under_mpirun};
 pub use launch::{Launch, OPEN_MPI, example, mpirun};

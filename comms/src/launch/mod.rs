@@ -1,16 +1,23 @@
 //! Starting a job on the transport that the settings and the launcher call for.
 
+mod ancestry;
 mod launcher;
+mod world;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use launcher::Launcher;
+pub use world::MpiWorld;
 
+use crate::error::error;
 use crate::session::{Conduct, Session, on_threads};
 use crate::statistics::Observer;
 use crate::transport::{Transport, threads};
 use crate::{JobError, Network, Result, Settings, TransportKind, sim};
+
+const NOT_MPI: &str = "RANKFLOW_TRANSPORT is not `mpi`, so each would run the whole job; unset it, or start \
+    the program without the launcher";
 
 /// A job that is about to start. The entry points of the `rankflow` crate say what each way does.
 #[must_use]
@@ -41,11 +48,9 @@ impl Launch {
         let default = if launcher.is_some() { TransportKind::Mpi } else { TransportKind::Threads };
         let settings = settings.resolve_unfitted();
         match settings.as_ref().ok().and_then(|settings| settings.transport).unwrap_or(default) {
-            TransportKind::Mpi => {
-                launcher::run_mpi(launcher, conduct, settings, program).map(|value| vec![value])
-            }
-            _ if let Some(launcher) = launcher.filter(|launcher| launcher.size > 1) => {
-                Err(launcher.refuse(conduct, launcher::NOT_MPI))
+            TransportKind::Mpi => world::run(launcher, conduct, settings, program).map(|value| vec![value]),
+            _ if let Some(launcher) = launcher.filter(|launcher| launcher.may_have_others()) => {
+                Err(launcher.refuse(&conduct, NOT_MPI))
             }
             TransportKind::Sim => sim::Scenario::new(conduct).seeded(&settings?.checked()?, &program),
             TransportKind::Threads => {
@@ -64,12 +69,27 @@ impl Launch {
         communicator: &impl mpi::traits::Communicator,
         program: impl FnOnce(&Network) -> Result<T>,
     ) -> Result<T, JobError> {
-        use crate::transport::mpi::{Library, MpiTransport};
+        let (_library, (transport, settings)) =
+            crate::transport::mpi::Library::join(communicator, self.settings.resolve_unfitted())?;
+        self.conduct.run(transport, settings, program)
+    }
 
-        let library = Library::join()?;
-        let (transport, settings) =
-            MpiTransport::on(&library, communicator.as_raw(), self.settings.resolve_unfitted())?;
-        self.conduct.run(Box::new(transport), settings, program)
+    /// Runs `program` on the first `ranks` ranks of `world`. The others sleep, and get `None`.
+    pub fn run_on_first<T>(
+        self,
+        world: &MpiWorld,
+        ranks: usize,
+        program: impl FnOnce(&Network) -> Result<T>,
+    ) -> Result<Option<T>, JobError> {
+        let size = world.0.place()?.1;
+        if !(1..=size).contains(&ranks) {
+            return Err(error!(Usage, "a job of {ranks} ranks cannot run in a world of {size}").into());
+        }
+        let job = |connected: Result<_>| {
+            let (transport, settings) = connected?;
+            self.conduct.run(transport, settings, program)
+        };
+        world.0.on_first(ranks, self.settings.resolve_unfitted(), job)?.transpose()
     }
 
     /// Runs `program` as one rank on `transport`.

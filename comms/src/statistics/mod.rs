@@ -1,6 +1,5 @@
 //! Counting what a rank does, and showing it to an [`Observer`].
 
-#[cfg(feature = "mpi")]
 pub(crate) mod calls;
 mod counters;
 mod meter;

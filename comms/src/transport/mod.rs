@@ -1,6 +1,5 @@
 //! What moves buffers between ranks. Implement [`Transport`] to run on something else.
 
-#[cfg(feature = "mpi")]
 pub(crate) mod mpi;
 mod shared;
 pub(crate) mod threads;

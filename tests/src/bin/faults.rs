@@ -9,6 +9,7 @@ const WAIT: Duration = Duration::from_secs(5);
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
+    env_logger::Builder::new().filter_level(log::LevelFilter::Warn).init();
     let status = rankflow::run(|net| {
         barrier(net)?;
         let rank = net.rank().to_string();
@@ -17,6 +18,8 @@ fn main() -> ExitCode {
             ("busy", rank) if rank == args[1] => rankflow::sim::work(Duration::from_secs(3600)),
             ("kill", "1") => std::process::abort(),
             ("transport", _) => println!("{}", net.transport()),
+            ("census", "0") => println!("{} ranks on {}", net.ranks(), net.transport()),
+            ("parent", _) => start_child(net)?,
             ("print", "0") => (0..1_000_000).for_each(|line| println!("{line}")),
             ("idle", _) => return idle(net),
             _ => {}
@@ -27,6 +30,15 @@ fn main() -> ExitCode {
         println!("finished");
     }
     status
+}
+
+fn start_child(net: &Network) -> Result<()> {
+    if net.is_root() {
+        println!("{} ranks on {}", net.ranks(), net.transport());
+    }
+    let mut child = std::process::Command::new("sh");
+    child.args(["-c", r#""$0" census; true"#]).arg(std::env::current_exe()?).env("RANKFLOW_RANKS", "3");
+    Ok(child.status().map(drop)?)
 }
 
 /// Prints the share of a core that rank 0 uses while it waits for rank 1.

@@ -91,22 +91,92 @@ fn a_launcher_that_does_not_suit_is_refused() {
     let threads = ["RANKFLOW_TRANSPORT=threads", FAULTS, "none"];
     assert!(report_of(mpirun(2, "env").args(threads)).contains("so each would run the whole job"));
 
-    let (mpich, open_mpi) = (
-        ["mpirun.mpich", "-hosts", "127.0.0.1"].as_slice(),
-        rankflow_tests::OPEN_MPI.split_whitespace().collect::<Vec<_>>(),
-    );
-    let is_mpich = std::env::var("RANKFLOW_TEST_LAUNCHER").is_ok_and(|launcher| launcher.contains("mpich"));
     let mut other = Command::new("timeout");
-    other.arg("60").args(if is_mpich { &open_mpi[..] } else { mpich }).args(["-n", "2", FAULTS, "none"]);
-    other.envs(ALONE_ON_LOOPBACK);
-    // MPICH 5 notices by itself, and ends the process while it initializes.
-    let refusals = ["start it with that MPI's own launcher", "unsupported PMI version PMIx"];
-    let report = report_of(&mut other);
-    assert!(refusals.iter().any(|refusal| report.contains(refusal)), "{report}");
+    other
+        .args("60 mpirun.mpich -hosts 127.0.0.1 -n 2".split(' '))
+        .args([FAULTS, "none"])
+        .envs(ALONE_ON_LOOPBACK);
+    let report = report_of(other.env("RANKFLOW_MPI_LIBRARY", "libmpi.so.40"));
+    assert!(
+        report.contains("(Open MPI v4") && report.contains("start it with that MPI's own launcher"),
+        "{report}"
+    );
 }
 
 #[test]
-fn a_slurm_step_is_a_launch_only_if_it_has_several_tasks() {
+#[cfg(not(feature = "mpi"))]
+fn one_binary_is_one_job_under_each_launcher() {
+    let hydra = "mpirun.mpich -hosts 127.0.0.1";
+    for launcher in [rankflow_tests::OPEN_MPI, hydra, &format!("{hydra} -pmi-port -localhost 127.0.0.1")] {
+        let mut command = Command::new("timeout");
+        command.arg("60").args(launcher.split_whitespace()).args(["-n", "3", FAULTS, "census"]);
+        let run = command.env("UCX_TLS", "self,sm").env_remove("RANKFLOW_MPI_LIBRARY").assert().success();
+        let printed = String::from_utf8_lossy(&run.get_output().stdout);
+        assert!(
+            printed.matches("ranks").count() == 1 && printed.contains("3 ranks on mpi"),
+            "{launcher}: {printed}"
+        );
+    }
+}
+
+#[test]
+fn a_library_that_cannot_be_loaded_is_named() {
+    for (library, cause) in [("/no/libmpi.so", "No such file"), ("libm.so.6", "it has no `MPI_")] {
+        let mut command = mpirun(2, "env");
+        command.args([&format!("RANKFLOW_MPI_LIBRARY={library}"), FAULTS, "none"]);
+        let report = report_of(&mut command);
+        assert!(
+            report.contains(&format!("RANKFLOW_MPI_LIBRARY is {library}")) && report.contains(cause),
+            "{report}"
+        );
+    }
+}
+
+#[test]
+fn a_ranks_child_runs_on_threads_but_a_wrapped_rank_does_not() {
+    let run = mpirun(2, "sh").args(["-c", r#""$0" parent; true"#, FAULTS]).assert().success();
+    let printed = String::from_utf8_lossy(&run.get_output().stdout);
+    assert_eq!(
+        ["2 ranks on mpi", "3 ranks on threads"].map(|line| printed.matches(line).count()),
+        [1, 2],
+        "{printed}"
+    );
+}
+
+#[test]
+fn if_one_rank_cannot_share_memory_all_use_messages() {
+    let mut command = Command::new("timeout");
+    command.arg("60").args(
+        rankflow_tests::OPEN_MPI.replace("vader", "tcp --mca btl_tcp_if_include lo").split_whitespace(),
+    );
+    let apart = r#"mount -t tmpfs own /dev/shm && exec "$0" census"#;
+    command.args([
+        "-n",
+        "2",
+        FAULTS,
+        "census",
+        ":",
+        "-n",
+        "1",
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        apart,
+        FAULTS,
+    ]);
+    let run = command.env("RANKFLOW_MPI_LIBRARY", "libmpi.so.40").assert().success();
+    let [printed, logged] =
+        [&run.get_output().stdout, &run.get_output().stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(
+        printed.contains("3 ranks on mpi") && logged.contains("one of them cannot use /dev/shm"),
+        "{printed}{logged}"
+    );
+}
+
+#[test]
+fn a_slurm_step_is_a_launch_only_if_it_has_several_tasks_and_is_no_shell() {
     let step = |tasks| {
         let mut command = Launch::Threads(2).command(FAULTS);
         command.arg("transport").env_remove("RANKFLOW_TRANSPORT").env("SLURM_STEP_NUM_TASKS", tasks);
@@ -114,7 +184,11 @@ fn a_slurm_step_is_a_launch_only_if_it_has_several_tasks() {
         command
     };
     step("1").assert().success().stdout("threads\nthreads\nfinished\n");
-    assert_one_report(&mut step("3"), &["one of 3 ranks", "sees 1", "give `srun` the `--mpi` option"]);
+    step("8").env("SLURM_PTY_PORT", "1").assert().success().stdout("threads\nthreads\nfinished\n");
+    assert_one_report(
+        step("3").env("RANKFLOW_MPI_LIBRARY", "libmpi.so.40"),
+        &["one of 3 ranks", "sees 1", "give `srun` the `--mpi` option"],
+    );
 }
 
 #[test]

@@ -6,9 +6,8 @@ use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 
-use mpi::ffi::{self, MPI_Request, MPI_Status};
-
-use super::ffi::{Comm, call, output};
+use super::abi::{Api, Handle, Status, call, output};
+use super::comm::Comm;
 use crate::error::error;
 use crate::{MpiBuffer, Rank, Result};
 
@@ -19,34 +18,42 @@ fn count_of(bytes: usize) -> Result<c_int> {
     bytes.try_into().map_err(|_| error!(Transport, "{bytes} bytes are too many for one MPI message"))
 }
 
-fn size_of_message(status: &MPI_Status) -> Result<usize> {
+/// The sender and the size of a message.
+fn envelope<H: Handle>(api: &Api<H>, status: &Status) -> Result<(c_int, usize)> {
     // SAFETY: MPI filled in the status.
-    unsafe { output(|count| call!(MPI_Get_count(status, ffi::RSMPI_UINT8_T, count))) }
-        .map(|count| count as usize)
+    let size = unsafe { output(|count| call!(api, MPI_Get_count(status, api.constants.uint8, count)))? };
+    Ok((status.0[api.constants.source_in_status], size as usize))
 }
 
 /// Sends that MPI has not finished with, oldest first, each with a number of the caller's.
-#[derive(Default)]
-pub(super) struct Sends {
-    requests: Vec<MPI_Request>,
+pub(super) struct Sends<H> {
+    requests: Vec<H>,
     buffers: Vec<(u64, ManuallyDrop<MpiBuffer>)>,
     finished: Vec<c_int>,
 }
 
-impl Sends {
+impl<H: Handle> Sends<H> {
+    pub(super) fn new() -> Self {
+        Self { requests: Vec::new(), buffers: Vec::new(), finished: Vec::new() }
+    }
+
     /// The number of the oldest.
     pub(super) fn oldest(&self) -> Option<u64> {
         self.buffers.first().map(|&(number, _)| number)
     }
 
-    pub(super) fn start(&mut self, comm: &Comm, peer: Rank, number: u64, buffer: MpiBuffer) -> Result<()> {
+    pub(super) fn start(
+        &mut self,
+        &Comm { api, raw }: &Comm<H>,
+        peer: Rank,
+        number: u64,
+        buffer: MpiBuffer,
+    ) -> Result<()> {
         let buffer = ManuallyDrop::new(buffer);
-        let (start, count) = (buffer.start().cast(), count_of(buffer.size())?);
+        let (start, count, byte) = (buffer.start(), count_of(buffer.size())?, api.constants.uint8);
         // SAFETY: the bytes do not move, and are kept until the request has finished.
         let request = unsafe {
-            output(|request| {
-                call!(MPI_Isend(start, count, ffi::RSMPI_UINT8_T, peer.0 as c_int, TAG, comm.raw(), request))
-            })?
+            output(|new| call!(api, MPI_Isend(start, count, byte, peer.0 as c_int, TAG, raw, new)))?
         };
         self.requests.push(request);
         self.buffers.push((number, buffer));
@@ -55,7 +62,7 @@ impl Sends {
 
     /// Hands back the buffers of those that have finished.
     #[inline]
-    pub(super) fn reap(&mut self, mut reuse: impl FnMut(MpiBuffer)) -> Result<()> {
+    pub(super) fn reap(&mut self, api: &Api<H>, mut reuse: impl FnMut(MpiBuffer)) -> Result<()> {
         if self.requests.is_empty() {
             return Ok(());
         }
@@ -64,7 +71,7 @@ impl Sends {
             (self.requests.len() as c_int, self.requests.as_mut_ptr(), self.finished.as_mut_ptr());
         // SAFETY: both arrays have `total` elements, and all the requests are live.
         let count = unsafe {
-            output(|count| call!(MPI_Testsome(total, requests, count, finished, ffi::RSMPI_STATUSES_IGNORE)))?
+            output(|count| call!(api, MPI_Testsome(total, requests, count, finished, api.no_status())))?
         };
         self.finished.truncate(count as usize);
         self.finished.sort_unstable();
@@ -77,25 +84,24 @@ impl Sends {
 }
 
 /// Receives in the order that they match, which need not be the order that they finish in.
-#[derive(Default)]
-pub(super) struct Receives(VecDeque<(MPI_Request, ManuallyDrop<MpiBuffer>)>);
+pub(super) struct Receives<H>(VecDeque<(H, ManuallyDrop<MpiBuffer>)>);
 
-impl Receives {
-    /// Receives the next message from any rank into `buffer`.
-    pub(super) fn post(&mut self, comm: &Comm, buffer: MpiBuffer) -> Result<()> {
-        // SAFETY: it is a constant.
-        self.post_from(comm, unsafe { ffi::RSMPI_ANY_SOURCE }, buffer)
+impl<H: Handle> Receives<H> {
+    pub(super) fn new() -> Self {
+        Self(VecDeque::new())
     }
 
-    fn post_from(&mut self, comm: &Comm, source: c_int, buffer: MpiBuffer) -> Result<()> {
+    /// Receives the next message from any rank into `buffer`.
+    pub(super) fn post(&mut self, comm: &Comm<H>, buffer: MpiBuffer) -> Result<()> {
+        self.post_from(comm, comm.api.constants.any_source, buffer)
+    }
+
+    fn post_from(&mut self, &Comm { api, raw }: &Comm<H>, source: c_int, buffer: MpiBuffer) -> Result<()> {
         let buffer = ManuallyDrop::new(buffer);
-        let (start, count) = (buffer.start().cast(), count_of(buffer.capacity())?);
+        let (start, count, byte) = (buffer.start(), count_of(buffer.capacity())?, api.constants.uint8);
         // SAFETY: the bytes do not move, and are kept untouched until the request has finished.
-        let request = unsafe {
-            output(|request| {
-                call!(MPI_Irecv(start, count, ffi::RSMPI_UINT8_T, source, TAG, comm.raw(), request))
-            })?
-        };
+        let request =
+            unsafe { output(|new| call!(api, MPI_Irecv(start, count, byte, source, TAG, raw, new)))? };
         self.0.push_back((request, buffer));
         Ok(())
     }
@@ -103,37 +109,38 @@ impl Receives {
     /// If a message of any size is waiting, starts to receive it. This must be the only way in
     /// which `comm` is received from, so that the message found is the one that matches.
     #[inline]
-    pub(super) fn post_if_waiting(&mut self, comm: &Comm) -> Result<()> {
-        let mut found = 0;
+    pub(super) fn post_if_waiting(&mut self, comm: &Comm<H>) -> Result<()> {
+        let (&Comm { api, raw }, mut found) = (comm, 0);
         // SAFETY: the handle is live, and a status of zeros is a valid one.
         let status = unsafe {
-            output(|status| call!(MPI_Iprobe(ffi::RSMPI_ANY_SOURCE, TAG, comm.raw(), &mut found, status)))?
+            output(|status| call!(api, MPI_Iprobe(api.constants.any_source, TAG, raw, &mut found, status)))?
         };
         if found == 0 {
             return Ok(());
         }
-        self.post_from(comm, status.MPI_SOURCE, MpiBuffer::with_capacity(size_of_message(&status)?))
+        let (source, size) = envelope(api, &status)?;
+        self.post_from(comm, source, MpiBuffer::with_capacity(size))
     }
 
     /// The oldest one's sender and buffer, if it has finished.
     #[inline]
-    pub(super) fn take(&mut self) -> Result<Option<(Rank, MpiBuffer)>> {
+    pub(super) fn take(&mut self, api: &Api<H>) -> Result<Option<(Rank, MpiBuffer)>> {
         let Some((request, _)) = self.0.front_mut() else { return Ok(None) };
         let mut finished = 0;
         // SAFETY: the request is live, and a status of zeros is a valid one.
-        let status = unsafe { output(|status| call!(MPI_Test(request, &mut finished, status)))? };
+        let status = unsafe { output(|status| call!(api, MPI_Test(request, &mut finished, status)))? };
         let Some((_, buffer)) = self.0.pop_front_if(|_| finished != 0) else { return Ok(None) };
-        let mut buffer = ManuallyDrop::into_inner(buffer);
-        buffer.set_size(size_of_message(&status)?);
-        Ok(Some((Rank(status.MPI_SOURCE as u32), buffer)))
+        let (mut buffer, (source, size)) = (ManuallyDrop::into_inner(buffer), envelope(api, &status)?);
+        buffer.set_size(size);
+        Ok(Some((Rank(source as u32), buffer)))
     }
 
-    pub(super) fn cancel(&mut self) -> Result<()> {
+    pub(super) fn cancel(&mut self, api: &Api<H>) -> Result<()> {
         while let Some((mut request, buffer)) = self.0.pop_front() {
             // SAFETY: the request is live.
             unsafe {
-                call!(MPI_Cancel(&mut request))?;
-                call!(MPI_Wait(&mut request, ffi::RSMPI_STATUS_IGNORE))?;
+                call!(api, MPI_Cancel(&mut request))?;
+                call!(api, MPI_Wait(&mut request, api.no_status()))?;
             }
             drop(ManuallyDrop::into_inner(buffer));
         }

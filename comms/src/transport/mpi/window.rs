@@ -1,118 +1,85 @@
-//! Memory that the ranks of one host share: a piece of an MPI window for each.
-#![allow(unsafe_code, reason = "this is the MPI binding")]
+//! Memory that the ranks of one host share: a file in memory, with a piece for each.
+//!
+//! It is not an MPI window, since a rank that fails to make one of those leaves the others waiting.
 
-use std::ptr::{self, NonNull};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
-use mpi::ffi;
+use memmap2::MmapRaw;
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
-use super::ffi::{Comm, call, output};
+use super::abi::Handle;
+use super::comm::Comm;
 use crate::settings::show_size;
 use crate::transport::shared::{Dimensions, Pieces};
 use crate::{Result, Settings};
 
-/// Pieces start on a page, which is then the same place in every process.
-const PAGE: usize = 4096;
-/// Where MPI libraries keep their windows on Linux.
+/// Pieces start on a page, and this is the largest in use.
+const PAGE: usize = 64 << 10;
 const SHARED_FOLDER: &str = "/dev/shm";
 
-/// [`free`](Self::free) is collective, so it is not left to `Drop`.
-pub(super) struct Window(ffi::MPI_Win);
-
-/// A window and its pieces, or why there is none.
-type Offer = Result<(Window, Pieces), String>;
-
-impl Window {
-    /// Collective over `host`, whose ranks all get a piece of at most `allowance` bytes, or none.
-    pub(super) fn open(host: &Comm, settings: &Settings, allowance: usize) -> Result<Offer> {
-        let size = settings.buffer_bytes();
-        let shape = Some(Dimensions::nearest(host.size()?, size, allowance))
-            .filter(|shape| shape.bytes() <= allowance);
-        let buffers = shape.map_or(0, |shape| shape.buffers);
-        let wish = if settings.shared_memory { (size as u64) << 32 | buffers as u64 } else { 0 };
-        let refusal = match (host.all_gather(wish)?, shape) {
-            (wishes, _) if wishes.contains(&0) => "RANKFLOW_SHARED_MEMORY is off",
-            (wishes, _) if wishes.iter().any(|&other| other != wish) => "the ranks' settings differ",
-            (_, None) => "RANKFLOW_MEMORY is too small for it",
-            (_, Some(shape)) => return Self::allocate(host, shape),
-        };
-        Ok(Err(refusal.to_owned()))
-    }
-
-    fn allocate(host: &Comm, shape: Dimensions) -> Result<Offer> {
-        let (size, ranks) = (shape.bytes().next_multiple_of(PAGE) + PAGE, host.size()?);
-        // Touching a page that the folder has no room for is a SIGBUS. MPI needs some room too.
-        let free = rustix::fs::statvfs(SHARED_FOLDER).map_or(u64::MAX, |disk| disk.f_bavail * disk.f_frsize);
-        if !host.all((size * ranks) as u64 <= free / 2)? {
-            let (need, free) = (show_size(size * ranks), show_size(free as usize));
-            return Ok(Err(format!(
-                "it takes {need}, which is over half of the {free} free in {SHARED_FOLDER}"
-            )));
-        }
-        let mut own = ptr::null_mut::<u8>();
-        let own_out = ptr::from_mut(&mut own).cast();
-        // SAFETY: the handle is live, and the outputs are locals.
-        let raw = unsafe {
-            output(|raw| {
-                call!(MPI_Win_allocate_shared(
-                    size as ffi::MPI_Aint,
-                    1,
-                    ffi::RSMPI_INFO_NULL,
-                    host.raw(),
-                    own_out,
-                    raw
-                ))
-            })
-        };
-        if !host.all(raw.is_ok())? {
-            return Ok(Err(raw
-                .err()
-                .map_or("another rank got no window".to_owned(), |error| error.to_string())));
-        }
-        let raw = raw?;
-        // SAFETY: the handle is live.
-        unsafe { call!(MPI_Win_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN))? };
-        let starts: Vec<_> = (0..ranks).map(|rank| piece_of(raw, rank)).collect::<Result<_>>()?;
-        let own = host.rank()?;
-        // SAFETY: the piece is this rank's, and no other uses it before this collective.
-        if host.all(unsafe { claim(starts[own].as_ptr(), shape) })? {
-            // SAFETY: every rank has zeroed its words, and the transport frees the window last.
-            return Ok(Ok((Self(raw), unsafe { Pieces::at(starts, shape, own) })));
-        }
-        Self(raw).free().map(|()| Err(format!("{SHARED_FOLDER} ran out of room")))
-    }
-
-    pub(super) fn free(mut self) -> Result<()> {
-        // SAFETY: the handle is live, and `self` is used up.
-        unsafe { call!(MPI_Win_free(&mut self.0)) }
-    }
+/// Collective over `host`, whose ranks all get a piece of at most `allowance` bytes, or why not.
+pub(super) fn open<H: Handle>(
+    host: &Comm<H>,
+    settings: &Settings,
+    allowance: usize,
+) -> Result<Result<Pieces, String>> {
+    let piece = Dimensions::nearest(host.size()?, settings.buffer_bytes(), allowance);
+    let wish = if settings.shared_memory {
+        (settings.buffer_bytes() as u64) << 32 | piece.buffers as u64
+    } else {
+        0
+    };
+    let refusal = match host.all_gather(wish)? {
+        wishes if wishes.contains(&0) => "RANKFLOW_SHARED_MEMORY is off",
+        wishes if wishes.iter().any(|&other| other != wish) => "the ranks' settings differ",
+        _ if !host.all(piece.bytes() <= allowance)? => "RANKFLOW_MEMORY is too small for it",
+        _ => return share(host, piece),
+    };
+    Ok(Err(refusal.to_owned()))
 }
 
-/// Takes the pages of a piece now, while a shortage is still an error code, and zeroes its words.
-///
-/// # Safety
-/// The piece must be mapped, and not in use.
-unsafe fn claim(start: *mut u8, shape: Dimensions) -> bool {
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::io::Errno;
-        use rustix::mm::{Advice, madvise};
-        // SAFETY: the range is mapped, and this advice changes no byte.
-        let claimed = unsafe { madvise(start.cast(), shape.bytes(), Advice::LinuxPopulateWrite) };
-        if matches!(claimed, Err(Errno::FAULT | Errno::NOMEM)) {
-            return false;
-        }
+fn share<H: Handle>(host: &Comm<H>, piece: Dimensions) -> Result<Result<Pieces, String>> {
+    let (stride, ranks, own) = (piece.bytes().next_multiple_of(PAGE), host.size()?, host.rank()?);
+    // MPI needs some room there too.
+    let free = statvfs(SHARED_FOLDER).map_or(u64::MAX, |disk| disk.f_bavail * disk.f_frsize);
+    if !host.all((stride * ranks) as u64 <= free / 2)? {
+        let (need, free) = (show_size(stride * ranks), show_size(free as usize));
+        return Ok(Err(format!("it takes {need}, which is over half of the {free} free in {SHARED_FOLDER}")));
     }
-    // SAFETY: that is the caller's promise.
-    unsafe { start.write_bytes(0, shape.first_buffer()) };
-    true
+    let number = host.all_gather(fastrand::Rng::new().u64(..) ^ u64::from(std::process::id()))?[0];
+    let path = Path::new(SHARED_FOLDER).join(format!("rankflow-{number:016x}"));
+    let open = || File::options().read(true).write(true).create_new(own == 0).mode(0o600).open(&path);
+    let made =
+        (own == 0).then(|| open().and_then(|file| file.set_len((stride * ranks) as u64).map(|()| file)));
+    let is_made = host.all(made.as_ref().is_none_or(Result::is_ok));
+    let file = made.unwrap_or_else(open);
+    // It loses its name before the slow part, so that a kill leaves nothing behind.
+    let is_open = is_made.and_then(|is_made| host.all(is_made && file.is_ok()));
+    if own == 0 {
+        let _ = std::fs::remove_file(&path);
+    }
+    let is_open = is_open?;
+    let mapping =
+        file.and_then(|file| if is_open { claim(&file, own * stride, stride).map(Some) } else { Ok(None) });
+    let codes = host
+        .all_gather(mapping.as_ref().map_or_else(|error| error.raw_os_error().unwrap_or(-1) as u64, |_| 0))?;
+    Ok(match (codes.iter().position(|&code| code != 0), mapping) {
+        (None, Ok(Some(mapping))) => Ok(Pieces::in_file(mapping, stride, piece, own)),
+        (place, _) => {
+            let cause = io::Error::from_raw_os_error(codes[place.unwrap_or(0)] as i32);
+            Err(format!("one of them cannot use {SHARED_FOLDER}: {cause}"))
+        }
+    })
 }
 
-fn piece_of(window: ffi::MPI_Win, rank: usize) -> Result<NonNull<u8>> {
-    // SAFETY: the handle is live and the outputs are locals. A piece has a page to spare.
-    unsafe {
-        let start = output(|start: *mut *mut u8| {
-            call!(MPI_Win_shared_query(window, rank as i32, &mut 0, &mut 0, start.cast()))
-        })?;
-        Ok(NonNull::new(start.add(start.align_offset(PAGE))).expect("a window has an address"))
-    }
+/// Maps the file, and takes this rank's pages now, while a shortage is an error and not a `SIGBUS`.
+fn claim(file: &File, start: usize, length: usize) -> io::Result<MmapRaw> {
+    fallocate(file, FallocateFlags::empty(), start as u64, length as u64)?;
+    let mapping = MmapRaw::map_raw(file)?;
+    // Old kernels lack this, and then map each page when it is first used.
+    let _ = mapping.advise_range(memmap2::Advice::PopulateWrite, start, length);
+    Ok(mapping)
 }

@@ -99,7 +99,6 @@ impl Shared {
     }
 
     /// Whether `rank` is another of this host.
-    #[cfg(feature = "mpi")]
     #[inline]
     pub(super) fn reaches(&self, rank: Rank) -> bool {
         self.place_of[rank.index()].is_some()

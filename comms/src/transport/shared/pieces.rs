@@ -54,19 +54,21 @@ pub(crate) struct Pieces {
     pub(super) shape: Dimensions,
     /// The piece of the rank that has this handle.
     pub(super) own: usize,
-    _mappings: Option<Arc<[MmapRaw]>>,
+    _mappings: Arc<[MmapRaw]>,
 }
 
 // SAFETY: the memory is there to be used from other threads and processes.
 unsafe impl Send for Pieces {}
 
 impl Pieces {
-    /// # Safety
-    /// Each start must be of a piece of `shape`, aligned to 64, whose words are zero at first and
-    /// which stays mapped while this or any of its buffers is used. Each piece has one owner.
-    #[cfg(feature = "mpi")]
-    pub(crate) unsafe fn at(starts: Vec<NonNull<u8>>, shape: Dimensions, own: usize) -> Self {
-        Self { starts, shape, own, _mappings: None }
+    /// The pieces of a new file that the host's ranks have mapped, at every `stride` bytes.
+    pub(crate) fn in_file(mapping: MmapRaw, stride: usize, shape: Dimensions, own: usize) -> Self {
+        assert!(
+            stride >= shape.bytes() && stride.is_multiple_of(LINE) && mapping.len() == stride * shape.ranks
+        );
+        let starts = (0..shape.ranks)
+            .filter_map(|piece| NonNull::new(mapping.as_mut_ptr().wrapping_add(piece * stride)));
+        Self { starts: starts.collect(), shape, own, _mappings: Arc::new([mapping]) }
     }
 
     /// New pieces for threads, and a handle for each.
@@ -80,7 +82,7 @@ impl Pieces {
             starts: starts.clone(),
             shape,
             own,
-            _mappings: Some(mappings.clone()),
+            _mappings: mappings.clone(),
         })
     }
 
