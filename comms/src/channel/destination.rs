@@ -29,8 +29,13 @@ impl<T: Record> Destination<Vec<T>> for [T] {
             [offset, more].map(|bytes| field::stride::<T>().map_or(0, |stride| bytes / stride));
         let (end, length) = (first + elements.len(), self.len());
         let places = self.get_mut(first..end).filter(|_| more > 0 || end == length);
-        let misfit =
-            || error!(Usage, "a message of {} elements does not fit a slice of {length}", end + more);
+        let misfit = || {
+            error!(
+                Usage,
+                "a message of {} elements was received into a slice of {length}; they must be equally long",
+                end + more
+            )
+        };
         places.map(|places| elements.write_to(places)).ok_or_else(misfit)
     }
 }

@@ -10,7 +10,7 @@ use std::task::{Context, Poll, Waker};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::codec::Excerpt;
+use crate::codec::{Excerpt, without_modules};
 use crate::engine::{Group, Origin, Wait};
 use crate::error::error;
 use crate::flow::Step;
@@ -26,6 +26,8 @@ pub(super) struct Call {
     /// How many the group has had before.
     number: u64,
     signature: u32,
+    /// For reports: the type, and the length if there is one.
+    contents: (&'static str, u64),
     /// Whether the program waits in it.
     is_blocking: bool,
     awaited: Cell<Option<Rank>>,
@@ -54,7 +56,15 @@ impl Network {
         let number = self.group.started.replace(self.group.started.get() + 1);
         let signature =
             likeness ^ mix(number << 4 | verb as u64).rotate_left(11) ^ mix(terms).rotate_left(22);
-        Ok(Call { net: self.clone(), origin, number, signature, is_blocking: true, awaited: Cell::new(None) })
+        Ok(Call {
+            net: self.clone(),
+            origin,
+            number,
+            signature,
+            contents: (type_name::<T>(), terms),
+            is_blocking: true,
+            awaited: Cell::new(None),
+        })
     }
 }
 
@@ -154,9 +164,15 @@ impl Call {
     #[cold]
     fn mismatch(&self, rank: Rank, Postmark { site, .. }: Postmark) -> Error {
         let own = &self.origin.label;
+        let ours = match (without_modules(self.contents.0), self.contents.1) {
+            (name, length @ 1..=0xffff_ffff_ffff) => format!("{name} of length {length}"),
+            (name, _) => name,
+        };
         let hint = match site.has_verb_of(self.origin.site) {
-            true => ", with another type, length or root, or after another number of calls",
-            false => "",
+            true => format!(
+                ", with another root, after another number of calls, or on something other than {ours}"
+            ),
+            false => String::new(),
         };
         let theirs = site.describe(Some(own.location));
         error!(

@@ -8,6 +8,7 @@ mod call;
 mod of_slices;
 mod of_values;
 mod slices;
+mod split;
 mod started;
 mod values;
 

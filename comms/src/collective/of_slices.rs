@@ -63,7 +63,7 @@ impl Call {
             return Ok(());
         }
         let given = (end + more) / size_of::<T>().max(1);
-        Err(self.misuse(format_args!("rank {from} gave {given} elements for a slice of {length}")))
+        Err(self.misuse(format_args!("rank {from} gave a length of {given} for a slice of {length}")))
     }
 
     #[inline(always)]

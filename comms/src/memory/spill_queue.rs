@@ -12,6 +12,9 @@ use crate::Result;
 const SMALLEST_BLOCK: usize = 128;
 /// The most memory that an emptied block keeps for the next, if it is counted.
 const KEPT: usize = 4096;
+/// Larger ones are kept for the next entries while they are under this part of the budget, since new
+/// memory costs several times as much as the copy into it.
+const SPARE_SHARE: usize = 32;
 
 /// A first-in, first-out queue of entries: in memory while the budget allows, then on disk.
 ///
@@ -27,6 +30,8 @@ pub struct SpillQueue {
     on_disk: Option<Chain>,
     /// The block being written.
     back: Vec<u8>,
+    /// Emptied blocks, and their bytes.
+    spares: (Vec<Vec<u8>>, usize),
     block_size: usize,
     /// For the blocks in memory.
     allowance: Option<Rc<RefCell<Reservation>>>,
@@ -62,6 +67,7 @@ impl SpillQueue {
             in_memory: VecDeque::new(),
             on_disk: None,
             back: Vec::new(),
+            spares: (Vec::new(), 0),
             block_size,
             allowance,
             ends: None,
@@ -96,6 +102,13 @@ impl SpillQueue {
     fn make_room(&mut self, size: usize) -> Result<bool> {
         if self.back.len() + size > self.block_size {
             self.seal()?;
+        }
+        if self.back.is_empty()
+            && let Some(spare) = self.spares.0.pop()
+        {
+            self.spares.1 -= spare.capacity();
+            self.back = spare;
+            self.count_ends();
         }
         let (length, capacity) = (self.back.len(), self.back.capacity());
         let grown = if self.has_middle() { self.block_size } else { (2 * capacity).max(SMALLEST_BLOCK) };
@@ -198,7 +211,14 @@ impl SpillQueue {
         self.front.clear();
         let kept = if self.ends.is_some() { KEPT } else { self.block_size };
         if was_on_disk || self.front.capacity() > kept {
-            self.front = Vec::new();
+            let block = std::mem::take(&mut self.front);
+            let is_roomy = |ends: &Reservation| ends.available() >= self.budget.total() / 4;
+            if self.spares.1 + block.capacity() <= self.budget.total() / SPARE_SHARE
+                && self.ends.as_ref().is_some_and(is_roomy)
+            {
+                self.spares.1 += block.capacity();
+                self.spares.0.push(block);
+            }
             self.count_ends();
         }
         Ok(())
@@ -221,7 +241,11 @@ impl SpillQueue {
     fn count_ends(&mut self) {
         if let Some(ends) = &mut self.ends {
             ends.shrink(usize::MAX);
-            ends.grow(if self.is_front_on_disk { 0 } else { self.front.capacity() } + self.back.capacity());
+            ends.grow(
+                if self.is_front_on_disk { 0 } else { self.front.capacity() }
+                    + self.back.capacity()
+                    + self.spares.1,
+            );
         }
     }
 

@@ -43,21 +43,6 @@ impl Network {
         Self::of_world(self.engine.clone())
     }
 
-    /// The group of the ranks for which `key` gives the same as for this one, in their order.
-    ///
-    /// It sends nothing, so `key` must be the same function on every rank. Groups of the same ranks
-    /// in the same order are one group, and share one order of operations and calls.
-    ///
-    /// # Errors
-    /// If `key` does not give the same twice for this rank, as with a NaN.
-    pub fn split<K: PartialEq>(&self, mut key: impl FnMut(Rank) -> K) -> Result<Group> {
-        let own = key(self.rank());
-        let group = self.select((0..self.ranks()).map(Rank::new).filter(|&rank| key(rank) == own))?;
-        group.ok_or_else(|| {
-            error!(Usage, "the key that a split gives rank {} is not equal to itself", self.rank())
-        })
-    }
-
     /// The group of `ranks` in that order, or `None` on a rank that is not one of them. It sends
     /// nothing, so the other ranks need not call it.
     ///
@@ -86,9 +71,21 @@ impl Network {
         self.group.members[rank.index()]
     }
 
+    /// This group's number for a rank of the whole job, if that is in it.
+    pub fn group_rank(&self, world_rank: Rank) -> Option<Rank> {
+        Some(self.group.number_of(world_rank)).filter(|&rank| self.world_rank(rank) == world_rank)
+    }
+
     #[inline]
     pub(crate) fn member(&self, rank: Rank) -> Result<Rank> {
-        let missing = || error!(Usage, "there is no rank {rank}; the last is {}", self.ranks() - 1);
+        let missing = || match self.ranks() - 1 {
+            last if self.group.is_world() => error!(Usage, "there is no rank {rank}; the last is {last}"),
+            last => error!(
+                Usage,
+                "there is no rank {rank} in the group{}, which numbers its own from 0 to {last}",
+                self.group.in_words
+            ),
+        };
         self.group.members.get(rank.index()).copied().ok_or_else(missing)
     }
 

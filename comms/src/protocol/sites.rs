@@ -128,8 +128,9 @@ impl Sites {
         }
         Err(error!(
             Mismatch,
-            "{problem}, and the first has both; every rank must make the same calls in the same order. If the \
-             two are one call, write it on one line"
+            "{problem}, a line on which rank {} makes such a call too; every rank must make the same calls in the same order. If the \
+             two are one call, write it on one line",
+            self.here
         ))
     }
 

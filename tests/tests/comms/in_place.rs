@@ -97,7 +97,7 @@ fn a_slice_of_another_length_fails_the_job_with_both_lengths() {
                     false => channel.recv_into(Rank::ROOT, &mut vec![0; room][..]).map(drop),
                 }
             };
-            let cause = format!("a message of {sent} elements does not fit a slice of {room}");
+            let cause = format!("a message of {sent} elements was received into a slice of {room}");
             lab.fails(2, program, |error| assert!(error.to_string().contains(&cause), "{error}"));
         }
     });

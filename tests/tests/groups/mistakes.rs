@@ -80,7 +80,7 @@ fn another_type_root_or_length_is_a_failure_and_never_a_result() {
         lab.fails(3, |net| program(net, net.rank().index() / 2), names(&[cause, "mistakes.rs"]));
     }
     on_every_transport(|lab| {
-        fails(lab, "allreduce", |net, odd| match odd {
+        fails(lab, "64; every rank", |net, odd| match odd {
             0 => net.allreduce(1_u64, combine::sum).map(drop),
             _ => net.allreduce(1.0_f64, combine::sum).map(drop),
         });
@@ -89,7 +89,7 @@ fn another_type_root_or_length_is_a_failure_and_never_a_result() {
         fails(lab, "allreduce", |net, odd| {
             net.allreduce_slice(&mut vec![1; 4 + 100_000 * odd], combine::sum)
         });
-        fails(lab, "rank 2 gave 3 elements for a slice of 2", |net, odd| {
+        fails(lab, "rank 2 gave a length of 3 for a slice of 2", |net, odd| {
             net.gather_slices(Rank::ROOT, &vec![1; 2 + odd], [0; 6].chunks_mut(2))
         });
         fails(lab, "3 ranks need a part each, but there are 2", |net, _| {

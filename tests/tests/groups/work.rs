@@ -68,6 +68,19 @@ fn a_group_works_while_the_other_ranks_do_something_else() {
 }
 
 #[test]
+fn a_key_that_only_each_rank_knows_splits_as_in_mpi() {
+    on_every_transport(|lab| {
+        lab.run(4, |net| {
+            let is_last = net.rank().index() == 3;
+            let side = net.split(|_| if is_last { "last" } else { "rest" })?;
+            assert_eq!(side.allreduce(1, combine::sum)?, if is_last { 1 } else { 3 });
+            assert_eq!(side.group_rank(Rank::new(3)), is_last.then_some(Rank::ROOT));
+            Ok(())
+        })
+    });
+}
+
+#[test]
 fn or_while_they_have_returned() {
     on_every_transport(|lab| {
         lab.run(4, |net| {
@@ -113,8 +126,8 @@ fn a_group_that_cannot_be_is_an_error_at_the_call() {
         for (error, cause) in [
             (net.select([0, 0].map(Rank::new)).err(), "rank 0 is selected twice"),
             (net.select([Rank::new(2)]).err(), "there is no rank 2"),
-            (net.split(|_| f64::NAN).err(), "not equal to itself"),
-            (alone.broadcast(Rank::new(1), Some(1)).err(), "there is no rank 1; the last is 0"),
+            (net.split(|_| fastrand::u64(..)).err(), "not equal to itself"),
+            (alone.broadcast(Rank::new(1), Some(1)).err(), "which numbers its own from 0 to 0"),
             (Partition::<u8>::between(&alone, &plan, &plan).collect().err(), "another group's plan"),
         ] {
             assert!(

@@ -38,7 +38,7 @@ fn mistakes_are_named() {
         ("in rising order", |net| ranges(net, &[5, 2])),
         ("vectors of 2 elements, not 1", |net| sum_ones(net, 2, &[&[1]])),
         ("for each local source, not 2 for 1", |net| sum_ones(net, 1, &[&[1], &[1]])),
-        ("with another type, length or root", |net| {
+        ("on something other than [u32]", |net| {
             let length = 1 + net.rank().index();
             sum_ones(net, length, &[&[1, 1][..length]])
         }),
