@@ -34,7 +34,7 @@ def write_inputs() -> None:
 
 
 def bench(arguments: str, setting: str = "", work: int = 1) -> Side:
-    return Side(f"{setting} {OPEN_MPI}", f"{FOLDER}/rankflow-openmpi {arguments}", work=work)
+    return Side(f"{setting} {OPEN_MPI}", f"{FOLDER}/rankflow-bench {arguments}", work=work)
 
 
 def baseline(arguments: str) -> Side:
@@ -54,10 +54,10 @@ def wire() -> list[Case]:
     messages = bench(SHUFFLE, "RANKFLOW_SHARED_MEMORY=off")
     cases.insert(1, Case(HAND_WRITTEN, "shuffle, shared memory off", 1.05, baseline(SHUFFLE), messages))
     for name, (run, goal) in WIRE.items():
-        threads = Side("RANKFLOW_RANKS=2", f"{FOLDER}/rankflow-openmpi {run}")
+        threads = Side("RANKFLOW_RANKS=2", f"{FOLDER}/rankflow-bench {run}")
         cases.append(Case("on threads, against hand-written Open MPI", name, goal, baseline(run), threads))
     for name, (run, _) in WIRE.items():
-        theirs, ours = (Side(MPICH, f"{FOLDER}/{side}-mpich {run}") for side in ("baseline", "rankflow"))
+        theirs, ours = (Side(MPICH, f"{FOLDER}/{side} {run}") for side in ("baseline-mpich", "rankflow-bench"))
         cases.append(Case("against hand-written MPI, on MPICH", name, None, theirs, ours))
     # These runs are short, and swing the most with where the host puts the two cores.
     return [replace(case, rounds=41 if case.goal else 15) for case in cases]

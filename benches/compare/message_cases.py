@@ -26,7 +26,7 @@ def case(group: str, name: str, column: str, place: str, workloads: tuple[str, s
     their_launcher, our_launcher, library = PLACES[place]
     arguments = f"{max(20, 60_000_000 // (300 + length))} {length}"
     theirs = Side(their_launcher, f"{FOLDER}/collectives-{library} {workloads[0]} {arguments}")
-    ours = Side(our_launcher, f"{FOLDER}/rankflow-collectives-{library} {workloads[1]} {arguments}")
+    ours = Side(our_launcher, f"{FOLDER}/rankflow-collectives {workloads[1]} {arguments}")
     return Case(group, name, None, theirs, ours, column=column)
 
 
@@ -52,7 +52,7 @@ def scaling() -> list[Case]:
         file, backlog = (
             Side(
                 f"RANKFLOW_MEMORY=32MiB {OPEN_MPI}",
-                f"{FOLDER}/rankflow-collectives-openmpi {run} {count} {length}",
+                f"{FOLDER}/rankflow-collectives {run} {count} {length}",
             )
             for run in ("backlog-file", "backlog")
         )

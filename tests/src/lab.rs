@@ -55,6 +55,12 @@ pub fn on_up_to(ranks: usize, test: impl Fn(&Lab)) {
     });
 }
 
+/// Runs `test` only on threads, whose ranks can share a variable.
+pub fn on_threads(test: impl FnOnce(&Lab)) {
+    let _alarm = alarm(test_name());
+    test(&Lab::at(Place::Threads));
+}
+
 /// Runs `test` on each of `ranks` ranks under `mpirun`, with MPI initialized.
 pub fn only_under_mpirun(ranks: usize, test: impl FnOnce()) {
     if std::env::var_os(INSIDE_MPIRUN).is_some() {

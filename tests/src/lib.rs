@@ -6,7 +6,7 @@ mod lab;
 mod launch;
 pub mod script;
 
-pub use lab::{Lab, on_every_transport, on_up_to, only_under_mpirun};
+pub use lab::{Lab, on_every_transport, on_threads, on_up_to, only_under_mpirun};
 pub use launch::{Launch, OPEN_MPI, example, mpirun};
 use rankflow::{Network, Result, Settings, TaskPlan};
 

@@ -225,7 +225,7 @@ impl Call {
             result = engine.guarded(|| self.poll(body.as_mut()))?;
             Ok(result.is_some())
         })?;
-        engine.finish_call(self.group().len())?;
+        engine.finish_call(&self.group().members)?;
         Ok(result.expect("the wait ended when it was done"))
     }
 
@@ -280,7 +280,7 @@ impl<R> Pending<R> for Rc<Started<R>> {
 
     fn wait(&self, net: &Network) -> Result<R> {
         net.engine.block(Some(&self.call.origin.label), Wait::Call(&|| self.goal()), || self.poll())?;
-        net.engine.finish_call(self.call.group().len()).map(|()| self.take())
+        net.engine.finish_call(&self.call.group().members).map(|()| self.take())
     }
 }
 

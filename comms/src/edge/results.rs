@@ -123,7 +123,7 @@ impl Ends {
     fn wait(&self, point: &dyn std::fmt::Display, done: impl Fn() -> bool) -> Result<()> {
         let (engine, label) = (&self.net.engine, &self.edges[0].edge.label);
         engine.block(Some(label), Wait::Network(&|| format!("{point} of {label}")), || Ok(done()))?;
-        engine.finish_sends()
+        engine.finish_sends(&self.net.group.members)
     }
 }
 

@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::Engine;
-use crate::Result;
 use crate::flow::{Dispatcher, Label};
 use crate::statistics::Activity;
+use crate::{Rank, Result};
 
 /// The longest that a rank sleeps if only a message can end its wait, and if anything may.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
@@ -158,21 +158,28 @@ impl Engine {
     /// Pumps until the transport is done with what has been sent, so that it arrives even if this
     /// rank now computes for a long time.
     #[inline(always)]
-    pub(crate) fn finish_sends(&self) -> Result<()> {
-        if !std::mem::take(&mut self.links.borrow_mut().has_sent_buffers) {
-            return Ok(());
-        }
-        let sending = || self.links.borrow().transport.sending();
-        let last = sending().end;
-        self.block(None, Wait::Outside, || Ok(sending().start >= last))
+    pub(crate) fn finish_sends(&self, group: &[Rank]) -> Result<()> {
+        if self.links.borrow().has_sent_buffers { self.await_sends(group) } else { Ok(()) }
+    }
+
+    /// A busy rank outside the group must not hold it up.
+    fn await_sends(&self, group: &[Rank]) -> Result<()> {
+        let last = self.links.borrow().transport.sending().end;
+        self.block(None, Wait::Outside, || {
+            let links = &mut *self.links.borrow_mut();
+            let sending = links.transport.sending();
+            links.has_sent_buffers = !sending.is_empty();
+            let is_awaited = |&rank: &Rank| rank != self.here && links.transport.is_sending_to(rank);
+            Ok(sending.start >= last || group.len() < self.layout.ranks() && !group.iter().any(is_awaited))
+        })
     }
 
     /// Ends a collective call, which may have needed no pump. One on a single rank moves nothing, so
     /// no pump would ever be overdue, and a loop of them would starve all else.
     #[inline(always)]
-    pub(crate) fn finish_call(&self, ranks: usize) -> Result<()> {
-        self.finish_sends()?;
-        if ranks > 1 && self.links.borrow().is_empty() {
+    pub(crate) fn finish_call(&self, group: &[Rank]) -> Result<()> {
+        self.finish_sends(group)?;
+        if group.len() > 1 && self.links.borrow().is_empty() {
             return self.pump_if_overdue();
         }
         self.flush().and_then(|()| self.timed_pump()).map(drop)

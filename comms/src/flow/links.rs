@@ -43,7 +43,7 @@ pub(crate) struct Links {
     pub(crate) sent: u64,
     pub(crate) received: u64,
     packed: u64,
-    /// Whether any has gone to the transport since this was last cleared.
+    /// False only if the transport is known to be done with all buffers.
     pub(crate) has_sent_buffers: bool,
 }
 

@@ -213,7 +213,8 @@ impl SpillQueue {
         if was_on_disk || self.front.capacity() > kept {
             let block = std::mem::take(&mut self.front);
             let is_roomy = |ends: &Reservation| ends.available() >= self.budget.total() / 4;
-            if self.spares.1 + block.capacity() <= self.budget.total() / SPARE_SHARE
+            if block.capacity() <= 2 * self.block_size
+                && self.spares.1 + block.capacity() <= self.budget.total() / SPARE_SHARE
                 && self.ends.as_ref().is_some_and(is_roomy)
             {
                 self.spares.1 += block.capacity();

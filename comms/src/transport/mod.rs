@@ -98,6 +98,11 @@ pub trait Transport {
         0..0
     }
 
+    /// Whether any of those may be for `peer`.
+    fn is_sending_to(&self, _peer: Rank) -> bool {
+        true
+    }
+
     /// The count and time of its calls into a library, if the job is profiled.
     fn calls(&self) -> Vec<CallStatistics> {
         Vec::new()

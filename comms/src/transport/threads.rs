@@ -129,6 +129,10 @@ impl Transport for Threads {
         if self.doors.len() > 1 { self.rings.bytes() } else { 0 }
     }
 
+    fn is_sending_to(&self, peer: Rank) -> bool {
+        self.rings.is_sending_to(peer)
+    }
+
     fn sending(&self) -> Range<u64> {
         self.rings.oldest().unwrap_or(self.sends)..self.sends
     }

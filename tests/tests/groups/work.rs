@@ -92,6 +92,23 @@ fn or_while_they_have_returned() {
 }
 
 #[test]
+fn a_busy_rank_with_messages_waiting_does_not_hold_up_a_group_without_it() {
+    let (group_is_done, busy) = (std::sync::Barrier::new(2), Rank::new(2));
+    let program = |net: &Network| {
+        let channel = Channel::<u64>::open(net)?;
+        let Some(pair) = net.select([0, 1].map(Rank::new))? else {
+            group_is_done.wait();
+            return (0..70).try_for_each(|_| channel.recv(Rank::ROOT).map(drop));
+        };
+        (0..if net.is_root() { 70 } else { 0 }).try_for_each(|number| channel.send(busy, &number))?;
+        pair.barrier().and_then(|()| shuffle(&pair))?;
+        net.is_root().then(|| group_is_done.wait());
+        Ok(())
+    };
+    rankflow_tests::on_threads(|lab| lab.run_with(Settings::new(), 3, program));
+}
+
+#[test]
 fn rows_columns_and_their_own_subgroups_overlap() {
     let program = |net: &Network| {
         let (row, column) = (net.split(|rank| rank.index() / 4)?, net.split(|rank| rank.index() % 4)?);

@@ -7,7 +7,7 @@ use crate::{MpiBuffer, Rank, Result};
 
 pub(super) struct Lane<H: 'static> {
     pub(super) comm: Comm<H>,
-    sends: Sends<H>,
+    pub(super) sends: Sends<H>,
     receives: Receives<H>,
     /// Whether receives are posted ahead. If not, each is posted to fit a message that has come.
     posts_ahead: bool,
@@ -29,11 +29,6 @@ impl<H: Handle> Lane<H> {
     pub(super) fn send(&mut self, peer: Rank, number: u64, buffer: MpiBuffer) -> Result<()> {
         self.sent_to[peer.index()] += 1;
         self.sends.start(&self.comm, peer, number, buffer)
-    }
-
-    /// The number of the oldest send that MPI has not finished with.
-    pub(super) fn oldest(&self) -> Option<u64> {
-        self.sends.oldest()
     }
 
     /// Hands back the buffers of the sends that have finished.

@@ -244,9 +244,14 @@ impl<H: Handle> Transport for MpiTransport<H> {
     }
 
     fn sending(&self) -> Range<u64> {
-        let messages = self.messages.as_ref().and_then(|messages| messages.lane.oldest());
+        let messages = self.messages.as_ref().and_then(|messages| messages.lane.sends.oldest());
         let oldest = messages.into_iter().chain(self.shared.as_ref().and_then(Shared::oldest)).min();
         oldest.unwrap_or(self.sends)..self.sends
+    }
+
+    fn is_sending_to(&self, peer: Rank) -> bool {
+        self.shared.as_ref().is_some_and(|shared| shared.is_sending_to(peer))
+            || self.messages.as_ref().is_some_and(|messages| messages.lane.sends.has_any_for(peer))
     }
 
     fn calls(&self) -> Vec<CallStatistics> {

@@ -42,6 +42,10 @@ impl<H: Handle> Sends<H> {
         self.buffers.first().map(|&(number, _)| number)
     }
 
+    pub(super) fn has_any_for(&self, peer: Rank) -> bool {
+        self.buffers.iter().any(|(_, buffer)| buffer.peer() == peer)
+    }
+
     pub(super) fn start(
         &mut self,
         &Comm { api, raw }: &Comm<H>,

@@ -104,6 +104,10 @@ impl Shared {
         self.place_of[rank.index()].is_some()
     }
 
+    pub(super) fn is_sending_to(&self, rank: Rank) -> bool {
+        self.place_of[rank.index()].is_some_and(|place| self.peers[place as usize].waiting > 0)
+    }
+
     /// The number of the oldest send that is not in its ring yet.
     pub(super) fn oldest(&self) -> Option<u64> {
         self.overflow.front().map(|waiting| waiting.0)
