@@ -26,7 +26,7 @@ pub(crate) struct Dimensions {
 impl Dimensions {
     /// For a host of `ranks` ranks. It has more than `allowance` bytes only if no piece fits those.
     pub(crate) fn nearest(ranks: usize, buffer_size: usize, allowance: usize) -> Self {
-        let most = allowance.saturating_sub(8 * ranks * Ring::WORDS) / (buffer_size + LINE + 8);
+        let most = allowance.saturating_sub(8 * ranks * Ring::WORDS + LINE) / (stride(buffer_size) + 8);
         let buffers = (RESTING_BYTES / buffer_size).clamp(16, 512).max(4 * ranks).min(most);
         Self { ranks, buffers: buffers.max(FEWEST_BUFFERS), buffer_size }
     }
@@ -40,12 +40,18 @@ impl Dimensions {
     }
 
     fn stride(self) -> usize {
-        self.buffer_size.next_multiple_of(LINE)
+        stride(self.buffer_size)
     }
 
     pub(crate) fn bytes(self) -> usize {
         self.first_buffer() + self.buffers * self.stride()
     }
+}
+
+/// It is no power of two, or the starts of all buffers would compete for the same part of the cache.
+#[inline]
+fn stride(buffer_size: usize) -> usize {
+    (buffer_size + buffer_size / 32).next_multiple_of(LINE)
 }
 
 /// One rank's handle to all the pieces.
