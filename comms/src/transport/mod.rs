@@ -124,6 +124,8 @@ pub trait Transport {
     }
 }
 
+const SPIN_FOR: Duration = Duration::from_micros(10);
+
 /// The idling of a real transport: spin, then yield, then `sleep`. It spins only briefly, since
 /// with more ranks than cores that starves the rank that it waits for.
 #[inline]
@@ -133,7 +135,6 @@ pub(crate) fn back_off(
     has_arrived: impl Fn() -> bool,
     sleep: impl FnOnce(Duration),
 ) {
-    const SPIN_FOR: Duration = Duration::from_micros(10);
     const YIELD_FOR: Duration = Duration::from_millis(2);
     const LONGEST_SLEEP: Duration = Duration::from_millis(1);
     const SPINS: usize = 64;

@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Select, Sender, unbounded};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use super::shared::{Dimensions, Pieces, Shared};
-use super::{Layout, Transport, back_off};
+use super::{Layout, SPIN_FOR, Transport, back_off};
 use crate::ids::host_name;
+use crate::machine::cores;
 use crate::memory::Shares;
 use crate::{Claim, MpiBuffer, Rank, Result, Settings};
 
@@ -22,6 +24,8 @@ struct Door {
     control: Sender<Post>,
     /// A sender may see it late, which costs the rank the rest of one short sleep.
     is_asleep: AtomicBool,
+    /// Where it last had to wait.
+    core: AtomicUsize,
 }
 
 impl Door {
@@ -37,6 +41,8 @@ pub(crate) struct Threads {
     layout: Layout,
     start: Instant,
     sends: u64,
+    /// Whether there are enough for all.
+    has_own_core: bool,
     rings: Shared,
     doors: Arc<[Door]>,
     control: Receiver<Post>,
@@ -47,8 +53,13 @@ pub(crate) fn connect(settings: &Settings) -> Vec<Threads> {
     let ranks = settings.local_ranks();
     let shape = Dimensions::nearest(ranks, settings.buffer_bytes(), Shares::of(settings.memory).transport);
     let (senders, receivers): (Vec<_>, Vec<_>) = (0..ranks).map(|_| unbounded()).unzip();
-    let doors = Arc::from_iter(senders.into_iter().map(|control| Door { control, is_asleep: false.into() }));
+    let doors = Arc::from_iter(senders.into_iter().map(|control| Door {
+        control,
+        is_asleep: false.into(),
+        core: usize::MAX.into(),
+    }));
     let (start, hosts, host_name) = (Instant::now(), Arc::from(vec![0; ranks]), host_name());
+    let has_own_core = ranks <= cores();
     let transport = |(rank, (pieces, control))| {
         let (here, hosts, host_name) = (Rank::new(rank), Arc::clone(&hosts), host_name.clone());
         let layout = Layout { transport: "threads", here, hosts, host_name };
@@ -57,11 +68,32 @@ pub(crate) fn connect(settings: &Settings) -> Vec<Threads> {
             layout,
             start,
             sends: 0,
+            has_own_core,
             doors: doors.clone(),
             control,
         }
     };
     Pieces::in_process(shape).zip(receivers).enumerate().map(transport).collect()
+}
+
+impl Threads {
+    /// A thread that is woken often lands on its waker's core, and two that yield to each other stay
+    /// there for many milliseconds. So one moves to a core that no rank has. It is not bound there.
+    fn leave_shared_core(&self) {
+        let (core, here) = (sched_getcpu(), self.layout.here.index());
+        let cores = || self.doors.iter().map(|door| door.core.load(Ordering::Relaxed));
+        if self.doors[here].core.load(Ordering::Relaxed) != core {
+            self.doors[here].core.store(core, Ordering::Relaxed);
+        }
+        if cores().take(here).any(|other| other == core)
+            && let Ok(allowed) = sched_getaffinity(None)
+        {
+            let mut free = allowed;
+            cores().filter(|&core| core < CpuSet::MAX_CPU).for_each(|core| free.unset(core));
+            // With no free core it fails, and the rank stays.
+            let _ = sched_setaffinity(None, &free).and_then(|()| sched_setaffinity(None, &allowed));
+        }
+    }
 }
 
 // A send fails only to a rank that has its verdict and has gone, and which needs nothing more.
@@ -111,6 +143,9 @@ impl Transport for Threads {
     }
 
     fn idle(&mut self, waited: Duration, limit: Duration) {
+        if waited >= SPIN_FOR && self.has_own_core {
+            self.leave_shared_core();
+        }
         let has_arrived = || self.rings.next_sender().is_some();
         back_off(waited, limit, has_arrived, |time| {
             let (is_asleep, mut door) = (&self.doors[self.layout.here.index()].is_asleep, Select::new());
