@@ -57,7 +57,9 @@ def wire() -> list[Case]:
         threads = Side("RANKFLOW_RANKS=2", f"{FOLDER}/rankflow-bench {run}")
         cases.append(Case("on threads, against hand-written Open MPI", name, goal, baseline(run), threads))
     for name, (run, _) in WIRE.items():
-        theirs, ours = (Side(MPICH, f"{FOLDER}/{side} {run}") for side in ("baseline-mpich", "rankflow-bench"))
+        theirs, ours = (
+            Side(MPICH, f"{FOLDER}/{side} {run}") for side in ("baseline-mpich", "rankflow-bench")
+        )
         cases.append(Case("against hand-written MPI, on MPICH", name, None, theirs, ours))
     # These runs are short, and swing the most with where the host puts the two cores.
     return [replace(case, rounds=41 if case.goal else 15) for case in cases]
