@@ -3,7 +3,7 @@
 import argparse
 import re
 
-from cases import CASES, HAND_WRITTEN, PEERS, write_inputs
+from cases import CASES, HAND_WRITTEN, OVER_TCP, PEERS, write_inputs
 from measure import FOLDER, measure
 from message_cases import MESSAGE_CASES
 from report import chart, table
@@ -32,6 +32,6 @@ with tqdm(total=sum(rounds), unit="round") as bar:
 
 (FOLDER / "table.md").write_text(table(results))
 (FOLDER / "chart.svg").write_text(
-    chart([each for each in results if each.case.group in (HAND_WRITTEN, PEERS)])
+    chart([each for each in results if each.case.group in (HAND_WRITTEN, OVER_TCP, PEERS)])
 )
 print(f"{table(results)}\nwrote {FOLDER}/table.md and {FOLDER}/chart.svg")

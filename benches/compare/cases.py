@@ -13,14 +13,24 @@ MPICH = "UCX_TLS=self,sm mpirun.mpich -hosts 127.0.0.1 -bind-to core -n 2"
 TEXT, LINES = FOLDER / "text", FOLDER / "lines"
 SHUFFLE = "shuffle 50000000"
 WIRE = {
-    "shuffle": (SHUFFLE, 1.35),
-    "balance": ("balance 100000000", 0.95),
-    "bulk": ("bulk 2000", 0.9),
-    "latency": ("latency 300000", 0.8),
+    "shuffle": (SHUFFLE, 1.1),
+    "balance": ("balance 100000000", 1.1),
+    "bulk": ("bulk 2000", 1.3),
+    "latency": ("latency 300000", 0.9),
     "allreduce, a million numbers": ("allreduce 200 1000000", 0.7),
     "allreduce, one number": ("allreduce 300000 1", 0.4),
 }
+WIRE_OVER_TCP = {
+    "shuffle": (SHUFFLE, 1.05),
+    "balance": ("balance 100000000", 0.95),
+    "bulk": ("bulk 2000", 0.95),
+    "latency": ("latency 30000", 0.9),
+}
+TCP = "env RANKFLOW_SHARED_MEMORY=off " + OPEN_MPI.replace("vader", "tcp --mca btl_tcp_if_include lo")
+LIMIT_RATE = "ip link set lo up && tc qdisc add dev lo root tbf rate 20gbit burst 256k latency 20ms"
+SLOW_LINK = f"""unshare --map-root-user --net sh -c '{LIMIT_RATE} && exec "$@"' sh {TCP}"""
 
+OVER_TCP = "against hand-written MPI, over TCP"
 HAND_WRITTEN = "against hand-written MPI, on Open MPI"
 PEERS = "against other tools"
 
@@ -41,6 +51,10 @@ def baseline(arguments: str) -> Side:
     return Side(OPEN_MPI, f"{FOLDER}/baseline-openmpi {arguments}")
 
 
+def over(launcher: str, side: Side) -> Side:
+    return replace(side, launcher=launcher)
+
+
 def timely(arguments: str) -> Side:
     return Side("", f"{FOLDER}/timely-peer {arguments}")
 
@@ -51,8 +65,19 @@ def futures(arguments: str) -> Side:
 
 def wire() -> list[Case]:
     cases = [Case(HAND_WRITTEN, name, goal, baseline(run), bench(run)) for name, (run, goal) in WIRE.items()]
-    messages = bench(SHUFFLE, "RANKFLOW_SHARED_MEMORY=off")
-    cases.insert(1, Case(HAND_WRITTEN, "shuffle, shared memory off", 1.05, baseline(SHUFFLE), messages))
+    overlapped, plain = f"{FOLDER}/overlapped {SHUFFLE}", bench(SHUFFLE)
+    limit, messages = baseline(SHUFFLE.replace(" ", "-limit ")), bench(SHUFFLE, "RANKFLOW_SHARED_MEMORY=off")
+    cases[1:1] = [
+        Case(HAND_WRITTEN, "shuffle, against overlapped", None, Side(OPEN_MPI, f"{overlapped} 16384"), plain),
+        Case(HAND_WRITTEN, "shuffle, against no network", 0.97, limit, plain),
+        Case(HAND_WRITTEN, "shuffle, shared memory off", None, baseline(SHUFFLE), messages),
+    ]
+    for name, (run, goal) in WIRE_OVER_TCP.items():
+        cases.append(Case(OVER_TCP, name, goal, over(TCP, baseline(run)), over(TCP, bench(run))))
+    cases.append(Case(OVER_TCP, "shuffle, against overlapped", None, Side(TCP, overlapped), over(TCP, plain)))
+    for name in "shuffle", "balance":
+        theirs, ours = (over(SLOW_LINK, side(f"{name} 30000000")) for side in (baseline, bench))
+        cases.append(Case(OVER_TCP, f"{name}, at 20 Gbit/s", None, theirs, ours))
     for name, (run, goal) in WIRE.items():
         threads = Side("RANKFLOW_RANKS=2", f"{FOLDER}/rankflow-bench {run}")
         cases.append(Case("on threads, against hand-written Open MPI", name, goal, baseline(run), threads))

@@ -17,6 +17,7 @@
 pub mod channel;
 pub mod codec;
 mod collective;
+mod diagnosis;
 pub mod edge;
 mod engine;
 mod error;
@@ -36,6 +37,7 @@ pub mod statistics;
 pub mod transport;
 
 pub use collective::{AllReducer, Element};
+pub use diagnosis::{Diagnosis, diagnose};
 pub use engine::Chore;
 pub use error::{Context, Error, ErrorKind, Failure, JobError, Result, catch_panic};
 pub use flow::Traffic;

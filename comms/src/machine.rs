@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use rustix::thread::{CpuSet, sched_getaffinity};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::Result;
@@ -16,6 +17,12 @@ const IN_MEMORY: [u32; 2] = [0x0102_1994, 0x8584_58f6];
 
 pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The numbers of the cores that this thread may run on.
+pub(crate) fn allowed_cores() -> Vec<u32> {
+    let allowed = sched_getaffinity(None).unwrap_or_default();
+    (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).map(|core| core as u32).collect()
 }
 
 /// The budget of each of `ranks` ranks on this host, if the system says how much memory it has.
@@ -52,11 +59,16 @@ pub(crate) fn check_spill_folder(folder: &Path) -> Result<()> {
     })
 }
 
+/// The free bytes in a folder, if it is on a disk.
+pub(crate) fn room_on_disk(folder: &Path) -> Option<u64> {
+    let system = rustix::fs::statfs(folder).ok().filter(|it| !IN_MEMORY.contains(&(it.f_type as u32)))?;
+    Some(system.f_bavail * system.f_bsize as u64)
+}
+
 /// The first of the usual folders that is on a disk. With none, a job that never spills still runs.
 pub(crate) fn spill_folder() -> PathBuf {
     let temporary = std::env::temp_dir();
-    let is_on_disk =
-        |folder: &&Path| rustix::fs::statfs(*folder).is_ok_and(|it| !IN_MEMORY.contains(&(it.f_type as u32)));
+    let is_on_disk = |folder: &&Path| room_on_disk(folder).is_some();
     let usual = [&*temporary, Path::new("/var/tmp"), Path::new("/tmp"), Path::new(".")];
     let found = usual.into_iter().filter(is_on_disk).find(|folder| check_spill_folder(folder).is_ok());
     found.and_then(|folder| std::path::absolute(folder).ok()).unwrap_or_else(|| {

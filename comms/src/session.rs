@@ -53,8 +53,13 @@ impl Session {
         transport: Box<dyn Transport>,
         settings: Result<Settings>,
     ) -> Result<Self, JobError> {
-        let engine =
-            Engine::new(transport, Settings::or_default(&settings), conduct.build, conduct.observer.clone());
+        let engine = Engine::new(
+            transport,
+            Settings::or_default(&settings),
+            conduct.build,
+            conduct.owns_process,
+            conduct.observer.clone(),
+        );
         let session = Self { net: Network::of_world(Rc::new(engine)), conduct };
         let engine = &session.net.engine;
         match settings.and_then(|_| engine.prepare_report()).and_then(|()| engine.shake_hands()) {
@@ -75,8 +80,7 @@ impl Session {
     pub fn finish<T>(self, result: Result<T>) -> Result<T, JobError> {
         let (engine, Conduct { owns_process, replay, .. }, mut value) =
             (&self.net.engine, self.conduct, None);
-        let (failures, is_verdict) = match engine.conclude(result.map(|own| value = Some(own)), owns_process)
-        {
+        let (failures, is_verdict) = match engine.conclude(result.map(|own| value = Some(own))) {
             Ok(all) => (all, true),
             Err(known) => (known, false),
         };

@@ -12,6 +12,9 @@ use crate::{Result, machine};
 const MIN_BUFFER: usize = 256;
 const MAX_BUFFER: usize = 64 << 20;
 const DEFAULT_BUFFER: usize = 256 << 10;
+/// It just fits in a huge page.
+const DEFAULT_MESSAGE: usize = (2 << 20) - (4 << 10);
+const DEFAULT_FLUSH_INTERVAL: Duration = Duration::from_millis(1);
 /// The budget must hold this many buffers, so that each pool gets enough to work with.
 const MIN_BUFFERS_IN_BUDGET: usize = 64;
 /// The budget where it must not depend on the machine: in the simulator, and on a transport that
@@ -41,11 +44,13 @@ pub struct Settings {
     is_memory_set: bool,
     /// The smallest budget of any rank, if they may differ.
     least_memory: Option<usize>,
+    /// The most ranks that any rank reaches only by messages.
+    pub(crate) far_peers: usize,
     pub(crate) max_message: usize,
-    pub(crate) flush_interval: Duration,
+    flush_interval: Option<Duration>,
     pub(crate) spill_dir: Option<PathBuf>,
     pub(crate) shared_memory: bool,
-    pub(crate) relay_above: usize,
+    relay_above: Option<usize>,
     pub(crate) seed: Option<u64>,
     pub(crate) profile: Option<PathBuf>,
     pub(crate) mpi_library: Option<PathBuf>,
@@ -60,11 +65,12 @@ impl Default for Settings {
             memory: FIXED_MEMORY,
             is_memory_set: false,
             least_memory: None,
+            far_peers: 0,
             max_message: usize::try_from(4_u64 << 30).unwrap_or(usize::MAX),
-            flush_interval: Duration::from_millis(1),
+            flush_interval: None,
             spill_dir: None,
             shared_memory: true,
-            relay_above: 128,
+            relay_above: None,
             seed: None,
             profile: None,
             mpi_library: None,
@@ -89,7 +95,7 @@ impl Settings {
     }
 
     /// `RANKFLOW_BUFFER_SIZE`: the bytes of an [`MpiBuffer`](crate::MpiBuffer), from 256.
-    /// The default is 256 KiB, or 1/1024 of the budget if that is less.
+    /// The default is 256 KiB, or 1/1024 of the budget if that is less. Between hosts it is up to 2 MiB.
     pub fn buffer_size(self, bytes: usize) -> Self {
         Self { buffer_size: Some(bytes), ..self }
     }
@@ -105,9 +111,10 @@ impl Settings {
         Self { max_message: bytes, ..self }
     }
 
-    /// `RANKFLOW_FLUSH_INTERVAL`: how long a part-filled buffer may wait. The default is 1 ms.
+    /// `RANKFLOW_FLUSH_INTERVAL`: how long a part-filled buffer may wait. The default is 1 ms, or
+    /// 0.25 ms for each of the ranks on other hosts that one waits for.
     pub fn flush_interval(self, interval: Duration) -> Self {
-        Self { flush_interval: interval, ..self }
+        Self { flush_interval: Some(interval), ..self }
     }
 
     /// `RANKFLOW_SPILL_DIR`: where data goes at the budget. The default is the temporary folder, or
@@ -121,9 +128,10 @@ impl Settings {
         Self { shared_memory: on, ..self }
     }
 
-    /// `RANKFLOW_RELAY_ABOVE`: a job of more ranks than this routes in two hops. The default is 128.
+    /// `RANKFLOW_RELAY_ABOVE`: in a job of more ranks than this, an operation from all ranks to all
+    /// routes in two hops. The default is a rank for each 256 KiB of the budget, and at least 128.
     pub fn relay_above(self, ranks: usize) -> Self {
-        Self { relay_above: ranks, ..self }
+        Self { relay_above: Some(ranks), ..self }
     }
 
     /// `RANKFLOW_MPI_LIBRARY`: the MPI library to load, in place of the launcher's own.
@@ -154,6 +162,32 @@ impl Settings {
     #[inline]
     pub(crate) fn buffer_bytes(&self) -> usize {
         self.buffer_size.unwrap_or((self.least_memory() / 1024).clamp(MIN_BUFFER, DEFAULT_BUFFER))
+    }
+
+    /// The size of a buffer for a far peer. The budget holds four for each, and some to be in flight.
+    #[inline]
+    pub(crate) fn message_bytes(&self) -> usize {
+        if self.far_peers == 0 || self.buffer_size.is_some() {
+            return self.buffer_bytes();
+        }
+        let share = transport_share(self.least_memory()) / (4 * self.far_peers + 16);
+        share.clamp(self.buffer_bytes(), DEFAULT_MESSAGE)
+    }
+
+    pub(crate) fn most_direct_ranks(&self) -> usize {
+        self.relay_above.unwrap_or((self.least_memory() / DEFAULT_BUFFER).max(128))
+    }
+
+    pub(crate) fn with_far_peers(self, far_peers: usize) -> Self {
+        Self { far_peers, ..self }
+    }
+
+    /// The interval of an operation that has `chosen` its own, or not.
+    pub(crate) fn flush_timer(&self, chosen: Option<Duration>) -> FlushTimer {
+        match chosen.or(self.flush_interval) {
+            Some(interval) => FlushTimer { interval, far_peers: 0 },
+            None => FlushTimer { interval: DEFAULT_FLUSH_INTERVAL, far_peers: self.far_peers },
+        }
     }
 
     /// The budget that buffers and credit are sized by, since all ranks must agree on those.
@@ -204,11 +238,12 @@ impl Settings {
             memory: memory.unwrap_or(self.memory),
             is_memory_set: memory.is_some() || self.is_memory_set,
             least_memory: None,
+            far_peers: 0,
             max_message: env.size("RANKFLOW_MAX_MESSAGE")?.unwrap_or(self.max_message),
-            flush_interval: env.time("RANKFLOW_FLUSH_INTERVAL")?.unwrap_or(self.flush_interval),
+            flush_interval: env.time("RANKFLOW_FLUSH_INTERVAL")?.or(self.flush_interval),
             spill_dir: env.folder("RANKFLOW_SPILL_DIR")?.or(self.spill_dir),
             shared_memory: env.switch("RANKFLOW_SHARED_MEMORY")?.unwrap_or(self.shared_memory),
-            relay_above: env.number("RANKFLOW_RELAY_ABOVE")?.unwrap_or(self.relay_above),
+            relay_above: env.number("RANKFLOW_RELAY_ABOVE")?.or(self.relay_above),
             seed: env.number("RANKFLOW_SEED")?.or(self.seed),
             profile: env.folder("RANKFLOW_PROFILE")?.or(self.profile),
             mpi_library: env.folder("RANKFLOW_MPI_LIBRARY")?.or(self.mpi_library),
@@ -253,12 +288,34 @@ impl Settings {
             ("RANKFLOW_BUFFER_SIZE", self.buffer_bytes().to_string()),
             ("RANKFLOW_MAX_MESSAGE", self.max_message.to_string()),
             ("RANKFLOW_SHARED_MEMORY", switch.to_owned()),
-            ("RANKFLOW_RELAY_ABOVE", self.relay_above.to_string()),
+            ("RANKFLOW_RELAY_ABOVE", self.most_direct_ranks().to_string()),
             ("RANKFLOW_PROFILE", is_set(self.profile.is_some())),
         ]
         .map(|(variable, value)| Setting { variable: variable.to_owned(), value })
         .into()
     }
+}
+
+/// When part-filled buffers are sent.
+#[derive(Clone, Copy)]
+pub(crate) struct FlushTimer {
+    interval: Duration,
+    far_peers: usize,
+}
+
+impl FlushTimer {
+    /// Sending one to each of many far peers would take all of the interval, so they wait longer.
+    #[inline]
+    pub(crate) fn is_due(self, waited: Duration, buffers: usize) -> bool {
+        const MESSAGES_PER_INTERVAL: usize = 4;
+        waited >= self.interval
+            && waited >= self.interval * (buffers.min(self.far_peers) / MESSAGES_PER_INTERVAL) as u32
+    }
+}
+
+/// The part of a budget that is for buffers to and from other ranks.
+pub(crate) fn transport_share(memory: usize) -> usize {
+    memory / 16 * 3
 }
 
 #[cold]

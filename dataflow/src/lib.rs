@@ -54,8 +54,9 @@ pub use rankflow_comms::edge::{Receiver, Round, Step};
 #[cfg(feature = "mpi")]
 pub use rankflow_comms::mpi;
 pub use rankflow_comms::{
-    AllReducer, Budget, Chore, Context, Element, Error, ErrorKind, Failure, Group, JobError, MpiBuffer,
-    MpiWorld, Network, Rank, Reservation, Result, Running, Scope, Session, Settings, SpillQueue, TaskId,
-    TaskPlan, Tasks, Traffic, TransportKind, catch_panic, channel, codec, edge, statistics, transport,
+    AllReducer, Budget, Chore, Context, Diagnosis, Element, Error, ErrorKind, Failure, Group, JobError,
+    MpiBuffer, MpiWorld, Network, Rank, Reservation, Result, Running, Scope, Session, Settings, SpillQueue,
+    TaskId, TaskPlan, Tasks, Traffic, TransportKind, catch_panic, channel, codec, diagnose, edge, statistics,
+    transport,
 };
 pub use record_queue::RecordQueue;

@@ -70,7 +70,9 @@ impl<T: Record> Ends<T> {
         if engine.is_pumping() || bytes.len() <= SMALL && self.has_room(to) {
             engine.post_pieces(&mut self.begin(to, &bytes, 0, false)?)?;
         } else {
-            engine.stream_pieces(&mut self.begin(to, &bytes, STREAMED, false)?, &self.origin.label)?;
+            // The last pieces for a far rank may still need this one's pump after the call.
+            let signature = if engine.is_far(to) { 0 } else { STREAMED };
+            engine.stream_pieces(&mut self.begin(to, &bytes, signature, false)?, &self.origin.label)?;
         }
         engine.pump_if_overdue()
     }

@@ -122,7 +122,10 @@ impl Ends {
     #[track_caller]
     fn wait(&self, point: &dyn std::fmt::Display, done: impl Fn() -> bool) -> Result<()> {
         let (engine, label) = (&self.net.engine, &self.edges[0].edge.label);
-        engine.block(Some(label), Wait::Network(&|| format!("{point} of {label}")), || Ok(done()))?;
+        // Others' records must not stay behind in a relay that goes off to compute.
+        let is_relay = self.edges.iter().any(|open| open.edge.routes.relays());
+        let done = || Ok(done() && (!is_relay || engine.links.borrow().is_empty()));
+        engine.block(Some(label), Wait::Network(&|| format!("{point} of {label}")), done)?;
         engine.finish_sends(&self.net.group.members)
     }
 }

@@ -16,7 +16,7 @@ use crate::codec::{Record, size_of_record, without_modules};
 use crate::engine::{Engine, OpenEdge};
 use crate::error::error;
 use crate::flow::{AnyReceiver, Edge, Inbox, Label, Outbox, SMALLEST_CHUNK};
-use crate::memory::{Account, Shares};
+use crate::memory::Account;
 use crate::protocol::rounds::SourceRounds;
 use crate::{Budget, Context, Network, Reservation, Result, Scope, TaskId, Tasks};
 
@@ -25,6 +25,7 @@ use crate::{Budget, Context, Network, Reservation, Result, Scope, TaskId, Tasks}
 const MINIMUM_UNIT: usize = 2 * SMALLEST_CHUNK;
 /// A window of this many buffers keeps a sender busy while its credit comes back.
 const WINDOW_BUFFERS: usize = 8;
+const WINDOW_MESSAGES: usize = 4;
 
 /// The tasks of an edge and its options. Every rank opens the same edges in the same order, each on
 /// the same line or under the same name.
@@ -86,7 +87,7 @@ impl EdgeSpec {
     }
 
     /// Sends straight to each target's rank even in a job that routes in two hops, so that no rank
-    /// which computes can hold records up. It suits a [`linked`](Self::linked) edge.
+    /// which computes can hold records up. Only an edge from all ranks to all is ever relayed.
     pub fn unrelayed(self) -> Self {
         Self { is_relayed: false, ..self }
     }
@@ -146,9 +147,14 @@ impl EdgeSpec {
         if self.targets.is_empty() && !self.sources.is_empty() {
             return Err(error!(Usage, "a {} needs at least one target task", self.kind));
         }
-        // A rank outside a group may be computing, so it relays nothing for one.
-        let routes =
-            if self.is_relayed && group.is_world() { engine.routes } else { engine.routes.without_relays() };
+        // A relay that computes holds up what passes through it, so it must be one that all wait for anyway.
+        let is_on_all_ranks = |tasks: &Tasks| tasks.ranks().len() == engine.layout.ranks();
+        let is_relayed = engine.routes.relays()
+            && self.is_relayed
+            && group.is_world()
+            && self.links.is_none()
+            && [&self.sources, &self.targets].into_iter().all(is_on_all_ranks);
+        let routes = if is_relayed { engine.routes } else { engine.routes.without_relays() };
         let Wiring { lanes, marks, senders, flows } = match &self.links {
             Some(links) => Wiring::along(scope, &self.sources, &self.targets, links)?,
             None => Wiring::full(scope, &self.sources, &self.targets, routes),
@@ -167,9 +173,9 @@ impl EdgeSpec {
         )?;
         log::debug!("rank {}: operation {number} is {label}", engine.here);
 
-        let buffer = engine.settings.buffer_bytes();
-        let window =
-            (engine.settings.least_memory() / 8 / flows).clamp(2 * SMALLEST_CHUNK, WINDOW_BUFFERS * buffer);
+        let (buffer, message) = (engine.settings.buffer_bytes(), engine.settings.message_bytes());
+        let widest = (WINDOW_BUFFERS * buffer).max(WINDOW_MESSAGES * message);
+        let window = (engine.settings.least_memory() / 8 / flows).clamp(2 * SMALLEST_CHUNK, widest);
         let is_routed = self.links.is_none() && !self.sources.is_empty() && self.targets.len() > 1;
         if is_routed {
             label.counters.routes_to(receivers.len(), self.targets.len());
@@ -178,8 +184,9 @@ impl EdgeSpec {
             budget: engine.budget.of(label.counters.clone()),
             stride: record_size.filter(|&size| size > 0),
             max_record: engine.settings.max_message,
-            fill: buffer.min(window / 2),
-            flush_interval: self.flush_interval.unwrap_or(engine.settings.flush_interval),
+            fill: message.min(window / 2),
+            common_fill: buffer.min(window / 2),
+            flush_timer: engine.settings.flush_timer(self.flush_interval),
             is_overdrawn: Cell::new(false),
             _minimum: minimum,
             id,
@@ -206,7 +213,7 @@ impl EdgeSpec {
     fn reserve_minimum(&self, engine: &Engine, targets: usize) -> Result<Reservation> {
         let minimum = MINIMUM_UNIT * (1 + targets);
         // If it could fit alone, the next pump reports it together with those that follow.
-        if minimum > Shares::of(engine.settings.memory).edges {
+        if minimum > engine.budget.most_for_edges() {
             engine.budget.check_edges(minimum).with_context(|| format!("cannot open this {}", self.kind))?;
         }
         let mut reservation = engine.budget.open(Account::Edges);

@@ -16,8 +16,8 @@ impl Engine {
     /// Takes the program's result, and waits for the job's: its failures, the first one first.
     ///
     /// An error holds the failures known here when there can be no verdict, because the transport
-    /// is broken or, if this rank is `impatient`, another is busy.
-    pub(crate) fn conclude(&self, result: Result<()>, impatient: bool) -> Result<Vec<Failure>, Vec<Failure>> {
+    /// is broken or, if this rank owns its process, another is busy.
+    pub(crate) fn conclude(&self, result: Result<()>) -> Result<Vec<Failure>, Vec<Failure>> {
         let mut has_left = false;
         let result = result.and_then(|()| {
             catch_panic(|| {
@@ -35,7 +35,7 @@ impl Engine {
         if let Err(error) = catch_panic(|| self.close_all()) {
             self.fail_later(error);
         }
-        if let Err(error) = self.await_verdict(has_left, impatient) {
+        if let Err(error) = self.await_verdict(has_left) {
             self.fail_later(error);
         }
         let ending = &self.control.borrow().ending;
@@ -80,7 +80,8 @@ impl Engine {
             edge.or_else(|| self.groups.borrow().values().find_map(|group| group.unfinished_call()))
         })?;
         self.guarded(|| self.close_mailboxes().and_then(|()| self.check_program()))?;
-        wait_for(&|| self.control.borrow().agreement.awaited().or_else(|| self.unreceived()))
+        wait_for(&|| self.control.borrow().agreement.awaited().or_else(|| self.unreceived()))?;
+        self.finish_printing()
     }
 
     fn leave(&self) -> Result<()> {
@@ -98,7 +99,7 @@ impl Engine {
         self.pulse.overdrawn.take();
     }
 
-    fn await_verdict(&self, has_left: bool, impatient: bool) -> Result<()> {
+    fn await_verdict(&self, has_left: bool) -> Result<()> {
         if !has_left {
             self.leave()?;
         }
@@ -112,7 +113,7 @@ impl Engine {
             self.read_control()?;
             let is_first =
                 self.control.borrow().ending.cause().is_some_and(|cause| cause.rank == self.here.0);
-            if impatient && now - start >= if is_first { GRACE } else { LAST_GRACE } {
+            if self.owns_process && now - start >= if is_first { GRACE } else { LAST_GRACE } {
                 return Ok(());
             }
             let links = &mut *self.links.borrow_mut();

@@ -9,11 +9,12 @@ use rankflow_proto::{self as proto, Blocked, Credit, Hello, WIRE_VERSION};
 use super::{Engine, Phase, Wait};
 use crate::error::error;
 use crate::flow::Dispatcher;
+use crate::ids::name_ranks;
 use crate::protocol::Mail;
 use crate::protocol::agreement::Agreement;
 use crate::protocol::ending::Ending;
 use crate::protocol::handshake::Handshake;
-use crate::protocol::routes::Routes;
+use crate::protocol::roll_call::RollCall;
 use crate::protocol::tree::Tree;
 use crate::protocol::watchdog::Watchdog;
 use crate::statistics::WorkReports;
@@ -27,6 +28,7 @@ pub(super) struct Control {
     handshake: Handshake,
     pub(super) agreement: Agreement,
     watchdog: Watchdog,
+    roll_call: RollCall,
     pub(super) ending: Ending,
     pub(super) tally: WorkReports,
     pub(super) mail: Mail,
@@ -42,6 +44,7 @@ impl Control {
             ),
             agreement: Agreement::new(layout.here),
             watchdog: Watchdog::new(tree),
+            roll_call: RollCall::new(layout.here, layout.ranks()),
             ending: Ending::new(tree),
             tally: WorkReports::default(),
             mail: Mail::new(),
@@ -51,7 +54,7 @@ impl Control {
 
 /// Whether a message could unblock a rank. Reports and the deadlock check's own cannot.
 fn counts(kind: &Kind) -> bool {
-    !matches!(kind, Kind::Probe(_) | Kind::Blocked(_) | Kind::Work(_))
+    !matches!(kind, Kind::Probe(_) | Kind::Blocked(_) | Kind::Work(_) | Kind::RollCall(_) | Kind::Present(_))
 }
 
 impl Engine {
@@ -83,30 +86,20 @@ impl Engine {
     }
 
     /// `taker` is the task that has taken the bytes, or for a mailbox this rank.
-    pub(super) fn give_credit(
-        &self,
-        id: u64,
-        taker: u32,
-        to: Rank,
-        bytes: usize,
-        routes: Routes,
-    ) -> Result<()> {
-        self.route_credit(Credit { id, target: taker, to: to.0, bytes: bytes as u64 }, routes)
+    pub(super) fn give_credit(&self, id: u64, taker: u32, to: Rank, bytes: usize) -> Result<()> {
+        let credit = Credit { id, target: taker, bytes: bytes as u64 };
+        if to != self.here {
+            return self.post(to, Kind::Credit(credit));
+        }
+        self.take_credit(credit);
+        Ok(())
     }
 
-    fn route_credit(&self, credit: Credit, routes: Routes) -> Result<()> {
-        let to = Rank(credit.to);
-        if to.index() >= self.layout.ranks() {
-            return Err(error!(Codec, "a credit is for no rank"));
-        }
-        if to != self.here {
-            return self.post(routes.next_hop(self.here, to), Kind::Credit(credit));
-        }
+    pub(super) fn take_credit(&self, credit: Credit) {
         if !self.repay_edge(credit.id, TaskId(credit.target), credit.bytes) {
             self.repay_mailbox(credit.id, Rank(credit.target), credit.bytes);
         }
         self.note_work();
-        Ok(())
     }
 
     #[inline]
@@ -136,13 +129,21 @@ impl Engine {
             Kind::Stop(failure) => control.ending.handle_stop(from, failure),
             Kind::Left(left) => control.ending.handle_left(from, left),
             Kind::Verdict(verdict) => control.ending.handle_verdict(verdict, mail),
+            // What was printed before a failure may explain it. A closed stdout is then no news.
+            Kind::Line(line) if self.pulse.phase.get() == Phase::Stopped => {
+                drop(self.handle_line(from, &line))
+            }
             // After a failure, disagreements are only its echoes.
             _ if self.pulse.phase.get() == Phase::Stopped => {}
             Kind::Hello(hello) => control.handshake.handle_hello(from, &hello, mail)?,
             Kind::Welcome(_) => control.handshake.handle_welcome(mail),
             Kind::Opened(edge) => control.agreement.handle_opened(from, edge)?,
-            Kind::Credit(credit) => self.route_credit(credit, self.routes)?,
+            Kind::Credit(credit) => self.take_credit(credit),
             Kind::Work(report) => control.tally.handle(from, report.work),
+            Kind::Line(line) => self.handle_line(from, &line)?,
+            Kind::Printed(_) => self.handle_printed(),
+            Kind::RollCall(call) => mail.push((from, Kind::Present(call))),
+            Kind::Present(_) => control.roll_call.handle_answer(from, self.last_pump()),
             Kind::Probe(_) => control.watchdog.handle_probe(mail),
             Kind::Blocked(answer) => control.watchdog.handle_blocked(answer),
         }
@@ -161,10 +162,35 @@ impl Engine {
         };
         let now = self.last_pump();
         // Waiting for a rank that computes is no stall, and a deadlock gets a report of its own.
-        self.watch_for_stall(true);
+        self.excuse_stall();
         self.guarded(|| {
             self.with_control(|control| control.watchdog.poll_blocked(since, now, answer, &mut control.mail))
         })
+    }
+
+    /// This rank has had no traffic since `since`, which is long ago.
+    #[cold]
+    pub(super) fn call_the_roll(&self, since: Duration) -> Result<()> {
+        let (now, mut silent) = (self.last_pump(), Vec::new());
+        self.guarded(|| {
+            self.with_control(|control| {
+                silent = control.roll_call.poll(since, now, &mut control.mail);
+                Ok(())
+            })
+        })?;
+        if silent.is_empty() {
+            return Ok(());
+        }
+        let (here, seconds, silent) = (self.here, (now - since).as_secs(), name_ranks(&silent));
+        let warning = format!(
+            "rank {here} has had no traffic for {seconds} s, and no answer from {silent}, which may be computing, \
+             stopped or cut off"
+        );
+        if self.owns_process && log::max_level() == log::LevelFilter::Off {
+            eprintln!("warning: {warning}");
+        }
+        log::warn!("{warning}");
+        Ok(())
     }
 
     /// Stops this rank and, unless `error` only echoes another rank's failure, makes it the job's.

@@ -218,7 +218,7 @@ impl Engine {
                 self.close_outbox(&open);
             }
         }
-        self.links.borrow_mut().advance(self.settings.flush_interval, flush)
+        self.links.borrow_mut().advance(flush)
     }
 
     pub(super) fn lull(&self) -> Result<()> {

@@ -129,11 +129,17 @@ impl Engine {
 
     #[inline(never)]
     fn piece_size(&self, mailbox: &Mailbox, to: Rank, length: usize, element: Option<usize>) -> usize {
-        let mut size = (self.settings.buffer_bytes() - HEADER).min(mailbox.window() / 2);
-        if self.layout.hosts[to.index()] == self.layout.hosts[self.here.index()] {
-            size = size.min((length / PIECES).clamp(PIECE_SIZES.0, PIECE_SIZES.1));
-        }
+        let size = if self.is_far(to) {
+            self.settings.message_bytes() - HEADER
+        } else {
+            (self.settings.buffer_bytes() - HEADER).min((length / PIECES).clamp(PIECE_SIZES.0, PIECE_SIZES.1))
+        };
+        let size = size.min(mailbox.window() / 2);
         size - element.filter(|element| (1..=size).contains(element)).map_or(0, |element| size % element)
+    }
+
+    pub(crate) fn is_far(&self, rank: Rank) -> bool {
+        self.links.borrow().transport.is_far(rank)
     }
 
     /// Sends as many pieces as buffers and the `window` allow. True once the last has left.
@@ -289,7 +295,7 @@ impl Engine {
     }
 
     fn repay_sender(&self, mailbox: &Mailbox, sender: Rank, bytes: usize) -> Result<()> {
-        self.give_credit(mailbox.id, self.here.0, sender, bytes, self.routes.without_relays())
+        self.give_credit(mailbox.id, self.here.0, sender, bytes)
     }
 
     pub(super) fn repay_mailbox(&self, id: u64, receiver: Rank, bytes: u64) {

@@ -7,6 +7,7 @@ mod edges;
 mod group;
 mod messages;
 mod observe;
+mod print;
 mod pump;
 mod sending;
 mod wait;
@@ -26,6 +27,7 @@ pub(crate) use wait::Wait;
 use crate::error::error;
 use crate::flow::{Debts, Dispatcher, Edge, Label, Links};
 use crate::protocol::routes::Routes;
+use crate::protocol::segment::{Header, Kind, Segment};
 use crate::statistics::{Activity, Observer};
 use crate::transport::{Layout, Transport};
 use crate::{Budget, Error, Rank, Result, Settings, TaskId};
@@ -55,6 +57,9 @@ pub(crate) struct Engine {
     chores: RefCell<chores::Chores>,
     groups: RefCell<group::Groups>,
     instruments: observe::Instruments,
+    printing: print::Printing,
+    /// Whether it may write to stderr unasked.
+    owns_process: bool,
     pulse: Pulse,
 }
 
@@ -83,12 +88,13 @@ impl Engine {
         transport: Box<dyn Transport>,
         settings: Settings,
         build: u64,
+        owns_process: bool,
         observer: Option<Arc<dyn Observer>>,
     ) -> Self {
         let (layout, budget) = (transport.layout(), Budget::new(&settings));
         Self {
             here: layout.here,
-            routes: Routes::new(layout.ranks(), settings.relay_above),
+            routes: Routes::new(layout.ranks(), settings.most_direct_ranks()),
             instruments: observe::Instruments::new(&layout, &settings, transport.now(), observer),
             control: RefCell::new(control::Control::new(&layout, &settings, build)),
             links: RefCell::new(Links::new(transport, &layout, &settings, &budget)),
@@ -96,6 +102,8 @@ impl Engine {
             mailboxes: RefCell::default(),
             chores: RefCell::default(),
             groups: RefCell::default(),
+            printing: print::Printing::default(),
+            owns_process,
             pulse: Pulse::default(),
             layout,
             settings,
@@ -181,6 +189,20 @@ impl Dispatcher for Engine {
     }
 
     fn send_credit(&self, edge: &Edge, target: TaskId, to: Rank, bytes: usize) -> Result<()> {
-        self.give_credit(edge.id, target.0, to, bytes, edge.routes)
+        // It goes back the way that the data came, since only that relay is sure to be at hand.
+        let relay = edge.routes.corner(to, self.here);
+        if relay == to || relay == self.here {
+            return self.give_credit(edge.id, target.0, to, bytes);
+        }
+        let header = Header {
+            id: edge.id,
+            from: self.here,
+            to,
+            source: target,
+            target,
+            round: bytes as u32,
+            kind: Kind::Credit,
+        };
+        self.links.borrow_mut().relay(relay, Segment { header, payload: &[] })
     }
 }

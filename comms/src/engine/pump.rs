@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use rankflow_proto::Credit;
+
 use super::{Engine, Phase};
 use crate::Result;
 use crate::error::error;
@@ -60,8 +62,7 @@ impl Engine {
         })?;
         self.pulse.moves_at_last_pump.set(self.links.borrow().moves());
         let progressed = self.activity() != before;
-        self.watch_for_stall(progressed);
-        Ok(progressed)
+        self.watch_for_stall(progressed).map(|()| progressed)
     }
 
     /// Pumps if anything has been sent since the last pump. So a busy sender pumps once a buffer.
@@ -147,7 +148,12 @@ impl Engine {
 
     pub(super) fn dispatch(&self, segment: Segment<'_>) -> Result<()> {
         match segment.header.kind {
-            _ if segment.header.to != self.here => self.links.borrow_mut().relay(segment),
+            _ if segment.header.to != self.here => self.links.borrow_mut().relay(segment.header.to, segment),
+            Kind::Credit => {
+                let Header { id, target, round, .. } = segment.header;
+                self.take_credit(Credit { id, target: target.0, bytes: round.into() });
+                Ok(())
+            }
             Kind::Merge => self.merge_mark(segment),
             Kind::Piece | Kind::PieceWithReceipt => self.keep_piece(segment),
             Kind::Records | Kind::Part | Kind::LastPart | Kind::Mark => self.take_segment(segment),
@@ -162,10 +168,13 @@ impl Engine {
                 .routes
                 .in_column(self.here, row)
                 .ok_or_else(|| error!(Codec, "a mark is for no rank"))?;
-            links.relay(Segment {
-                header: Header { from: self.here, to, kind: Kind::Mark, ..segment.header },
-                payload,
-            })?;
+            links.relay(
+                to,
+                Segment {
+                    header: Header { from: self.here, to, kind: Kind::Mark, ..segment.header },
+                    payload,
+                },
+            )?;
         }
         links.flush()
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Engine;
 use crate::flow::{Dispatcher, Label};
+use crate::protocol::roll_call::RollCall;
 use crate::statistics::Activity;
 use crate::{Rank, Result};
 
@@ -38,6 +39,8 @@ pub(crate) enum Wait<'a> {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Stall {
     since: Duration,
+    /// The same time, or when the rank last had a reason to do nothing.
+    unexcused_since: Duration,
     warnings: u32,
 }
 
@@ -195,13 +198,26 @@ impl Engine {
         if options > 1 { self.links.borrow_mut().transport.choose(options) } else { 0 }
     }
 
+    pub(super) fn excuse_stall(&self) {
+        self.pulse.stall.update(|stall| Stall { unexcused_since: self.last_pump(), warnings: 0, ..stall });
+    }
+
     #[inline]
-    pub(super) fn watch_for_stall(&self, progressed: bool) {
-        let (Stall { since, warnings }, now) = (self.pulse.stall.get(), self.last_pump());
+    pub(super) fn watch_for_stall(&self, progressed: bool) -> Result<()> {
+        let (stall, now) = (self.pulse.stall.get(), self.last_pump());
         if progressed {
-            self.pulse.stall.set(Stall { since: now, warnings: 0 });
-        } else if now - since >= FIRST_STALL_WARNING * (1 << warnings.min(16)) {
-            self.pulse.stall.set(Stall { since, warnings: warnings + 1 });
+            self.pulse.stall.set(Stall { since: now, unexcused_since: now, warnings: 0 });
+        } else if RollCall::is_due(now - stall.since) {
+            self.warn_of_stall(stall, now);
+            self.call_the_roll(stall.since)?;
+        }
+        Ok(())
+    }
+
+    fn warn_of_stall(&self, stall: Stall, now: Duration) {
+        let Stall { unexcused_since: since, warnings, .. } = stall;
+        if now - since >= FIRST_STALL_WARNING * (1 << warnings.min(16)) {
+            self.pulse.stall.set(Stall { warnings: warnings + 1, ..stall });
             let open: Vec<_> =
                 self.open_edges().iter().take(4).map(|open| open.edge.label.to_string()).collect();
             let open = if open.is_empty() { "no operation".to_owned() } else { open.join("; ") };

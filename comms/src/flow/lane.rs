@@ -144,7 +144,7 @@ impl Lane {
         overdraw: bool,
     ) -> Result<Room> {
         let (need, fill) = (HEADER.saturating_add(size), context.edge.fill);
-        if need > fill {
+        if need > context.edge.common_fill {
             return Ok(Room::TooLarge);
         }
         self.close_segment(context.edge, context.cursor);
@@ -267,12 +267,12 @@ impl Lane {
     ) -> Result<()> {
         loop {
             let payload;
-            (payload, rest) = rest.split_at(rest.len().min(context.edge.fill - HEADER));
+            (payload, rest) = rest.split_at(rest.len().min(context.edge.common_fill - HEADER));
             let header =
                 self.header(context, writer, if rest.is_empty() { Kind::LastPart } else { Kind::Part });
             self.spill(context.edge, Segment { header, payload })?;
             context.edge.label.counters.sent(rest.is_empty().into(), payload.len());
-            context.edge.label.counters.filled(context.edge.fill);
+            context.edge.label.counters.filled(context.edge.common_fill);
             if rest.is_empty() {
                 return Ok(());
             }
@@ -326,15 +326,17 @@ impl Lane {
         record: &[u8],
         sent: &mut usize,
     ) -> Result<bool> {
-        let largest = context.edge.fill - HEADER;
+        let Edge { fill, common_fill, .. } = *context.edge;
+        let (least, largest) = (common_fill / 4, if self.hop == self.rank { fill } else { common_fill });
         while self.has_credit(context.edge) {
             let rest = &record[*sent..];
             let mut header = self.header(context, writer, Kind::Part);
-            let Some(buffer) = context.links.shared_buffer(self.hop, HEADER + rest.len().min(largest / 4))?
+            let Some(buffer) = context.links.shared_buffer(self.hop, (HEADER + rest.len()).min(least))?
             else {
                 break;
             };
-            let payload = &rest[..rest.len().min(largest).min(segment::room(buffer) - HEADER)];
+            let space = largest.min(buffer.capacity());
+            let payload = &rest[..rest.len().min(space.min(segment::room(buffer)) - HEADER)];
             if payload.len() == rest.len() {
                 header.kind = Kind::LastPart;
             }
@@ -342,7 +344,7 @@ impl Lane {
             self.credit.spend(HEADER + payload.len());
             *sent += payload.len();
             context.edge.label.counters.sent((header.kind == Kind::LastPart).into(), payload.len());
-            context.edge.label.counters.filled(context.edge.fill);
+            context.edge.label.counters.filled(space);
             if header.kind == Kind::LastPart {
                 return Ok(true);
             }

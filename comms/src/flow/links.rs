@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::Segments;
 use crate::memory::Shares;
 use crate::protocol::segment::{self, Segment};
+use crate::settings::FlushTimer;
 use crate::transport::{Layout, Transport};
 use crate::{Budget, BufferPool, Claim, MpiBuffer, Rank, Result, Settings};
 
@@ -32,6 +33,7 @@ pub(crate) struct Links {
     filling: BTreeMap<Rank, MpiBuffer>,
     /// When the pump first found any there.
     filling_since: Option<Duration>,
+    flush_timer: FlushTimer,
     /// Relayed segments and pieces of messages that wait for a buffer. They spill, so a relay never
     /// refuses one and cannot deadlock.
     backlogs: BTreeMap<Rank, Segments>,
@@ -68,6 +70,7 @@ impl Links {
             looped_back: VecDeque::new(),
             filling: BTreeMap::new(),
             filling_since: None,
+            flush_timer: settings.flush_timer(None),
             backlogs: BTreeMap::new(),
             last_pump: Duration::ZERO,
             spare_chunk: None,
@@ -215,17 +218,16 @@ impl Links {
     /// Sends a segment now if it can, and else at a later pump.
     #[inline(always)]
     pub(crate) fn post(&mut self, segment: Segment<'_>) -> Result<()> {
-        if self.send_alone(segment)? { Ok(()) } else { self.queue(segment) }
+        if self.send_alone(segment)? { Ok(()) } else { self.queue(segment.header.to, segment) }
     }
 
-    /// Passes on a segment for another rank, in order and undecoded. That is its last hop.
-    pub(crate) fn relay(&mut self, segment: Segment<'_>) -> Result<()> {
-        let to = segment.header.to;
-        if self.backlog(to) == 0 && self.pack(to, segment)? { Ok(()) } else { self.queue(segment) }
+    /// Packs a segment for the peer `hop`, in order, now or at a later pump.
+    pub(crate) fn relay(&mut self, hop: Rank, segment: Segment<'_>) -> Result<()> {
+        if self.backlog(hop) == 0 && self.pack(hop, segment)? { Ok(()) } else { self.queue(hop, segment) }
     }
 
-    fn queue(&mut self, segment: Segment<'_>) -> Result<()> {
-        self.backlogs.entry(segment.header.to).or_insert_with(|| Segments::new(&self.budget)).push(segment)
+    fn queue(&mut self, hop: Rank, segment: Segment<'_>) -> Result<()> {
+        self.backlogs.entry(hop).or_insert_with(|| Segments::new(&self.budget)).push(segment)
     }
 
     #[inline]
@@ -239,9 +241,9 @@ impl Links {
         if self.backlogs.is_empty() { 0 } else { self.backlogs.get(&rank).map_or(0, Segments::cost) }
     }
 
-    /// Packs the segments that waited, and flushes if told to or after `interval`.
+    /// Packs the segments that waited, and flushes if told to or when the timer is due.
     #[inline]
-    pub(crate) fn advance(&mut self, interval: Duration, flush: bool) -> Result<()> {
+    pub(crate) fn advance(&mut self, flush: bool) -> Result<()> {
         let (now, had_backlogs) = (self.last_pump, !self.backlogs.is_empty());
         if had_backlogs {
             for (rank, mut backlog) in std::mem::take(&mut self.backlogs) {
@@ -251,7 +253,9 @@ impl Links {
             }
         }
         if !self.filling.is_empty()
-            && (flush || had_backlogs || now - *self.filling_since.get_or_insert(now) >= interval)
+            && (flush
+                || had_backlogs
+                || self.flush_timer.is_due(now - *self.filling_since.get_or_insert(now), self.filling.len()))
         {
             self.flush()?;
         }

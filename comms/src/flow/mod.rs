@@ -17,7 +17,6 @@ use std::cell::Cell;
 use std::fmt;
 use std::panic::Location;
 use std::rc::Rc;
-use std::time::Duration;
 
 pub(crate) use inbox::Inbox;
 pub(crate) use lane::{Lane, LaneContext, Room, SMALLEST_CHUNK, Writer};
@@ -32,6 +31,7 @@ pub use target::Step;
 pub(crate) use target::{AnyReceiver, Debts, Dispatcher};
 
 use crate::protocol::routes::Routes;
+use crate::settings::FlushTimer;
 use crate::statistics::Counters;
 use crate::{Budget, Reservation};
 
@@ -72,7 +72,9 @@ pub(crate) struct Edge {
     pub(crate) window: usize,
     /// How much of a buffer one target's records may fill.
     pub(crate) fill: usize,
-    pub(crate) flush_interval: Duration,
+    /// The same, for the buffers of every path. A larger record goes in parts.
+    pub(crate) common_fill: usize,
+    pub(crate) flush_timer: FlushTimer,
     /// Whether a receiver that has sent on it must wait before it takes more input.
     pub(crate) is_overdrawn: Cell<bool>,
     pub(crate) _minimum: Reservation,

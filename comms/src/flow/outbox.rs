@@ -49,7 +49,7 @@ impl Outbox {
             chunk_size: cached
                 .clamp(CHUNK_SIZES.0, CHUNK_SIZES.1)
                 .min(budgeted)
-                .clamp(SMALLEST_CHUNK, edge.fill),
+                .clamp(SMALLEST_CHUNK, edge.common_fill),
             is_crowded: lanes.len() > FEW_LANES.max(links.traffic.len()),
             written: Worklist::new(lanes.len()),
             written_at: Duration::ZERO,
@@ -214,7 +214,8 @@ impl Outbox {
         }
         if is_news
             || !self.written.is_empty()
-                && (flush || links.last_pump - self.written_at >= self.edge.flush_interval)
+                && (flush
+                    || self.edge.flush_timer.is_due(links.last_pump - self.written_at, self.written.len()))
         {
             self.is_hurrying = true;
             while let Some(lane) = self.written.pop() {

@@ -27,7 +27,11 @@ impl Ancestor {
         self.is_among(&OF_AN_MPI)
     }
 
-    fn is_launcher(&self) -> bool {
+    pub(super) fn overruns_stdin(&self) -> bool {
+        self.is_among(&["hydra_pmi_proxy", "prte"])
+    }
+
+    pub(super) fn is_launcher(&self) -> bool {
         self.is_of_an_mpi() || self.is_among(&OF_A_SCHEDULER)
     }
 }

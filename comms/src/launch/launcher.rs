@@ -31,6 +31,7 @@ pub(super) struct Launcher {
     size: Option<usize>,
     rank: usize,
     pub(super) family: Family,
+    overruns_stdin: bool,
 }
 
 impl Launcher {
@@ -48,7 +49,8 @@ impl Launcher {
         let is_schedulers =
             family != Family::OpenMpi && !ancestors.last().is_some_and(Ancestor::is_of_an_mpi);
         let size = size.or(is_schedulers.then_some(SLURM)).and_then(number);
-        let launcher = Self { variable, size, rank: number(rank).unwrap_or(0), family };
+        let overruns_stdin = ancestors.last().is_some_and(Ancestor::overruns_stdin);
+        let launcher = Self { variable, size, rank: number(rank).unwrap_or(0), family, overruns_stdin };
         // One task is how a scheduler runs a shell or a threaded program, often with no MPI.
         let is_alone = size == Some(1) && (lookup(SLURM).is_some() || variable.starts_with("FLUX"));
         // A shell on a terminal gives each command a process group, which a task's own children lack.
@@ -56,6 +58,11 @@ impl Launcher {
         // With a preloaded library, any wrapper of a rank may seem to be one.
         let is_child = lookup("LD_PRELOAD").is_none() && ancestors.iter().any(|ancestor| ancestor.is_rank);
         (!(is_child || is_schedulers && (is_alone || is_typed))).then_some(launcher)
+    }
+
+    /// Whether it sends this process its stdin however slowly that is read.
+    pub(super) fn overruns_stdin(self) -> bool {
+        self.overruns_stdin && self.rank == 0
     }
 
     /// Whether there may be other processes like this one.
@@ -77,6 +84,13 @@ impl Launcher {
         let part = self.size.map_or(format!("rank {}", self.rank), |size| format!("one of {size} ranks"));
         error!(Settings, "a launcher started this program as {part} ({}), but {why}", self.variable).into()
     }
+}
+
+/// The program that started this process as a rank, and the variable that shows it.
+pub(crate) fn describe_launcher() -> Option<String> {
+    let variable = Launcher::detect()?.variable;
+    let program = ancestors().pop().filter(Ancestor::is_launcher).map(|it| it.program.display().to_string());
+    Some(format!("{}, which sets {variable}", program.as_deref().unwrap_or("one")))
 }
 
 /// The processes between this one and its launcher.

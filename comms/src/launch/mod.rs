@@ -2,12 +2,14 @@
 
 mod ancestry;
 mod launcher;
+mod stdin;
 mod world;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use launcher::Launcher;
+pub(crate) use launcher::describe_launcher;
 pub use world::MpiWorld;
 
 use crate::error::error;

@@ -4,6 +4,7 @@ use std::io::Read;
 
 use super::ancestry::Ancestor;
 use super::launcher::{self, Launcher};
+use super::stdin;
 use crate::session::Conduct;
 use crate::transport::mpi::{Clues, Library};
 use crate::{JobError, Network, Result, Settings};
@@ -28,6 +29,9 @@ impl MpiWorld {
         conduct: &Conduct,
         settings: &Result<Settings>,
     ) -> Result<Self, JobError> {
+        if launcher.is_some_and(Launcher::overruns_stdin) {
+            stdin::queue(Settings::or_default(settings));
+        }
         let clues = || {
             let daemon = launcher::ancestors().pop().filter(Ancestor::is_of_an_mpi);
             // Under a scheduler, the module that is loaded shows which MPI is meant.
@@ -84,7 +88,7 @@ pub(super) fn run<T>(
         // A file that cannot be read is not compared.
         conduct.build = hash_of_program().unwrap_or(0);
     }
-    let (transport, settings) = world.0.connect(settings)?;
+    let (transport, settings) = world.0.connect(settings, conduct.owns_process)?;
     let result = conduct.run(transport, settings, program);
     world.finish();
     result

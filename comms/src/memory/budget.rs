@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::spill_file::SpillFile;
 use crate::error::error;
-use crate::settings::show_size;
+use crate::settings::{show_size, transport_share};
 use crate::statistics::Counters;
 use crate::{Error, Result, Settings};
 
@@ -16,8 +16,8 @@ pub(crate) struct Shares {
     pub(crate) transport: usize,
     /// Buffers from this rank to itself.
     pub(crate) loopback: usize,
-    /// The minimums of open edges.
-    pub(crate) edges: usize,
+    /// The minimums of open edges. They may take as much again from the operations.
+    edges: usize,
     pub(crate) queues: usize,
     pub(crate) operations: usize,
 }
@@ -26,7 +26,7 @@ impl Shares {
     pub(crate) fn of(memory: usize) -> Self {
         let sixteenth = memory / 16;
         Self {
-            transport: 3 * sixteenth,
+            transport: transport_share(memory),
             loopback: sixteenth,
             edges: 2 * sixteenth,
             queues: 2 * sixteenth,
@@ -150,11 +150,16 @@ impl Budget {
         &self.0.file
     }
 
-    /// Checks that the minimums of the open edges, and `more`, fit in their share.
+    /// Checks that the minimums of the open edges, and `more`, fit in what they may take.
     #[inline]
     pub(crate) fn check_edges(&self, more: usize) -> Result<()> {
         let needed = self.used_by(Account::Edges).get() + more;
-        if needed <= self.0.shares.edges { Ok(()) } else { Err(self.too_small_for_edges(needed)) }
+        if needed <= self.most_for_edges() { Ok(()) } else { Err(self.too_small_for_edges(needed)) }
+    }
+
+    #[inline]
+    pub(crate) fn most_for_edges(&self) -> usize {
+        2 * self.0.shares.edges
     }
 
     #[cold]
@@ -163,7 +168,7 @@ impl Budget {
         let enough = (needed * 12).next_power_of_two();
         error!(
             Memory,
-            "the open operations need {}, and may take an eighth of the budget; raise RANKFLOW_MEMORY from \
+            "the open operations need {}, and may take a quarter of the budget; raise RANKFLOW_MEMORY from \
              {} to {}",
             show_size(needed),
             show_size(self.total()),
@@ -178,12 +183,15 @@ impl Budget {
     fn available(&self, account: Account) -> usize {
         let shares = &self.0.shares;
         let used = |account| self.used_by(account).get();
+        let operations = shares.operations.saturating_sub(used(Account::Edges).saturating_sub(shares.edges));
         match account {
             Account::Edges => shares.edges.saturating_sub(used(Account::Edges)),
-            Account::Queues => (shares.queues + shares.operations)
-                .saturating_sub(used(Account::Queues) + used(Account::Operations)),
-            Account::Operations => (shares.operations.saturating_sub(used(Account::Operations)))
-                .min(self.available(Account::Queues)),
+            Account::Queues => {
+                (shares.queues + operations).saturating_sub(used(Account::Queues) + used(Account::Operations))
+            }
+            Account::Operations => {
+                (operations.saturating_sub(used(Account::Operations))).min(self.available(Account::Queues))
+            }
         }
     }
 }

@@ -1,13 +1,16 @@
 //! The fixed-size buffer that transports move.
-#![allow(unsafe_code, reason = "a buffer may be a piece of a mapping or of an MPI shared window")]
+#![allow(unsafe_code, reason = "a buffer may be a mapping, or a piece of one that ranks share")]
 
 use std::fmt;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
 
 use memmap2::{MmapMut, MmapRaw};
 
 use crate::Rank;
+
+/// Where a mapped buffer starts. The kernel copies it to the start of a socket's pages, and on Zen
+/// that is up to six times slower from the start of a page.
+const HALF_PAGE: usize = 2 << 10;
 
 /// The unit of allocation: a whole cache line, so that no two buffers share one.
 #[derive(Clone, Copy)]
@@ -32,7 +35,7 @@ struct Block {
 /// Where a buffer's bytes lie.
 enum Home {
     Heap,
-    Mapping { _kept: Arc<MmapRaw> },
+    Mapping { _kept: MmapRaw },
     Shared,
 }
 
@@ -47,15 +50,24 @@ impl MpiBuffer {
         Self::at(start, capacity, Home::Heap)
     }
 
-    /// Empty buffers side by side, in one mapping.
-    pub(crate) fn many(count: usize, capacity: usize) -> impl Iterator<Item = Self> {
-        let stride = capacity.next_multiple_of(2 * size_of::<Line>());
-        let mapping = Arc::new(MmapRaw::from(huge_pages(count * stride).expect("memory for buffers")));
-        (0..count).map(move |block| {
-            let start =
-                NonNull::new(mapping.as_mut_ptr().wrapping_add(block * stride)).expect("it is mapped");
-            Self::at(start, capacity, Home::Mapping { _kept: mapping.clone() })
-        })
+    /// A buffer on the heap with just these bytes, for or from `peer`.
+    pub(crate) fn copy_of(bytes: &[u8], peer: Rank) -> Self {
+        let mut buffer = Self::with_capacity(bytes.len());
+        buffer.space().copy_from_slice(bytes);
+        buffer.set_size(bytes.len());
+        buffer.label(None, peer);
+        buffer
+    }
+
+    /// An empty buffer for a pool. A large one takes its pages only as they are used.
+    pub(crate) fn pooled(capacity: usize) -> Self {
+        if capacity < 64 << 10 {
+            return Self::with_capacity(capacity);
+        }
+        let mapping = huge_pages((HALF_PAGE + capacity).next_multiple_of(2 * HALF_PAGE));
+        let mapping = MmapRaw::from(mapping.expect("memory for buffers"));
+        let start = NonNull::new(mapping.as_mut_ptr().wrapping_add(HALF_PAGE)).expect("it is mapped");
+        Self::at(start, capacity, Home::Mapping { _kept: mapping })
     }
 
     fn at(start: NonNull<u8>, capacity: usize, home: Home) -> Self {

@@ -12,6 +12,9 @@ const TOO_LARGE: usize = 1 << 28;
 /// in case the codec calls back in.
 const WRITING: usize = usize::MAX - TOO_LARGE;
 
+/// How far ahead of a write its buffer is fetched, since it has left the cache while it rested.
+const AHEAD: usize = 1024;
+
 /// Appends one source's records to a buffer. The sender and the pump share it.
 pub(crate) struct Cursor {
     next: Cell<*mut u8>,
@@ -86,6 +89,7 @@ impl Cursor {
             return Ok(false);
         }
         let next = self.next.replace(ptr::without_provenance_mut(WRITING));
+        branches::prefetch_write_data::<u8, 0>(next.wrapping_add(AHEAD));
         let mut resume = Resume { cursor: self, at: next };
         // SAFETY: the range ends by `end`, so it lies in the attached buffer. Until `next` is set
         // again, `WRITING` turns away every other use of that buffer.

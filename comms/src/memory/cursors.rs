@@ -12,6 +12,8 @@ use super::Cursor;
 #[derive(Clone)]
 pub(crate) struct Cursors {
     circle: Rc<[Linked]>,
+    /// The same without its counts, whose offset would cost every `send` an addition.
+    lanes: NonNull<[Linked]>,
     turn: Cell<Option<NonNull<Linked>>>,
 }
 
@@ -28,7 +30,7 @@ impl Cursors {
         for (lane, linked) in circle.iter().enumerate() {
             linked.following.set(Some(NonNull::from(&circle[(lane + 1) % lanes])));
         }
-        Self { turn: Cell::new(circle.first().map(NonNull::from)), circle }
+        Self { turn: Cell::new(circle.first().map(NonNull::from)), lanes: NonNull::from(&*circle), circle }
     }
 
     /// The lane whose turn it is.
@@ -64,7 +66,8 @@ impl Deref for Cursors {
 
     #[inline(always)]
     fn deref(&self) -> &[Linked] {
-        &self.circle
+        // SAFETY: it is `circle`, which `self` keeps alive and which is never lent mutably.
+        unsafe { self.lanes.as_ref() }
     }
 }
 

@@ -34,8 +34,6 @@ pub struct BufferPool {
     /// A stack, so that the buffer used next is the likeliest to be in cache.
     free: Vec<MpiBuffer>,
     resting: VecDeque<MpiBuffer>,
-    /// How many buffers take turns, once any needs a rest.
-    rotation: usize,
 }
 
 impl BufferPool {
@@ -50,7 +48,6 @@ impl BufferPool {
             lent_for: vec![0; ranks],
             free: Vec::new(),
             resting: VecDeque::new(),
-            rotation: limit.min(RESTING_BYTES / buffer_size),
         }
     }
 
@@ -80,15 +77,9 @@ impl BufferPool {
     }
 
     fn rested_or_new(&mut self) -> MpiBuffer {
-        if !self.resting.is_empty() && self.made < self.rotation {
-            for buffer in MpiBuffer::many(self.rotation - self.made, self.buffer_size) {
-                self.resting.push_front(buffer);
-            }
-            self.made = self.rotation;
-        }
         self.resting.pop_front().unwrap_or_else(|| {
             self.made += 1;
-            MpiBuffer::with_capacity(self.buffer_size)
+            MpiBuffer::pooled(self.buffer_size)
         })
     }
 
@@ -142,19 +133,17 @@ mod tests {
     }
 
     #[test]
-    fn buffers_that_another_core_has_read_take_turns_within_the_limit() {
-        for (limit, turns) in [(100, 8), (4, 4)] {
-            let mut pool = BufferPool::new(Rank::ROOT, 1, RESTING_BYTES / 8, limit);
-            let send = |_| {
-                let mut buffer = pool.acquire(Rank::ROOT, Claim::Send).unwrap();
-                let address = buffer.start();
-                buffer.set_size(FEW_BYTES);
-                pool.release_read(buffer);
-                address
-            };
-            let addresses: Vec<_> = (0..2 * turns).map(send).collect();
-            assert_eq!(addresses[..turns], addresses[turns..]);
-            assert_eq!(pool.peak_bytes(), turns * RESTING_BYTES / 8);
-        }
+    fn buffers_that_another_core_has_read_take_turns() {
+        let mut pool =
+            BufferPool::of(Rank::ROOT, 1, (0..4).map(|_| MpiBuffer::with_capacity(FEW_BYTES)).collect());
+        let send = |_| {
+            let mut buffer = pool.acquire(Rank::ROOT, Claim::Send).unwrap();
+            let address = buffer.start();
+            buffer.set_size(FEW_BYTES);
+            pool.release_read(buffer);
+            address
+        };
+        let addresses: Vec<_> = (0..8).map(send).collect();
+        assert!(addresses[..4] == addresses[4..] && !addresses[1..4].contains(&addresses[0]));
     }
 }

@@ -155,6 +155,23 @@ impl Network {
         self.engine.links.borrow().transport.is_simulated()
     }
 
+    /// Whether each rank is a process that a launcher has started, with a stdin and a stdout of its own.
+    pub fn has_own_process(&self) -> bool {
+        self.engine.links.borrow().transport.has_own_process()
+    }
+
+    /// Prints a line to stdout. Unlike those of `println!`, a launcher cannot mix it with another
+    /// rank's. A rank's lines keep their order, and all are out when the job ends.
+    ///
+    /// Under MPI the job's rank 0 prints them when it pumps, and a rank that is far ahead waits for it.
+    ///
+    /// # Errors
+    /// If stdout cannot be written to, or the job has failed.
+    #[track_caller]
+    pub fn println(&self, line: impl std::fmt::Display) -> Result<()> {
+        self.engine.print(format!("{line}\n"))
+    }
+
     /// A plan of `tasks` tasks in blocks: neighbours share a rank, and ranks differ by at most one
     /// task. Task 0 is on rank 0.
     ///

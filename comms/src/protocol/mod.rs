@@ -10,6 +10,7 @@ pub(crate) mod handshake;
 pub(crate) mod mark;
 pub(crate) mod order;
 pub(crate) mod piece;
+pub(crate) mod roll_call;
 pub(crate) mod rounds;
 pub(crate) mod routes;
 pub(crate) mod schedule;

@@ -28,6 +28,8 @@ pub(crate) enum Kind {
     Piece,
     /// The same, of a message whose sender waits to hear that it has been received.
     PieceWithReceipt,
+    /// Credit that goes through a relay, of as many bytes as its round says.
+    Credit,
 }
 
 impl Kind {
@@ -81,6 +83,7 @@ impl Header {
             5 => Kind::Merge,
             6 => Kind::Piece,
             7 => Kind::PieceWithReceipt,
+            8 => Kind::Credit,
             other => return Err(error!(Codec, "a segment has the unknown kind {other}")),
         };
         let (from, to, source, target) = (Rank(from), Rank(to), TaskId(source), TaskId(target));

@@ -189,6 +189,8 @@ impl Scenario {
         program: &(impl Fn(&Network) -> Result<T> + Sync),
     ) -> (Result<Vec<T>, JobError>, Choices) {
         let ranks = settings.local_ranks();
+        let on_last_host = (ranks - 1) % self.ranks_per_host + 1;
+        let settings = &settings.clone().with_far_peers(ranks - on_last_host);
         let Faults { slow, crash } = &self.faults;
         if let Some(rank) = slow
             .iter()

@@ -82,6 +82,10 @@ impl Transport for SimTransport {
         }
     }
 
+    fn is_far(&self, peer: Rank) -> bool {
+        self.layout.hosts[peer.index()] != self.layout.hosts[self.layout.here.index()]
+    }
+
     fn idle(&mut self, _waited: Duration, limit: Duration) {
         if !limit.is_zero() {
             self.world.idle(self.layout.here, limit);

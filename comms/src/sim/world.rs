@@ -43,7 +43,7 @@ impl Parcel {
         let Self::Data(buffer) = self else { return false };
         let mut bytes = buffer.bytes();
         std::iter::from_fn(|| Segment::read(&mut bytes).ok())
-            .any(|segment| !matches!(segment.header.kind, Kind::Mark | Kind::Merge))
+            .any(|segment| !matches!(segment.header.kind, Kind::Mark | Kind::Merge | Kind::Credit))
     }
 
     fn lane(&self) -> Lane {

@@ -35,7 +35,7 @@ impl Layout {
 
     /// A pool of all the buffers that `settings` allow this rank's transport.
     pub fn pool(&self, settings: &Settings) -> BufferPool {
-        let size = settings.buffer_bytes();
+        let size = settings.message_bytes();
         BufferPool::new(self.here, self.ranks(), size, Shares::of(settings.memory).transport / size)
     }
 }
@@ -78,6 +78,12 @@ pub trait Transport {
     /// The next control message and its sender.
     fn receive_control(&mut self) -> Result<Option<(Rank, Vec<u8>)>>;
 
+    /// Whether buffers go to `peer` as messages on a network. Each of those has a cost of its own,
+    /// and may move only while this rank pumps.
+    fn is_far(&self, _peer: Rank) -> bool {
+        false
+    }
+
     /// The rank has had nothing to do for `waited`. Returns when something may have arrived, and
     /// after `limit` at the latest.
     fn idle(&mut self, waited: Duration, limit: Duration);
@@ -88,6 +94,16 @@ pub trait Transport {
     /// Whether that time is virtual, so that no other clock or thread may decide what a rank does.
     fn is_simulated(&self) -> bool {
         false
+    }
+
+    /// Whether the rank is a process that a launcher has started, and gives its stdin and stdout.
+    fn has_own_process(&self) -> bool {
+        false
+    }
+
+    /// The name and version of the library that it runs on.
+    fn library(&self) -> Option<String> {
+        None
     }
 
     /// The most bytes of buffers that it has had in use.

@@ -1,6 +1,7 @@
 //! The examples, run as programs. One binary holds all their tests, since each binary costs a link.
 
 mod cluster;
+mod doctor;
 mod failures;
 mod heat;
 mod join;

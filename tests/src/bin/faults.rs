@@ -3,20 +3,31 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use rankflow::{Network, Result, barrier};
+use rankflow::files::{Source, TextLines};
+use rankflow::{Error, Network, Rank, Result, Settings, barrier};
 
 const WAIT: Duration = Duration::from_secs(5);
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     env_logger::Builder::new().filter_level(log::LevelFilter::Warn).init();
-    let status = rankflow::run(|net| {
+    let program = |net: &Network| {
         barrier(net)?;
         let rank = net.rank().to_string();
         match (&*args[0], &*rank) {
             ("panic" | "busy", "1") => net.sleep(Duration::from_millis(200)).map(|()| panic!("planted"))?,
             ("busy", rank) if rank == args[1] => rankflow::sim::work(Duration::from_secs(3600)),
-            ("kill", "1") => std::process::abort(),
+            ("kill" | "kill-beside-busy" | "kill-as-value", "1") => std::process::abort(),
+            ("kill-beside-busy", _) => rankflow::sim::work(Duration::from_secs(3600)),
+            ("silent", rank) if rank == args[1] => rankflow::sim::work(Duration::from_secs(100)),
+            ("lines", _) => {
+                (0..1000).try_for_each(|line| {
+                    net.println(format_args!("{rank} {line} {}", "x".repeat(line * 37 % 9000)))
+                })?;
+            }
+            ("last-words", "2") => return net.println("last words").and(Err(Error::msg("planted"))),
+            ("stdin", _) => sum_stdin_late(net)?,
+            ("stdin-in-group", _) => net.select([Rank::new(1)])?.iter().try_for_each(sum_stdin)?,
             ("transport", _) => println!("{}", net.transport()),
             ("census", "0") => println!("{} ranks on {}", net.ranks(), net.transport()),
             ("parent", _) => start_child(net)?,
@@ -25,11 +36,28 @@ fn main() -> ExitCode {
             _ => {}
         }
         barrier(net)
-    });
+    };
+    if args[0] == "kill-as-value" {
+        eprintln!("{}", rankflow::try_run(Settings::new(), program).unwrap_err());
+        return ExitCode::FAILURE;
+    }
+    let status = rankflow::run(program);
     if status == ExitCode::SUCCESS {
         println!("finished");
     }
     status
+}
+
+fn sum_stdin_late(net: &Network) -> Result<()> {
+    std::fs::write("started", "")?;
+    net.wait_until(|| std::path::Path::new("sent").exists())?;
+    sum_stdin(net)
+}
+
+fn sum_stdin(net: &Network) -> Result<()> {
+    let (input, mut sum) = (Source::stdin(TextLines::new()).open(net, net.plan(1)?)?, 0);
+    input.for_each(|_, line| Ok(line.parse().map(|number: u64| sum += number)?))?;
+    if net.is_root() { net.println(format_args!("sum {sum}")) } else { Ok(()) }
 }
 
 fn start_child(net: &Network) -> Result<()> {

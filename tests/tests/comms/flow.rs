@@ -49,10 +49,11 @@ fn a_receiver_that_declines_holds_its_senders_back_and_loses_nothing() {
                 }
                 net.sleep(Duration::from_millis(1))?;
             }
-            // One window of eight buffers, and the buffer that crosses it.
+            // One window, and the buffer that crosses it.
+            let most = if net.has_own_process() { 5 * (2 << 20) } else { 9 * (256 << 10) };
             assert!(
-                sent * 8 <= 9 * (256 << 10)
-                    && net.budget().peak() <= 10 * (256 << 10)
+                sent * 8 <= most
+                    && net.budget().peak() as u64 <= most * 10 / 9
                     && net.budget().spilled() == 0
             );
             barrier(net)?;

@@ -1,5 +1,6 @@
 //! The edge and the first operations; codecs; channels; failure; the simulator.
 
+mod busy;
 mod channels;
 mod codecs;
 mod delivery;
@@ -8,6 +9,8 @@ mod embedding;
 mod failure;
 mod flow;
 mod in_place;
+#[cfg(not(feature = "mpi"))]
+mod launchers;
 mod layers;
 mod lost_calls;
 mod process;

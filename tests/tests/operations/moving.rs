@@ -118,7 +118,7 @@ fn a_keyed_partition_follows_the_hash_the_range_or_the_function() {
 #[test]
 fn an_allgather_over_256_tasks_ends_with_the_smallest_pool() {
     on_every_transport(|lab| {
-        // A rank's 64 targets need 1 KiB each of the eighth that open operations share.
+        // A rank's 64 targets need 1 KiB each of the quarter that open operations share.
         lab.run_with(smallest().memory(600 << 10), 4, |net| {
             let plan = net.plan(256)?;
             for is_stream in [false, true] {

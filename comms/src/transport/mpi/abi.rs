@@ -30,9 +30,10 @@ pub(super) struct Constants<H> {
     pub(super) sum: H,
     pub(super) type_shared: c_int,
     pub(super) any_source: c_int,
+    pub(super) any_tag: c_int,
     /// The address that stands for no status, and for no statuses.
     pub(super) no_status: usize,
-    /// Which number of a [`Status`] is the source.
+    /// Which number of a [`Status`] is the source. The tag is the next.
     pub(super) source_in_status: usize,
     /// The thread levels funneled, serialized and multiple.
     pub(super) levels: [c_int; 3],
@@ -48,6 +49,7 @@ const MPICH: Constants<c_int> = Constants {
     sum: 0x5800_0003,
     type_shared: 1,
     any_source: -2,
+    any_tag: -1,
     no_status: 1,
     source_in_status: 2,
     levels: [1, 2, 3],
@@ -63,13 +65,14 @@ const STANDARD: Constants<usize> = Constants {
     sum: 0x21,
     type_shared: 221,
     any_source: -1,
+    any_tag: -2,
     no_status: 0,
     source_in_status: 0,
     levels: [1024, 2048, 4096],
 };
 
 /// Open MPI and those built on it, but for the handles, which are the addresses of these symbols.
-const OPEN_MPI: Constants<usize> = Constants { type_shared: 0, levels: [1, 2, 3], ..STANDARD };
+const OPEN_MPI: Constants<usize> = Constants { type_shared: 0, any_tag: -1, levels: [1, 2, 3], ..STANDARD };
 const OPEN_MPI_HANDLES: [&str; 6] = [
     "ompi_mpi_comm_world",
     "ompi_mpi_errors_return",
@@ -138,7 +141,6 @@ functions! {
     MPI_Ibarrier(H, *mut H);
     MPI_Init_thread(*mut c_int, *mut *mut *mut c_char, c_int, *mut c_int);
     MPI_Initialized(*mut c_int);
-    MPI_Iprobe(c_int, c_int, H, *mut c_int, *mut Status);
     MPI_Irecv(*mut u8, c_int, H, c_int, c_int, H, *mut H);
     MPI_Is_thread_main(*mut c_int);
     MPI_Isend(*const u8, c_int, H, c_int, c_int, H, *mut H);
@@ -258,7 +260,8 @@ mod tests {
 
     /// Has a compiler wrapper build a program that compares these with its `mpi.h`.
     fn check<H: std::fmt::Debug>(wrapper: &str, handles: [String; 6], constants: Constants<H>) {
-        let Constants { type_shared, any_source, no_status, source_in_status, levels, .. } = constants;
+        let Constants { type_shared, any_source, any_tag, no_status, source_in_status, levels, .. } =
+            constants;
         let names = ["COMM_WORLD", "ERRORS_RETURN", "INFO_NULL", "UINT8_T", "UINT64_T", "SUM"];
         let mut facts = Vec::from_iter(
             names
@@ -282,6 +285,9 @@ mod tests {
             format!(
                 "offsetof(MPI_Status, MPI_SOURCE) == 4 * {source_in_status} && sizeof(MPI_Status) <= {}",
                 size_of::<Status>()
+            ),
+            format!(
+                "offsetof(MPI_Status, MPI_TAG) == 4 * {source_in_status} + 4 && MPI_ANY_TAG == {any_tag}"
             ),
             format!("sizeof(MPI_Comm) == {0} && sizeof(MPI_Request) == {0}", size_of::<H>()),
             format!(

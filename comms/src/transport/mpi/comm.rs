@@ -99,11 +99,12 @@ impl<H: Handle> Comm<H> {
     }
 
     /// A barrier that leaves the core to others.
-    pub(super) fn sleep_until_all_have_come(&self) -> Result<()> {
+    pub(super) fn sleep_until_all_have_come(&self, may_go_on: impl Fn() -> Result<()>) -> Result<()> {
         // SAFETY: see the type. The request is live until a test has found it done.
         unsafe {
             let mut request = output(|request| call!(self.api, MPI_Ibarrier(self.raw, request)))?;
             while output(|flag| call!(self.api, MPI_Test(&mut request, flag, self.api.no_status())))? == 0 {
+                may_go_on()?;
                 std::thread::sleep(Duration::from_micros(500));
             }
         }

@@ -8,6 +8,7 @@ use std::thread::{self, ThreadId};
 
 use super::abi::{AnyApi, Api, Handle, call, output, with_api};
 use super::comm::Comm;
+use super::lifeline;
 use super::links::{Connected, MpiTransport};
 use super::load::{Clues, find, load};
 use crate::error::error;
@@ -52,8 +53,8 @@ impl Library {
     }
 
     /// Collective over the world.
-    pub(crate) fn connect(&self, settings: Result<Settings>) -> Result<Connected> {
-        with_api!(self.api, |api| MpiTransport::on(&Comm::world(api), settings))
+    pub(crate) fn connect(&self, settings: Result<Settings>, owns_process: bool) -> Result<Connected> {
+        with_api!(self.api, |api| MpiTransport::on(&Comm::world(api), settings, owns_process))
     }
 
     /// Collective over the world. Its first `ranks` ranks call `job`, while the others sleep.
@@ -67,8 +68,8 @@ impl Library {
             let world = Comm::world(api).duplicate()?;
             let is_in = world.rank()? < ranks;
             let side = world.split(is_in)?;
-            let result = is_in.then(|| job(MpiTransport::on(&side, settings)));
-            world.sleep_until_all_have_come()?;
+            let result = is_in.then(|| job(MpiTransport::on(&side, settings, false)));
+            world.sleep_until_all_have_come(lifeline::check)?;
             side.free().and_then(|()| world.free()).map(|()| result)
         })
     }
@@ -85,14 +86,14 @@ impl Library {
                 return Err(error!(Usage, "this process has two MPI libraries; unset RANKFLOW_MPI_LIBRARY"));
             }
             // SAFETY: it is a live handle of the one library, in the `mpi` crate's wrapping.
-            MpiTransport::on(&unsafe { Comm::borrowed(api, std::mem::transmute_copy(&raw)) }, settings)
+            MpiTransport::on(&unsafe { Comm::borrowed(api, std::mem::transmute_copy(&raw)) }, settings, false)
         });
         Ok((library, connected?))
     }
 
     /// Finalizes MPI if [`start`](Self::start) initialized it.
     pub(crate) fn finish(self) {
-        if self.is_ours {
+        if self.is_ours && lifeline::check().is_ok() {
             let _users = users();
             // SAFETY: it was initialized on this thread, at a level that lets no other use it.
             with_api!(self.api, |api| unsafe { (api.MPI_Finalize)() });

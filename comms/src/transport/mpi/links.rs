@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::abi::{Api, Handle};
 use super::comm::{self, Comm};
-use super::lane::Lane;
+use super::lifeline::{self, LAUNCHERS_TURN, Lifeline};
+use super::messages::Messages;
 use super::window;
 use crate::error::error;
 use crate::ids::host_name;
@@ -13,11 +14,11 @@ use crate::memory::Shares;
 use crate::statistics::{CallStatistics, calls};
 use crate::transport::shared::Shared;
 use crate::transport::{Layout, Transport, back_off};
-use crate::{BufferPool, Claim, MpiBuffer, Rank, Result, Settings};
+use crate::{Claim, MpiBuffer, Rank, Result, Settings};
 
-const MOST_POSTED: usize = 4;
-/// A launcher may drop what it has not forwarded from stderr when MPI aborts.
-const TIME_TO_FORWARD: Duration = Duration::from_millis(200);
+/// For how long a rank that waits asks MPI again and again, and how often between two pumps.
+const FAR_SPIN: Duration = Duration::from_micros(50);
+const FAR_SPINS: usize = 16;
 
 /// A transport, and the settings fitted to its host. They may be bad or differ between ranks, since it
 /// is the transport that tells the ranks so.
@@ -26,95 +27,57 @@ pub(crate) type Connected = (Box<dyn Transport>, Result<Settings>);
 pub(super) struct MpiTransport<H: 'static> {
     api: &'static Api<H>,
     layout: Layout,
+    lifeline: Option<Lifeline>,
     start: Instant,
     sends: u64,
     /// `None` once it has closed.
-    control: Option<Lane<H>>,
-    /// `None` if every peer shares memory with this rank.
     messages: Option<Messages<H>>,
     shared: Option<Shared>,
+    /// How many other ranks share no memory with this one.
+    far_peers: usize,
     /// Which of the two is read first, in turn.
     shared_first: bool,
 }
 
-struct Messages<H: 'static> {
-    lane: Lane<H>,
-    pool: BufferPool,
-    posted_bytes: usize,
-}
-
-impl<H: Handle> Messages<H> {
-    /// Inside a host, MPI has the receiver copy a large message out of the sender's buffer.
-    fn reap(&mut self, layout: &Layout) -> Result<()> {
-        self.lane.reap(|buffer| {
-            if layout.hosts[buffer.peer().index()] == layout.hosts[layout.here.index()] {
-                self.pool.release_read(buffer);
-            } else {
-                self.pool.release(buffer);
-            }
-        })
-    }
-}
-
 impl<H: Handle> MpiTransport<H> {
     /// Collective over `communicator`, which it duplicates.
-    pub(super) fn on(communicator: &Comm<H>, settings: Result<Settings>) -> Result<Connected> {
+    pub(super) fn on(
+        communicator: &Comm<H>,
+        settings: Result<Settings>,
+        owns_process: bool,
+    ) -> Result<Connected> {
+        lifeline::check()?;
         calls::reset(settings.as_ref().is_ok_and(|settings| settings.profile.is_some()));
-        let control = Lane::open(communicator, std::iter::empty())?;
-        let host = control.comm.on_this_host()?;
-        let ranks_on_host = host.size()?.max(launched_on_host());
-        let settings = settings.and_then(|settings| settings.fitted_to_host(ranks_on_host));
-        let budgets = control.comm.all_gather(Settings::or_default(&settings).memory as u64)?;
+        let all = communicator.duplicate()?;
+        let host = all.on_this_host()?;
+        let (layout, ranks_on_host) = (layout_of(&all, &host)?, host.size()?);
+        let settings =
+            settings.and_then(|settings| settings.fitted_to_host(ranks_on_host.max(launched_on_host())));
+        let budgets = all.all_gather(Settings::or_default(&settings).memory as u64)?;
         let least = budgets.into_iter().fold(u64::MAX, u64::min) as usize;
         let settings = settings.and_then(|settings| settings.with_least_memory(least).checked());
-        let transport = Self::connect(communicator, control, host, &Settings::or_default(&settings))?;
-        Ok((Box::new(transport), settings))
-    }
 
-    fn connect(communicator: &Comm<H>, control: Lane<H>, host: Comm<H>, settings: &Settings) -> Result<Self> {
-        let layout = layout_of(&control.comm, &host)?;
-        let is_one_host = host.size()? == layout.ranks();
-        let mut allowance = Shares::of(settings.least_memory()).transport;
-
-        let mut shared = None;
-        if host.size()? > 1 {
-            match window::open(&host, settings, if is_one_host { allowance } else { allowance / 2 })? {
-                Ok(pieces) => shared = Some(Shared::new(pieces, &layout)),
-                Err(why) if host.rank()? == 0 => {
-                    let level = if settings.shared_memory { log::Level::Warn } else { log::Level::Info };
-                    log::log!(
-                        level,
-                        "the ranks on {} use MPI messages, not shared memory: {why}",
-                        layout.host_name
-                    );
-                }
-                Err(_) => {}
-            }
-        }
-        host.free()?;
-        allowance -= shared.as_ref().map_or(0, Shared::bytes);
-
-        let size = settings.buffer_bytes();
-        let posted = (allowance / size / 4).clamp(1, MOST_POSTED);
-        let messages = if is_one_host && shared.is_some() {
-            None
-        } else {
-            Some(Messages {
-                lane: Lane::open(communicator, (0..posted).map(|_| MpiBuffer::with_capacity(size)))?,
-                pool: BufferPool::new(layout.here, layout.ranks(), size, allowance / size - posted),
-                posted_bytes: posted * size,
-            })
-        };
-        Ok(Self {
+        let shared = share_memory(host, &layout, &Settings::or_default(&settings))?;
+        let far_peers = layout.ranks() - if shared.is_some() { ranks_on_host } else { 1 };
+        let most_far_peers = all.all_gather(far_peers as u64)?.into_iter().fold(0, u64::max) as usize;
+        let settings = settings.map(|settings| settings.with_far_peers(most_far_peers));
+        let usable = Settings::or_default(&settings);
+        let allowance =
+            Shares::of(usable.least_memory()).transport - shared.as_ref().map_or(0, Shared::bytes);
+        let transport = Self {
+            lifeline: (layout.ranks() > 1)
+                .then(|| Lifeline::open(&all, &layout, owns_process))
+                .transpose()?,
+            messages: Some(Messages::new(all, &layout, usable.message_bytes(), allowance)?),
             layout,
             start: Instant::now(),
             sends: 0,
-            control: Some(control),
-            messages,
             shared,
+            far_peers,
             api: communicator.api,
             shared_first: false,
-        })
+        };
+        Ok((Box::new(transport), settings))
     }
 
     #[inline]
@@ -124,11 +87,21 @@ impl<H: Handle> MpiTransport<H> {
 
     #[inline]
     fn receive_message(&mut self) -> Result<Option<MpiBuffer>> {
-        let Some(messages) = &mut self.messages else { return Ok(None) };
-        let Some((peer, mut buffer)) = messages.lane.receive()? else { return Ok(None) };
-        buffer.label(None, peer);
-        Ok(Some(buffer))
+        self.messages.as_mut().filter(|_| self.far_peers > 0).map_or(Ok(None), Messages::receive)
     }
+}
+
+/// Collective over `host`, which it frees.
+fn share_memory<H: Handle>(host: Comm<H>, layout: &Layout, settings: &Settings) -> Result<Option<Shared>> {
+    let whole = Shares::of(settings.least_memory()).transport;
+    let allowance = if host.size()? == layout.ranks() { whole } else { whole / 2 };
+    let opened = if host.size()? > 1 { Some(window::open(&host, settings, allowance)?) } else { None };
+    if let (Some(Err(why)), 0) = (&opened, host.rank()?) {
+        let level = if settings.shared_memory { log::Level::Warn } else { log::Level::Info };
+        log::log!(level, "the ranks on {} use MPI messages, not shared memory: {why}", layout.host_name);
+    }
+    host.free()?;
+    Ok(opened.and_then(Result::ok).map(|pieces| Shared::new(pieces, layout)))
 }
 
 /// The launcher's count of the processes on this host, of which a communicator may hold only some.
@@ -170,9 +143,7 @@ impl<H: Handle> Transport for MpiTransport<H> {
             shared.send(peer, number, buffer);
             return Ok(());
         }
-        let messages = open(&mut self.messages)?;
-        messages.lane.send(peer, number, buffer)?;
-        messages.reap(&self.layout)
+        open(&mut self.messages)?.send(number, buffer)
     }
 
     fn send_small(&mut self, peer: Rank, head: &[u64; 4], bytes: &[u8]) -> bool {
@@ -180,7 +151,7 @@ impl<H: Handle> Transport for MpiTransport<H> {
     }
 
     fn receive(&mut self) -> Result<Option<MpiBuffer>> {
-        self.shared_first = !self.shared_first || self.messages.is_none();
+        self.shared_first = !self.shared_first || self.far_peers == 0;
         if !self.shared_first
             && let Some(buffer) = self.receive_message()?
         {
@@ -195,63 +166,68 @@ impl<H: Handle> Transport for MpiTransport<H> {
     fn release(&mut self, buffer: MpiBuffer) -> Result<()> {
         match self.shared_with(buffer.peer()) {
             Some(shared) => shared.release(buffer),
-            None if buffer.owner().is_some() => open(&mut self.messages)?.pool.release(buffer),
-            None => open(&mut self.messages)?.lane.post(buffer)?,
+            None => open(&mut self.messages)?.release(buffer),
         }
         Ok(())
     }
 
     fn send_control(&mut self, peer: Rank, message: Vec<u8>) -> Result<()> {
-        let mut buffer = MpiBuffer::with_capacity(message.len());
-        buffer.space().copy_from_slice(&message);
-        buffer.set_size(message.len());
-        open(&mut self.control)?.send(peer, 0, buffer)
+        open(&mut self.messages)?.send_control(peer, &message)
     }
 
     fn poll(&mut self) -> Result<()> {
         if let Some(shared) = &mut self.shared {
             shared.advance();
         }
-        if let Some(messages) = &mut self.messages {
-            messages.reap(&self.layout)?;
-        }
-        open(&mut self.control)?.reap(drop)
+        lifeline::check()?;
+        open(&mut self.messages)?.poll()
     }
 
     fn receive_control(&mut self) -> Result<Option<(Rank, Vec<u8>)>> {
-        Ok(open(&mut self.control)?.receive()?.map(|(peer, buffer)| (peer, buffer.bytes().to_vec())))
+        Ok(open(&mut self.messages)?.receive_control())
+    }
+
+    fn is_far(&self, peer: Rank) -> bool {
+        peer != self.layout.here && self.shared.as_ref().is_none_or(|shared| !shared.reaches(peer))
     }
 
     fn idle(&mut self, waited: Duration, limit: Duration) {
-        // Only a call into MPI can tell that a message has come, and the pump makes that call.
-        let shared = self.shared.as_ref().filter(|_| self.messages.is_none());
-        back_off(
-            waited,
-            limit,
-            || shared.is_none_or(|shared| shared.next_sender().is_some()),
-            std::thread::sleep,
-        );
+        let shared = self.shared.as_ref();
+        let has_arrived = || shared.is_some_and(|shared| shared.next_sender().is_some());
+        let Some(messages) = self.messages.as_mut().filter(|_| self.far_peers > 0) else {
+            return back_off(waited, limit, || shared.is_none() || has_arrived(), std::thread::sleep);
+        };
+        // An error comes again at the next poll.
+        if waited >= FAR_SPIN || !(0..FAR_SPINS).any(|_| has_arrived() || messages.ask().unwrap_or(true)) {
+            back_off(waited, limit, || true, std::thread::sleep);
+        }
     }
 
     fn now(&self) -> Duration {
         self.start.elapsed()
     }
 
+    fn has_own_process(&self) -> bool {
+        true
+    }
+
+    fn library(&self) -> Option<String> {
+        Some(self.api.name())
+    }
+
     fn peak_bytes(&self) -> usize {
-        let messages =
-            self.messages.as_ref().map_or(0, |messages| messages.posted_bytes + messages.pool.peak_bytes());
-        messages + self.shared.as_ref().map_or(0, Shared::bytes)
+        self.messages.as_ref().map_or(0, Messages::peak_bytes) + self.shared.as_ref().map_or(0, Shared::bytes)
     }
 
     fn sending(&self) -> Range<u64> {
-        let messages = self.messages.as_ref().and_then(|messages| messages.lane.sends.oldest());
+        let messages = self.messages.as_ref().and_then(|messages| Some(messages.unsent().next()?.0));
         let oldest = messages.into_iter().chain(self.shared.as_ref().and_then(Shared::oldest)).min();
         oldest.unwrap_or(self.sends)..self.sends
     }
 
     fn is_sending_to(&self, peer: Rank) -> bool {
         self.shared.as_ref().is_some_and(|shared| shared.is_sending_to(peer))
-            || self.messages.as_ref().is_some_and(|messages| messages.lane.sends.has_any_for(peer))
+            || self.messages.as_ref().is_some_and(|messages| messages.unsent().any(|(_, to)| to == peer))
     }
 
     fn calls(&self) -> Vec<CallStatistics> {
@@ -259,12 +235,13 @@ impl<H: Handle> Transport for MpiTransport<H> {
     }
 
     fn close(&mut self) -> Result<()> {
-        self.control.take().map_or(Ok(()), Lane::close)?;
-        self.messages.take().map_or(Ok(()), |messages| messages.lane.close())
+        self.messages.take().map_or(Ok(()), Messages::close)
     }
 
     fn abort(&mut self) -> ! {
-        std::thread::sleep(TIME_TO_FORWARD);
+        // A launcher may drop what it has not forwarded from stderr when MPI aborts.
+        std::thread::sleep(LAUNCHERS_TURN);
+        self.lifeline.iter().for_each(Lifeline::end_job);
         comm::abort(self.api)
     }
 }

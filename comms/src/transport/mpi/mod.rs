@@ -1,11 +1,13 @@
 //! Ranks as MPI processes, with whichever library the launcher belongs to.
 
 mod abi;
+mod arrivals;
 mod comm;
-mod lane;
 mod library;
+mod lifeline;
 mod links;
 mod load;
+mod messages;
 mod requests;
 mod window;
 

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ use super::stamp::{Stamp, Stored};
 use crate::codec::{Record, Serde};
 use crate::files::agree::share;
 use crate::files::{Format, LOST_AND_FOUND, Split, UNFINISHED};
-use crate::{Context, Error, ErrorKind, Network, Result};
+use crate::{Context, Error, ErrorKind, Network, Rank, Result};
 
 pub(super) const STDIN: &str = "-";
 
@@ -76,6 +76,9 @@ impl fmt::Display for Listed {
 #[track_caller]
 pub(super) fn agree_on<F: Format>(net: &Network, source: &Source<F>) -> Result<Vec<Listed>> {
     let mut files = share(net, if net.is_root() { files_of(source)? } else { Vec::new() })?;
+    if net.has_own_process() && files.iter().any(Listed::is_stdin) {
+        leave_stdin_to_root(net)?;
+    }
     if !net.is_root() {
         let stamps = compare(net, &source.paths, &files)?;
         files
@@ -92,6 +95,20 @@ pub(super) fn agree_on<F: Format>(net: &Network, source: &Source<F>) -> Result<V
         }
     }
     Ok(files)
+}
+
+/// `srun` sends stdin to every rank, and stalls unless all read it. Other launchers send it to the first.
+fn leave_stdin_to_root(net: &Network) -> Result<()> {
+    if net.world_rank(Rank::ROOT) != Rank::ROOT {
+        return Err(Error::new(
+            ErrorKind::Usage,
+            "only a group that starts with the job's rank 0 can read stdin",
+        ));
+    }
+    if !net.is_root() && !io::stdin().is_terminal() {
+        std::thread::Builder::new().spawn(|| io::copy(&mut io::stdin(), &mut io::sink()))?;
+    }
+    Ok(())
 }
 
 pub(super) fn files_of<F: Format>(source: &Source<F>) -> Result<Vec<Listed>> {
