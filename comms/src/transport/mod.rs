@@ -152,7 +152,8 @@ pub(crate) fn back_off(
     sleep: impl FnOnce(Duration),
 ) {
     const YIELD_FOR: Duration = Duration::from_millis(2);
-    const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+    const USUAL_SLEEP: Duration = Duration::from_millis(1);
+    const LONGEST_SLEEP: Duration = Duration::from_millis(4);
     const SPINS: usize = 64;
 
     if waited < SPIN_FOR {
@@ -160,6 +161,6 @@ pub(crate) fn back_off(
     } else if waited < YIELD_FOR {
         std::thread::yield_now();
     } else {
-        sleep((waited / 32).min(LONGEST_SLEEP).min(limit));
+        sleep((waited / 32).min(USUAL_SLEEP).max(waited / 128).min(LONGEST_SLEEP).min(limit));
     }
 }
