@@ -285,6 +285,7 @@ impl Settings {
         [
             ("RANKFLOW_MEMORY", is_set(self.is_memory_set)),
             ("RANKFLOW_MEMORY", self.least_memory().to_string()),
+            ("RANKFLOW_BUFFER_SIZE", is_set(self.buffer_size.is_some())),
             ("RANKFLOW_BUFFER_SIZE", self.buffer_bytes().to_string()),
             ("RANKFLOW_MAX_MESSAGE", self.max_message.to_string()),
             ("RANKFLOW_SHARED_MEMORY", switch.to_owned()),

@@ -212,10 +212,7 @@ impl EdgeSpec {
 
     fn reserve_minimum(&self, engine: &Engine, targets: usize) -> Result<Reservation> {
         let minimum = MINIMUM_UNIT * (1 + targets);
-        // If it could fit alone, the next pump reports it together with those that follow.
-        if minimum > engine.budget.most_for_edges() {
-            engine.budget.check_edges(minimum).with_context(|| format!("cannot open this {}", self.kind))?;
-        }
+        engine.budget.check_new_edge(minimum).with_context(|| format!("cannot open this {}", self.kind))?;
         let mut reservation = engine.budget.open(Account::Edges);
         reservation.grow(minimum);
         Ok(reservation)

@@ -39,6 +39,8 @@ impl Engine {
             self.fail_later(error);
         }
         let ending = &self.control.borrow().ending;
+        // There are some only after a failure, which is the thing to report.
+        let _ = self.print_leftovers(ending.verdict().is_some());
         let convert = |failures: Vec<_>| failures.into_iter().map(Failure::from).collect();
         ending.verdict().map(|failures| convert(failures.to_vec())).ok_or_else(|| convert(ending.failures()))
     }

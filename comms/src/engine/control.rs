@@ -130,9 +130,10 @@ impl Engine {
             Kind::Left(left) => control.ending.handle_left(from, left),
             Kind::Verdict(verdict) => control.ending.handle_verdict(verdict, mail),
             // What was printed before a failure may explain it. A closed stdout is then no news.
-            Kind::Line(line) if self.pulse.phase.get() == Phase::Stopped => {
-                drop(self.handle_line(from, &line))
+            Kind::Lines(lines) if self.pulse.phase.get() == Phase::Stopped => {
+                drop(self.handle_lines(from, &lines))
             }
+            Kind::Printed(_) => self.handle_printed()?,
             // After a failure, disagreements are only its echoes.
             _ if self.pulse.phase.get() == Phase::Stopped => {}
             Kind::Hello(hello) => control.handshake.handle_hello(from, &hello, mail)?,
@@ -140,9 +141,8 @@ impl Engine {
             Kind::Opened(edge) => control.agreement.handle_opened(from, edge)?,
             Kind::Credit(credit) => self.take_credit(credit),
             Kind::Work(report) => control.tally.handle(from, report.work),
-            Kind::Line(line) => self.handle_line(from, &line)?,
-            Kind::Printed(_) => self.handle_printed(),
-            Kind::RollCall(call) => mail.push((from, Kind::Present(call))),
+            Kind::Lines(lines) => self.handle_lines(from, &lines)?,
+            Kind::RollCall(_) => control.roll_call.handle_call(from, self.last_pump(), mail),
             Kind::Present(_) => control.roll_call.handle_answer(from, self.last_pump()),
             Kind::Probe(_) => control.watchdog.handle_probe(mail),
             Kind::Blocked(answer) => control.watchdog.handle_blocked(answer),

@@ -57,7 +57,7 @@ pub(crate) struct Engine {
     chores: RefCell<chores::Chores>,
     groups: RefCell<group::Groups>,
     instruments: observe::Instruments,
-    printing: print::Printing,
+    printing: RefCell<print::Printing>,
     /// Whether it may write to stderr unasked.
     owns_process: bool,
     pulse: Pulse,
@@ -77,6 +77,8 @@ struct Pulse {
     stall: Cell<wait::Stall>,
     /// Whose code is running, or was when the rank failed.
     running: Cell<Option<Rc<Label>>>,
+    /// The bytes that it has printed since they last left.
+    printed: Cell<usize>,
     /// The edges that it has overdrawn.
     overdrawn: RefCell<Debts>,
     /// The first thing that was dropped too soon.
@@ -102,7 +104,7 @@ impl Engine {
             mailboxes: RefCell::default(),
             chores: RefCell::default(),
             groups: RefCell::default(),
-            printing: print::Printing::default(),
+            printing: RefCell::new(print::Printing::new(&budget)),
             owns_process,
             pulse: Pulse::default(),
             layout,
@@ -146,7 +148,7 @@ impl Engine {
     /// that its error can count all the edges that were opened together.
     #[inline]
     fn check_program(&self) -> Result<()> {
-        self.budget.check_edges(0)?;
+        self.budget.check_edges()?;
         let abandoned = self.pulse.abandoned.borrow();
         abandoned
             .as_ref()
@@ -173,6 +175,9 @@ impl Dispatcher for Engine {
         self.pulse.running.set(Some(label.clone()));
         let result = code()?;
         self.pulse.running.set(None);
+        if self.pulse.printed.get() > 0 {
+            self.send_lines()?;
+        }
         if self.has_overdrawn() {
             debts.0.append(&mut self.pulse.overdrawn.borrow_mut().0);
         }

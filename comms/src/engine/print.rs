@@ -1,71 +1,108 @@
 //! Lines for stdout. Rank 0 prints all of them, since a launcher cuts the output of one process
 //! into that of another.
 
-use std::cell::Cell;
+use std::collections::VecDeque;
 use std::io::Write;
 
 use rankflow_proto::control::Kind;
-use rankflow_proto::{Line, Printed};
+use rankflow_proto::{Lines, Printed};
 
 use super::{Engine, Wait};
-use crate::{Context, Rank, Result};
+use crate::{Budget, Context, Rank, Result, SpillQueue};
 
-/// A rank asks for a receipt after so many bytes, and waits while two are out.
-const BETWEEN_RECEIPTS: usize = 64 << 10;
-/// What a line takes beside its text, while it is on its way.
-const OVERHEAD: usize = 64;
+/// The bytes that a rank may have on their way, of which each message counts for some beside its text.
+const WINDOW: usize = 256 << 10;
+const OVERHEAD: usize = 1 << 10;
+/// What a receiver prints leaves when it returns, or in batches of this size.
+const BATCH: usize = 32 << 10;
 
-#[derive(Default)]
 pub(super) struct Printing {
-    since_receipt: Cell<usize>,
-    receipts_out: Cell<u32>,
+    /// Messages that rank 0 has not confirmed, and their part of the window.
+    sent: VecDeque<Vec<u8>>,
+    cost: usize,
+    /// What has yet to leave. A receiver cannot wait for the window, so it spills.
+    queued: SpillQueue,
+}
+
+impl Printing {
+    pub(super) fn new(budget: &Budget) -> Self {
+        Self { sent: VecDeque::new(), cost: 0, queued: SpillQueue::new(budget) }
+    }
+
+    fn next_block(&mut self) -> Result<Vec<u8>> {
+        let block = self.queued.front()?.to_vec();
+        self.queued.consume(block.len()).map(|()| block)
+    }
 }
 
 impl Engine {
     #[track_caller]
-    pub(crate) fn print(&self, text: String) -> Result<()> {
+    pub(crate) fn print(&self, line: &[u8]) -> Result<()> {
         self.check_running()?;
-        if self.here == Rank::ROOT || !self.links.borrow().transport.has_own_process() {
-            return write(&text);
+        let queued =
+            self.printing.borrow_mut().queued.push(line.len(), |end| Ok(end.extend_from_slice(line)));
+        queued.map_err(|error| self.fail_later(error))?;
+        self.pulse.printed.update(|bytes| bytes + line.len());
+        let running = self.pulse.running.take();
+        let may_batch = running.is_some() && self.pulse.printed.get() < BATCH;
+        self.pulse.running.set(running);
+        if !may_batch {
+            self.send_lines()?;
         }
-        self.printing.since_receipt.update(|bytes| bytes + OVERHEAD + text.len());
-        self.send_line(text, self.printing.since_receipt.get() >= BETWEEN_RECEIPTS)?;
-        if self.is_pumping() { Ok(()) } else { self.await_receipts(1) }
+        if self.is_pumping() { Ok(()) } else { self.await_printing(|printing| printing.queued.is_empty()) }
     }
 
     /// Waits until rank 0 has printed all of this rank's lines.
     pub(super) fn finish_printing(&self) -> Result<()> {
-        if self.printing.since_receipt.get() > 0 {
-            self.send_line(String::new(), true)?;
-        }
-        self.await_receipts(0)
+        self.await_printing(|printing| printing.sent.is_empty())
     }
 
-    fn send_line(&self, text: String, wants_receipt: bool) -> Result<()> {
-        if wants_receipt {
-            self.printing.since_receipt.set(0);
-            self.printing.receipts_out.update(|out| out + 1);
+    /// After a failure, prints here what rank 0 never will.
+    pub(super) fn print_leftovers(&self, has_root_read_all: bool) -> Result<()> {
+        let printing = &mut *self.printing.borrow_mut();
+        printing.sent.drain(..).filter(|_| !has_root_read_all).try_for_each(|text| write(&text))?;
+        while !printing.queued.is_empty() {
+            write(&printing.next_block()?)?;
         }
-        self.post(Rank::ROOT, Kind::Line(Line { text, wants_receipt }))
-            .map_err(|error| self.fail_later(error))
+        Ok(())
+    }
+
+    pub(super) fn send_lines(&self) -> Result<()> {
+        self.pulse.printed.set(0);
+        let is_printer = self.here == Rank::ROOT || !self.links.borrow().transport.has_own_process();
+        let printing = &mut *self.printing.borrow_mut();
+        while printing.cost < WINDOW && !printing.queued.is_empty() {
+            let text = printing.next_block()?;
+            if is_printer {
+                write(&text)?;
+                continue;
+            }
+            printing.cost += OVERHEAD + text.len();
+            printing.sent.push_back(text.clone());
+            self.post(Rank::ROOT, Kind::Lines(Lines { text }))?;
+        }
+        Ok(())
     }
 
     #[track_caller]
-    fn await_receipts(&self, most: u32) -> Result<()> {
+    fn await_printing(&self, done: impl Fn(&Printing) -> bool) -> Result<()> {
         let what = || "rank 0 to print its lines".to_owned();
-        self.block(None, Wait::Room(&what), || Ok(self.printing.receipts_out.get() <= most))
+        self.block(None, Wait::Room(&what), || Ok(done(&self.printing.borrow())))
     }
 
-    pub(super) fn handle_line(&self, from: Rank, line: &Line) -> Result<()> {
-        write(&line.text)?;
-        if line.wants_receipt { self.post(from, Kind::Printed(Printed {})) } else { Ok(()) }
+    pub(super) fn handle_lines(&self, from: Rank, lines: &Lines) -> Result<()> {
+        write(&lines.text).and_then(|()| self.post(from, Kind::Printed(Printed {})))
     }
 
-    pub(super) fn handle_printed(&self) {
-        self.printing.receipts_out.update(|out| out.saturating_sub(1));
+    pub(super) fn handle_printed(&self) -> Result<()> {
+        {
+            let printing = &mut *self.printing.borrow_mut();
+            printing.cost -= printing.sent.pop_front().map_or(0, |text| OVERHEAD + text.len());
+        }
+        self.send_lines()
     }
 }
 
-fn write(text: &str) -> Result<()> {
-    std::io::stdout().write_all(text.as_bytes()).context("cannot write to stdout")
+fn write(text: &[u8]) -> Result<()> {
+    std::io::stdout().write_all(text).context("cannot write to stdout")
 }

@@ -1,7 +1,10 @@
 //! The processes between this one and its launcher.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{MemfdFlags, memfd_create};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
 /// How the names of programs that start ranks begin: those that come with an MPI, and the others.
@@ -11,8 +14,9 @@ const OF_A_SCHEDULER: [&str; 5] = ["slurmstepd", "palsd", "apshepherd", "flux-sh
 pub(super) struct Ancestor {
     /// Its file, or only its name if it is another user's.
     pub(super) program: PathBuf,
-    /// Whether it has an MPI library loaded, and is no launcher.
+    /// Whether it has started MPI, and is no launcher.
     pub(super) is_rank: bool,
+    pub(super) is_init: bool,
     /// Whether it is in this process's process group.
     pub(super) is_in_own_group: bool,
 }
@@ -58,19 +62,30 @@ pub(super) fn up_to_launcher(rank_variables: &[String]) -> Vec<Ancestor> {
         let mut ancestor = Ancestor {
             program: process.exe().map_or(process.name().into(), PathBuf::from),
             is_rank: false,
+            is_init: pid.as_u32() == 1,
             is_in_own_group: group_of(pid) == group_of("self"),
         };
         ancestor.is_rank = !ancestor.is_launcher()
             && rank_variables.iter().all(|own| process.environ().iter().any(|theirs| *theirs == **own))
-            && has_mpi(pid);
+            && has_started_mpi(pid);
         ancestors.push(ancestor);
         next = process.parent();
     }
     ancestors
 }
 
-fn has_mpi(pid: Pid) -> bool {
-    std::fs::read_to_string(format!("/proc/{pid}/maps")).is_ok_and(|maps| maps.contains("/libmpi"))
+/// A wrapper may have the library loaded too, but only a rank shares memory.
+fn has_started_mpi(pid: Pid) -> bool {
+    let maps = std::fs::read_to_string(format!("/proc/{pid}/maps")).unwrap_or_default();
+    ["/libmpi.", "/libmpi_", "/libmpich"].iter().any(|name| maps.contains(name)) && maps.contains(" rw-s ")
+}
+
+/// Lets this process's children see that it is a rank, even if its MPI shares no memory.
+pub(super) fn mark_as_rank() {
+    static MARK: OnceLock<Option<MmapRaw>> = OnceLock::new();
+    MARK.get_or_init(|| {
+        MmapOptions::new().len(1).map_raw(&memfd_create("rankflow", MemfdFlags::CLOEXEC).ok()?).ok()
+    });
 }
 
 fn group_of(process: impl std::fmt::Display) -> Option<u32> {

@@ -36,12 +36,13 @@ pub(super) struct Launcher {
 
 impl Launcher {
     pub(super) fn detect() -> Option<Self> {
-        Self::of(|name| std::env::var(name).ok(), ancestors)
+        Self::of(|name| std::env::var(name).ok(), ancestors, std::fs::File::open("/dev/tty").is_ok())
     }
 
     fn of(
         lookup: impl Fn(&str) -> Option<String>,
         ancestors: impl FnOnce() -> Vec<Ancestor>,
+        has_terminal: bool,
     ) -> Option<Self> {
         let number = |name| lookup(name)?.parse().ok();
         let &(variable, size, rank, family) = SIGNS.iter().find(|sign| lookup(sign.0).is_some())?;
@@ -54,9 +55,11 @@ impl Launcher {
         // One task is how a scheduler runs a shell or a threaded program, often with no MPI.
         let is_alone = size == Some(1) && (lookup(SLURM).is_some() || variable.starts_with("FLUX"));
         // A shell on a terminal gives each command a process group, which a task's own children lack.
-        let is_typed = lookup("SLURM_PTY_PORT").is_some() && !ancestry::is_in_first_group(&ancestors);
-        // With a preloaded library, any wrapper of a rank may seem to be one.
-        let is_child = lookup("LD_PRELOAD").is_none() && ancestors.iter().any(|ancestor| ancestor.is_rank);
+        let is_in_no_step = ancestors.last().is_some_and(|last| last.is_init && !last.is_launcher());
+        let is_typed = lookup("SLURM_PTY_PORT").is_some()
+            && (has_terminal || is_in_no_step)
+            && !ancestry::is_in_first_group(&ancestors);
+        let is_child = ancestors.iter().any(|ancestor| ancestor.is_rank);
         (!(is_child || is_schedulers && (is_alone || is_typed))).then_some(launcher)
     }
 
@@ -103,7 +106,8 @@ pub(super) fn ancestors() -> Vec<Ancestor> {
 mod tests {
     use super::*;
 
-    /// The ancestors are programs, of which `rank` has MPI loaded and `bash` leads another group.
+    /// The ancestors are programs, of which `rank` has started MPI, and `bash` has a terminal. It and
+    /// `timeout` give their child a group of its own.
     fn detect(variables: &str, ancestors: &str) -> Option<(usize, Option<usize>, Family)> {
         let lookup = |name: &str| {
             variables.split(' ').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
@@ -111,9 +115,14 @@ mod tests {
         let ancestor = |name: &str| Ancestor {
             program: name.into(),
             is_rank: name == "rank",
-            is_in_own_group: name != "bash",
+            is_init: false,
+            is_in_own_group: !["bash", "timeout"].contains(&name),
         };
-        let launcher = Launcher::of(lookup, || ancestors.split(' ').map(ancestor).collect())?;
+        let launcher = Launcher::of(
+            lookup,
+            || ancestors.split(' ').map(ancestor).collect(),
+            ancestors.contains("bash"),
+        )?;
         Some((launcher.rank, launcher.size, launcher.family))
     }
 
@@ -132,6 +141,8 @@ mod tests {
                 (0, Some(1), Family::Mpich),
             ),
             (&format!("PMI_PORT=host:1 PMI_ID=2 {one_task}"), "hydra_pmi_proxy", (2, None, Family::Mpich)),
+            ("SLURM_STEP_NUM_TASKS=8 SLURM_PTY_PORT=9", "timeout slurmstepd", (0, Some(8), Family::Any)),
+            ("SLURM_STEP_NUM_TASKS=8 SLURM_PTY_PORT=9", "sh", (0, Some(8), Family::Any)),
             ("PMIX_RANK=5", "prted", (5, None, Family::Any)),
             ("PMIX_RANK=5 PALS_RANKID=5", "palsd", (5, None, Family::Any)),
             ("ALPS_APP_PE=1", "apshepherd", (1, None, Family::Mpich)),

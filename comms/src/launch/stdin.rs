@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 use std::sync::Once;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -27,6 +28,9 @@ pub(super) fn queue(settings: Settings) {
 
 fn start(settings: Settings) -> io::Result<()> {
     let source = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    if !source.metadata()?.file_type().is_fifo() {
+        return Ok(());
+    }
     // A small pipe only gives the thread less time.
     let _ = rustix::pipe::fcntl_setpipe_size(&source, PIPE_SIZE);
     let (reader, sink) = io::pipe()?;

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::ancestry::Ancestor;
+use super::ancestry::{Ancestor, mark_as_rank};
 use super::launcher::{self, Launcher};
 use super::stdin;
 use crate::session::Conduct;
@@ -50,6 +50,7 @@ impl MpiWorld {
             }
             (library, _) => library?,
         };
+        mark_as_rank();
         let place = library.place()?;
         let Some(launcher) = launcher.filter(|launcher| !launcher.agrees_with(place)) else {
             return Ok(Self(library));

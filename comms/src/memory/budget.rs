@@ -150,15 +150,26 @@ impl Budget {
         &self.0.file
     }
 
-    /// Checks that the minimums of the open edges, and `more`, fit in what they may take.
+    /// Checks that the minimums of the open edges fit in what they may take.
     #[inline]
-    pub(crate) fn check_edges(&self, more: usize) -> Result<()> {
-        let needed = self.used_by(Account::Edges).get() + more;
+    pub(crate) fn check_edges(&self) -> Result<()> {
+        let needed = self.used_by(Account::Edges).get();
         if needed <= self.most_for_edges() { Ok(()) } else { Err(self.too_small_for_edges(needed)) }
     }
 
+    /// Checks the minimum of a new edge, if that cannot be left to the next pump. There the error
+    /// counts the edges that follow too.
+    pub(crate) fn check_new_edge(&self, minimum: usize) -> Result<()> {
+        let is_taken = minimum > self.available(Account::Edges) + self.available(Account::Queues)
+            && self.check_edges().is_ok();
+        if is_taken || minimum > self.most_for_edges() {
+            return Err(self.too_small_for_edges(self.used_by(Account::Edges).get() + minimum));
+        }
+        Ok(())
+    }
+
     #[inline]
-    pub(crate) fn most_for_edges(&self) -> usize {
+    fn most_for_edges(&self) -> usize {
         2 * self.0.shares.edges
     }
 

@@ -2,7 +2,7 @@
 #![allow(unsafe_code, reason = "a buffer may be a mapping, or a piece of one that ranks share")]
 
 use std::fmt;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 
 use memmap2::{MmapMut, MmapRaw};
 
@@ -12,10 +12,7 @@ use crate::Rank;
 /// that is up to six times slower from the start of a page.
 const HALF_PAGE: usize = 2 << 10;
 
-/// The unit of allocation: a whole cache line, so that no two buffers share one.
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-struct Line([u8; 64]);
+const LINE: usize = 64;
 
 /// A block of bytes of a fixed capacity, of which the first [`size`](Self::size) are in use.
 ///
@@ -34,7 +31,7 @@ struct Block {
 
 /// Where a buffer's bytes lie.
 enum Home {
-    Heap,
+    Heap { _kept: Vec<u8> },
     Mapping { _kept: MmapRaw },
     Shared,
 }
@@ -45,9 +42,10 @@ unsafe impl Send for MpiBuffer {}
 impl MpiBuffer {
     /// An empty buffer on the heap.
     pub fn with_capacity(capacity: usize) -> Self {
-        let lines = vec![Line([0; 64]); capacity.div_ceil(size_of::<Line>())];
-        let start = NonNull::from(Box::leak(lines.into_boxed_slice())).cast();
-        Self::at(start, capacity, Home::Heap)
+        // It has whole cache lines, so that no two buffers share one.
+        let mut bytes = vec![0_u8; capacity.next_multiple_of(LINE) + LINE];
+        let start = NonNull::new(bytes.as_mut_ptr().map_addr(|start| start.next_multiple_of(LINE)));
+        Self::at(start.expect("it is allocated"), capacity, Home::Heap { _kept: bytes })
     }
 
     /// A buffer on the heap with just these bytes, for or from `peer`.
@@ -153,7 +151,7 @@ impl MpiBuffer {
 
     #[inline]
     pub(crate) fn is_on_heap(&self) -> bool {
-        matches!(self.0.home, Home::Heap)
+        matches!(self.0.home, Home::Heap { .. })
     }
 }
 
@@ -167,17 +165,6 @@ pub fn huge_pages(bytes: usize) -> std::io::Result<MmapMut> {
     #[cfg(target_os = "linux")]
     let _ = mapping.advise(memmap2::Advice::HugePage);
     Ok(mapping)
-}
-
-impl Drop for MpiBuffer {
-    fn drop(&mut self) {
-        if self.is_on_heap() {
-            let count = self.0.capacity.div_ceil(size_of::<Line>());
-            let lines = ptr::slice_from_raw_parts_mut(self.0.start.as_ptr().cast::<Line>(), count);
-            // SAFETY: this is the box that `with_capacity` leaked.
-            drop(unsafe { Box::from_raw(lines) });
-        }
-    }
 }
 
 impl fmt::Debug for MpiBuffer {

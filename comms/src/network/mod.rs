@@ -164,12 +164,13 @@ impl Network {
     /// rank's. A rank's lines keep their order, and all are out when the job ends.
     ///
     /// Under MPI the job's rank 0 prints them when it pumps, and a rank that is far ahead waits for it.
+    /// A receiver does not wait. Its lines leave in batches, at the latest when it returns.
     ///
     /// # Errors
     /// If stdout cannot be written to, or the job has failed.
     #[track_caller]
     pub fn println(&self, line: impl std::fmt::Display) -> Result<()> {
-        self.engine.print(format!("{line}\n"))
+        self.engine.print(format!("{line}\n").as_bytes())
     }
 
     /// A plan of `tasks` tasks in blocks: neighbours share a rank, and ranks differ by at most one

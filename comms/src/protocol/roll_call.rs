@@ -1,6 +1,6 @@
 //! Naming the ranks that are silent, once a rank has had no traffic for long.
 //!
-//! Rank 0 calls all others, and the last rank calls rank 0. A rank answers at its next pump.
+//! A rank calls all others, unless another has just done so. Each answers at its next pump.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -12,11 +12,15 @@ use crate::Rank;
 
 /// The quiet before the first call. Each later one comes when it has doubled.
 const FIRST_CALL: Duration = Duration::from_secs(30);
+/// Each rank waits this much longer than the one before, so that usually only one calls.
+const STAGGER: Duration = Duration::from_secs(1);
 /// How long after the call, or after the last answer, the others count as silent.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) struct RollCall {
-    callees: std::ops::Range<u32>,
+    here: Rank,
+    ranks: u32,
+    last_called: Option<Duration>,
     /// When the present quiet began, and how many calls it has seen.
     quiet: (Duration, u32),
     missing: BTreeSet<u32>,
@@ -25,18 +29,19 @@ pub(crate) struct RollCall {
 
 impl RollCall {
     pub(crate) fn new(here: Rank, ranks: usize) -> Self {
-        let callees = match here.index() {
-            0 => 1..ranks as u32,
-            last if last + 1 == ranks => 0..1,
-            _ => 0..0,
-        };
-        Self { callees, quiet: Default::default(), missing: BTreeSet::new(), last_heard: Duration::ZERO }
+        let (quiet, missing, last_heard) = Default::default();
+        Self { here, ranks: ranks as u32, last_called: None, quiet, missing, last_heard }
     }
 
     /// Whether a rank that has had no traffic for so long needs to [`poll`](Self::poll).
     #[inline]
     pub(crate) fn is_due(quiet: Duration) -> bool {
         quiet >= FIRST_CALL
+    }
+
+    pub(crate) fn handle_call(&mut self, from: Rank, now: Duration, mail: &mut Mail) {
+        self.last_called = Some(now);
+        mail.push((from, Kind::Present(Default::default())));
     }
 
     pub(crate) fn handle_answer(&mut self, from: Rank, now: Duration) {
@@ -49,10 +54,16 @@ impl RollCall {
         if self.quiet.0 != since {
             (self.quiet, self.missing) = ((since, 0), BTreeSet::new());
         }
-        if self.missing.is_empty() && now - since >= FIRST_CALL * (1 << self.quiet.1.min(16)) {
-            self.quiet.1 = ((now - since).as_secs() / FIRST_CALL.as_secs()).ilog2() + 1;
-            (self.missing, self.last_heard) = (self.callees.clone().collect(), now);
-            mail.extend(self.callees.clone().map(|rank| (Rank(rank), Kind::RollCall(Default::default()))));
+        let quiet = (now - since).saturating_sub(STAGGER * self.here.0);
+        if self.missing.is_empty() && quiet >= FIRST_CALL * (1 << self.quiet.1.min(16)) {
+            self.quiet.1 = (quiet.as_secs() / FIRST_CALL.as_secs()).ilog2() + 1;
+            if self.last_called.is_none_or(|called| now - called > (now - since) * 3 / 4) {
+                self.missing = (0..self.ranks).filter(|&rank| rank != self.here.0).collect();
+                self.last_heard = now;
+                mail.extend(
+                    self.missing.iter().map(|&rank| (Rank(rank), Kind::RollCall(Default::default()))),
+                );
+            }
         }
         if now - self.last_heard < PATIENCE {
             Vec::new()

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use rankflow::files::{Source, TextLines};
-use rankflow::{Error, Network, Rank, Result, Settings, barrier};
+use rankflow::{Error, Network, Rank, Result, Settings, Step, barrier};
 
 const WAIT: Duration = Duration::from_secs(5);
 
@@ -19,13 +19,20 @@ fn main() -> ExitCode {
             ("busy", rank) if rank == args[1] => rankflow::sim::work(Duration::from_secs(3600)),
             ("kill" | "kill-beside-busy" | "kill-as-value", "1") => std::process::abort(),
             ("kill-beside-busy", _) => rankflow::sim::work(Duration::from_secs(3600)),
-            ("silent", rank) if rank == args[1] => rankflow::sim::work(Duration::from_secs(100)),
+            ("silent", rank) if args[1].contains(rank) => rankflow::sim::work(Duration::from_secs(100)),
             ("lines", _) => {
                 (0..1000).try_for_each(|line| {
                     net.println(format_args!("{rank} {line} {}", "x".repeat(line * 37 % 9000)))
                 })?;
             }
-            ("last-words", "2") => return net.println("last words").and(Err(Error::msg("planted"))),
+            ("last-words", "2") => {
+                net.sleep(Duration::from_millis(200))?;
+                return net.println("last words").and(Err(Error::msg("planted")));
+            }
+            ("last-words", rank) if rank == args[1] => rankflow::sim::work(Duration::from_secs(3600)),
+            ("flood", "0") => rankflow::sim::work(Duration::from_secs(2)),
+            ("flood", _) => flood(net)?,
+            ("leak", _) => std::mem::forget(net.clone()),
             ("stdin", _) => sum_stdin_late(net)?,
             ("stdin-in-group", _) => net.select([Rank::new(1)])?.iter().try_for_each(sum_stdin)?,
             ("transport", _) => println!("{}", net.transport()),
@@ -42,10 +49,21 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     let status = rankflow::run(program);
+    if args[0] == "leak" && std::env::var("OMPI_COMM_WORLD_RANK").is_ok_and(|rank| rank == "0") {
+        std::thread::sleep(Duration::from_secs(1));
+    }
     if status == ExitCode::SUCCESS {
         println!("finished");
     }
     status
+}
+
+/// Prints 100 MB from inside the pump, and then this process's peak of memory.
+fn flood(net: &Network) -> Result<()> {
+    let own = net.clone();
+    net.spawn(move || (0..100_000).try_for_each(|_| own.println("x".repeat(1000))).map(|()| Step::Done));
+    net.progress()?;
+    net.println(std::fs::read_to_string("/proc/self/status")?)
 }
 
 fn sum_stdin_late(net: &Network) -> Result<()> {

@@ -36,8 +36,34 @@ fn lines_that_all_ranks_print_come_whole_and_in_order() {
 
 #[test]
 fn a_line_from_just_before_a_failure_is_printed() {
-    let output = mpirun(3, FAULTS).arg("last-words").output().unwrap();
-    assert!(!output.status.success() && text(&output.stdout) == "last words\n", "{output:?}");
+    for busy in ["none", "0", "1"] {
+        let output = mpirun(3, FAULTS).args(["last-words", busy]).output().unwrap();
+        assert!(!output.status.success() && text(&output.stdout) == "last words\n", "{output:?}");
+    }
+}
+
+#[test]
+fn a_receiver_that_prints_faster_than_rank_0_stays_within_its_budget() {
+    let run = mpirun(2, "env").args(["RANKFLOW_MEMORY=16MiB", FAULTS, "flood"]).assert().success();
+    let printed = text(&run.get_output().stdout);
+    let peak =
+        printed.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
+    assert!(peak.is_some_and(|kib: usize| kib < (16 + 40) << 10), "{peak:?} KiB");
+    assert_eq!(printed.lines().filter(|line| line.len() == 1000).count(), 100_000);
+}
+
+#[test]
+fn a_rank_that_has_ended_in_order_is_not_taken_for_dead() {
+    mpirun(2, FAULTS).arg("leak").assert().success();
+}
+
+#[test]
+fn only_a_process_that_has_started_mpi_is_a_rank_whatever_it_has_loaded() {
+    let mut command = Command::new("timeout");
+    command.arg("60").args(OPEN_MPI.split_whitespace()).args(["-n", "2", "env", "LD_PRELOAD=libmpi.so.40"]);
+    command.args(["sh", "-c", r#""$0" parent; true"#, FAULTS]).env_remove("RANKFLOW_MPI_LIBRARY");
+    let printed = text(&command.assert().success().get_output().stdout);
+    assert_eq!(["2 ranks on mpi", "3 ranks on threads"].map(|line| printed.matches(line).count()), [1, 2]);
 }
 
 /// Hydra gives up if a pipe fills before the rank has even started, so the input starts slowly.
@@ -51,9 +77,9 @@ fn stdin_is_read_whole_by_a_job_that_takes_it_late() {
 }
 
 #[test]
-fn a_group_without_the_first_rank_is_refused_the_stdin_that_it_would_never_get() {
+fn a_group_is_refused_the_stdin_that_it_might_never_get() {
     let output = mpirun(2, FAULTS).arg("stdin-in-group").output().unwrap();
-    assert!(text(&output.stderr).contains("starts with the job's rank 0 can read stdin"), "{output:?}");
+    assert!(text(&output.stderr).contains("only the whole job can read stdin"), "{output:?}");
 }
 
 #[test]
@@ -76,11 +102,12 @@ fn a_dead_rank_is_named_and_ends_a_job_whose_launcher_would_go_on() {
 
 #[test]
 fn a_silent_rank_is_named_in_a_warning_but_fails_nothing() {
-    for (silent, caller) in [("0", 2), ("1", 0)] {
-        let run = Launch::Sim(3).command(FAULTS).args(["silent", silent]).assert().success();
+    for (silent, expected) in [
+        ("1", "rank 0 has had no traffic for 35 s, and no answer from rank 1,"),
+        ("03", "rank 1 has had no traffic for 36 s, and no answer from ranks 0, 3,"),
+    ] {
+        let run = Launch::Sim(4).command(FAULTS).args(["silent", silent]).assert().success();
         let warnings = text(&run.get_output().stderr);
-        let expected =
-            format!("rank {caller} has had no traffic for 35 s, and no answer from rank {silent},");
-        assert!(warnings.contains(&expected) && warnings.matches("no answer").count() == 2, "{warnings}");
+        assert!(warnings.contains(expected) && warnings.matches("no answer").count() == 2, "{warnings}");
     }
 }

@@ -107,11 +107,11 @@ fn opening_and_ending_cost_no_message_for_every_pair() {
 }
 
 #[test]
-#[ignore = "slow; it prints the table in docs/performance.md"]
+#[ignore = "slow, and needs 20 GB; it prints the table in docs/performance.md"]
 fn costs_by_number_of_ranks() {
     for ranks in [16, 64, 256, 1024, 4096] {
         let works: [(_, fn(usize) -> _); 4] = [
-            ("shuffle", |ranks| shuffle(ranks, 50_000)),
+            ("shuffle", |ranks| shuffle(ranks, 10_000)),
             ("empty shuffle", |ranks| shuffle(ranks, 0)),
             ("collectives", collectives),
             ("all-to-all", all_to_all),

@@ -13,8 +13,8 @@ use super::requests::Request;
 use crate::error::error;
 use crate::{MpiBuffer, Rank, Result};
 
-/// No library needs the sender's help to deliver so few bytes.
-pub(super) const SMALL: usize = 8000;
+/// It is under the lowest usual eager limit, Open MPI's 4 KiB inside a host, so it needs no help from its sender.
+pub(super) const SMALL: usize = 4000;
 /// A bit of the tag of a small message that holds only the size of a large one.
 pub(super) const ANNOUNCEMENT: c_int = 2;
 const POSTED: usize = 4;

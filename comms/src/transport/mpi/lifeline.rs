@@ -93,11 +93,8 @@ impl Ends {
 
     fn watch(&self, death: Failure, owns_process: bool) {
         let (Some(mut stream), mut words) = (self.watched.as_ref(), String::new()) else { return };
-        // Any other error is the network's, and says nothing of the rank.
-        let has_ended = stream
-            .read_to_string(&mut words)
-            .err()
-            .is_none_or(|it| it.kind() == io::ErrorKind::ConnectionReset);
+        // A death closes the connection in order. A reset is the network's, and says nothing of the rank.
+        let has_ended = stream.read_to_string(&mut words).is_ok();
         if !has_ended || words == GOODBYE || self.is_over.load(Ordering::Relaxed) {
             return;
         }

@@ -197,7 +197,7 @@ impl<H: Handle> Transport for MpiTransport<H> {
         let Some(messages) = self.messages.as_mut().filter(|_| self.far_peers > 0) else {
             return back_off(waited, limit, || shared.is_none() || has_arrived(), std::thread::sleep);
         };
-        // An error comes again at the next poll.
+        // The next poll gives any error again.
         if waited >= FAR_SPIN || !(0..FAR_SPINS).any(|_| has_arrived() || messages.ask().unwrap_or(true)) {
             back_off(waited, limit, || true, std::thread::sleep);
         }
@@ -235,7 +235,9 @@ impl<H: Handle> Transport for MpiTransport<H> {
     }
 
     fn close(&mut self) -> Result<()> {
-        self.messages.take().map_or(Ok(()), Messages::close)
+        let closed = self.messages.take().map_or(Ok(()), Messages::close);
+        self.lifeline = None;
+        closed
     }
 
     fn abort(&mut self) -> ! {

@@ -6,6 +6,7 @@ use super::abi::Handle;
 use super::arrivals::{ANNOUNCEMENT, Arrivals, Lane, SMALL};
 use super::comm::Comm;
 use super::requests::{Request, test_all};
+use crate::error::error;
 use crate::transport::Layout;
 use crate::{BufferPool, MpiBuffer, Rank, Result};
 
@@ -21,6 +22,8 @@ pub(super) struct Messages<H: 'static> {
     arrivals: Arrivals<H>,
     /// Whether MPI has been asked since the last search for data came to nothing.
     is_fresh: bool,
+    /// After an error the state of the requests is unknown, so they are never tested again.
+    failure: Option<String>,
 }
 
 impl<H: Handle> Messages<H> {
@@ -34,6 +37,7 @@ impl<H: Handle> Messages<H> {
             sent_to: vec![0; layout.ranks()],
             arrivals: Arrivals::new(comm, size, for_arrivals)?,
             is_fresh: false,
+            failure: None,
         })
     }
 
@@ -83,13 +87,23 @@ impl<H: Handle> Messages<H> {
     /// Advances all that is in flight, and takes what has been announced.
     #[inline]
     pub(super) fn poll(&mut self) -> Result<()> {
-        for _ in 0..MOST_AT_ONCE {
-            if !self.arrivals.listen()? {
-                break;
-            }
-        }
         self.is_fresh = true;
-        self.advance()
+        self.unless_broken(|this| {
+            for _ in 0..MOST_AT_ONCE {
+                if !this.arrivals.listen()? {
+                    break;
+                }
+            }
+            this.advance()
+        })
+    }
+
+    #[inline(always)]
+    fn unless_broken(&mut self, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if let Some(failure) = &self.failure {
+            return Err(error!(Transport, "{failure}"));
+        }
+        step(self).inspect_err(|error| self.failure = Some(error.to_string()))
     }
 
     #[inline]
@@ -138,12 +152,12 @@ impl<H: Handle> Messages<H> {
     #[inline]
     pub(super) fn ask(&mut self) -> Result<bool> {
         let sends = self.sends.len();
-        if !self.arrivals.has_ready() {
-            self.arrivals.listen()?;
-        }
-        if !self.arrivals.has_ready() {
-            self.advance()?;
-        }
+        self.unless_broken(|this| {
+            if !this.arrivals.has_ready() {
+                this.arrivals.listen()?;
+            }
+            if this.arrivals.has_ready() { Ok(()) } else { this.advance() }
+        })?;
         Ok(self.arrivals.has_ready() || self.sends.len() < sends)
     }
 

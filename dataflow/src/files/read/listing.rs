@@ -99,10 +99,10 @@ pub(super) fn agree_on<F: Format>(net: &Network, source: &Source<F>) -> Result<V
 
 /// `srun` sends stdin to every rank, and stalls unless all read it. Other launchers send it to the first.
 fn leave_stdin_to_root(net: &Network) -> Result<()> {
-    if net.world_rank(Rank::ROOT) != Rank::ROOT {
+    if net.world_rank(Rank::ROOT) != Rank::ROOT || net.ranks() < net.world().ranks() {
         return Err(Error::new(
             ErrorKind::Usage,
-            "only a group that starts with the job's rank 0 can read stdin",
+            "under a launcher only the whole job can read stdin, and not a group",
         ));
     }
     if !net.is_root() && !io::stdin().is_terminal() {
