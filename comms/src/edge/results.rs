@@ -124,7 +124,11 @@ impl Ends {
         let (engine, label) = (&self.net.engine, &self.edges[0].edge.label);
         // Others' records must not stay behind in a relay that goes off to compute.
         let is_relay = self.edges.iter().any(|open| open.edge.routes.relays());
-        let done = || Ok(done() && (!is_relay || engine.links.borrow().is_empty()));
+        let has_passed_on = || {
+            let links = &mut *engine.links.borrow_mut();
+            links.flush_all().map(|()| links.is_empty())
+        };
+        let done = || Ok(done() && (!is_relay || engine.guarded(has_passed_on)?));
         engine.block(Some(label), Wait::Network(&|| format!("{point} of {label}")), done)?;
         engine.finish_sends(&self.net.group.members)
     }

@@ -176,6 +176,6 @@ impl Engine {
                 },
             )?;
         }
-        links.flush()
+        links.flush_all()
     }
 }

@@ -143,6 +143,8 @@ impl Engine {
         let now = self.last_pump();
         let poll = ((now - since) / 8).clamp(SHORTEST_POLL, LONGEST_POLL);
         let limit = match wait {
+            // Relayed segments wait for their timer.
+            _ if self.links.borrow().is_filling() => SHORTEST_POLL.max((now - since) / 2),
             Wait::Until(time) if self.pulse.waits_outside.get() => time.saturating_sub(now).min(poll),
             Wait::Until(time) => time.saturating_sub(now),
             Wait::Outside => poll,

@@ -23,6 +23,13 @@ pub struct Traffic {
     pub controls: u64,
 }
 
+struct Filling {
+    buffer: MpiBuffer,
+    /// Whether it has only relayed segments. A flush leaves it to the timer, or a relay that is idle
+    /// would pass on each buffer that it gets in as many pieces as its column has ranks.
+    is_relayed: bool,
+}
+
 pub(crate) struct Links {
     pub(crate) transport: Box<dyn Transport>,
     here: Rank,
@@ -30,10 +37,12 @@ pub(crate) struct Links {
     loopback_pool: BufferPool,
     looped_back: VecDeque<MpiBuffer>,
     /// The shared buffer that is being filled for each peer.
-    filling: BTreeMap<Rank, MpiBuffer>,
+    filling: BTreeMap<Rank, Filling>,
     /// When the pump first found any there.
     filling_since: Option<Duration>,
     flush_timer: FlushTimer,
+    /// Whether anything has found no buffer since the last pump.
+    is_short: bool,
     /// Relayed segments and pieces of messages that wait for a buffer. They spill, so a relay never
     /// refuses one and cannot deadlock.
     backlogs: BTreeMap<Rank, Segments>,
@@ -71,6 +80,7 @@ impl Links {
             filling: BTreeMap::new(),
             filling_since: None,
             flush_timer: settings.flush_timer(None),
+            is_short: false,
             backlogs: BTreeMap::new(),
             last_pump: Duration::ZERO,
             spare_chunk: None,
@@ -112,6 +122,10 @@ impl Links {
         self.looped_back.is_empty() && self.filling.is_empty() && self.backlogs.is_empty()
     }
 
+    pub(crate) fn is_filling(&self) -> bool {
+        !self.filling.is_empty()
+    }
+
     /// The most bytes of buffers that have been in use.
     pub(crate) fn peak_bytes(&self) -> usize {
         self.loopback_pool.peak_bytes() + self.transport.peak_bytes()
@@ -138,7 +152,7 @@ impl Links {
         if !self.filling.is_empty()
             && let Some(earlier) = self.filling.remove(&rank)
         {
-            self.send(rank, earlier)?;
+            self.send(rank, earlier.buffer)?;
         }
         self.send(rank, buffer)
     }
@@ -167,15 +181,22 @@ impl Links {
 
     /// The shared buffer for the peer `hop`, with room for `size` bytes, which the caller adds.
     pub(crate) fn shared_buffer(&mut self, hop: Rank, size: usize) -> Result<Option<&mut MpiBuffer>> {
-        if self.filling.get(&hop).is_none_or(|buffer| segment::room(buffer) < size) {
+        Ok(self.filling_for(hop, size)?.map(|filling| {
+            filling.is_relayed = false;
+            &mut filling.buffer
+        }))
+    }
+
+    fn filling_for(&mut self, hop: Rank, size: usize) -> Result<Option<&mut Filling>> {
+        if self.filling.get(&hop).is_none_or(|filling| segment::room(&filling.buffer) < size) {
             if let Some(full) = self.filling.remove(&hop) {
-                self.send(hop, full)?;
+                self.send(hop, full.buffer)?;
             }
             let Some(buffer) = self.acquire(hop, Claim::Send) else {
-                // Only buffers that leave come back.
-                return self.flush().map(|()| None);
+                self.is_short = true;
+                return Ok(None);
             };
-            self.filling.insert(hop, buffer);
+            self.filling.insert(hop, Filling { buffer, is_relayed: true });
         }
         self.packed += 1;
         Ok(self.filling.get_mut(&hop))
@@ -210,7 +231,7 @@ impl Links {
         if self.backlog(to) > 0 {
             return Ok(false);
         }
-        let Some(mut buffer) = self.acquire(to, Claim::Send) else { return self.flush().map(|()| false) };
+        let Some(mut buffer) = self.acquire(to, Claim::Send) else { return self.flush_all().map(|()| false) };
         segment.append_to(&mut buffer);
         self.ship(to, buffer).map(|()| true)
     }
@@ -223,7 +244,13 @@ impl Links {
 
     /// Packs a segment for the peer `hop`, in order, now or at a later pump.
     pub(crate) fn relay(&mut self, hop: Rank, segment: Segment<'_>) -> Result<()> {
-        if self.backlog(hop) == 0 && self.pack(hop, segment)? { Ok(()) } else { self.queue(hop, segment) }
+        if self.backlog(hop) == 0
+            && let Some(filling) = self.filling_for(hop, segment.cost())?
+        {
+            segment.append_to(&mut filling.buffer);
+            return Ok(());
+        }
+        self.queue(hop, segment)
     }
 
     fn queue(&mut self, hop: Rank, segment: Segment<'_>) -> Result<()> {
@@ -252,24 +279,36 @@ impl Links {
                 }
             }
         }
-        if !self.filling.is_empty()
-            && (flush
-                || had_backlogs
-                || self.flush_timer.is_due(now - *self.filling_since.get_or_insert(now), self.filling.len()))
-        {
-            self.flush()?;
+        if self.filling.is_empty() {
+            self.filling_since = None;
+            return Ok(());
         }
-        Ok(())
+        let waited = now - *self.filling_since.get_or_insert(now);
+        // Only buffers that leave come back.
+        if std::mem::take(&mut self.is_short)
+            || had_backlogs
+            || self.flush_timer.is_due(waited, if flush { 1 } else { self.filling.len() })
+        {
+            return self.flush_all();
+        }
+        if flush { self.flush() } else { Ok(()) }
     }
 
-    /// Sends the shared buffers, however full.
+    /// Sends the shared buffers that have segments of this rank's, however full.
     #[inline]
     pub(crate) fn flush(&mut self) -> Result<()> {
+        if self.filling.is_empty() {
+            return Ok(());
+        }
+        let own = Vec::from_iter(self.filling.extract_if(.., |_, filling| !filling.is_relayed));
+        self.filling_since.take_if(|_| self.filling.is_empty());
+        own.into_iter().try_for_each(|(peer, filling)| self.send(peer, filling.buffer))
+    }
+
+    pub(crate) fn flush_all(&mut self) -> Result<()> {
         self.filling_since = None;
-        while !self.filling.is_empty()
-            && let Some((peer, buffer)) = self.filling.pop_first()
-        {
-            self.send(peer, buffer)?;
+        while let Some((peer, filling)) = self.filling.pop_first() {
+            self.send(peer, filling.buffer)?;
         }
         Ok(())
     }

@@ -212,7 +212,8 @@ impl Network {
     /// # Errors
     /// As [`progress`](Self::progress).
     pub fn flush(&self) -> Result<()> {
-        self.engine.flush()
+        self.engine.flush()?;
+        self.engine.links.borrow_mut().flush_all().map_err(|error| self.engine.fail_later(error))
     }
 
     /// Pumps until `done`, and sleeps when there is nothing to do. `done` may depend on anything,

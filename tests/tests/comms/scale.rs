@@ -90,7 +90,8 @@ fn messages_between_hosts_are_as_large_as_the_budget_allows() {
 
 #[test]
 fn a_shuffle_on_1024_ranks_talks_to_few_peers_within_a_small_budget() {
-    let [peers, memory, ..] = shuffle(1024, RECORDS);
+    let [peers, memory, buffers, controls] = shuffle(1024, RECORDS);
+    assert!(buffers + controls < 512, "{buffers} buffers, {controls} control messages");
     assert!(peers <= 2 * 32 && memory <= MEMORY as u64, "{peers} peers, {memory} bytes");
 }
 
