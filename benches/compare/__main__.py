@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
 parser.add_argument("pattern", nargs="?", default="", help="run only the cases whose group or name matches")
-parser.add_argument("--rounds", type=int, help="how often each side runs (default: 7 to 41, by case)")
+parser.add_argument("--rounds", type=int, help="how often each side runs (default: 7 to 21, by case)")
 args = parser.parse_args()
 
 cases = [

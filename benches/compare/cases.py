@@ -87,7 +87,7 @@ def wire() -> list[Case]:
         )
         cases.append(Case("against hand-written MPI, on MPICH", name, None, theirs, ours))
     # These runs are short, and swing the most with where the host puts the two cores.
-    return [replace(case, rounds=41 if case.goal else 15) for case in cases]
+    return [replace(case, rounds=15) for case in cases]
 
 
 def whole_jobs() -> list[Case]:

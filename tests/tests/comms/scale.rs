@@ -41,15 +41,6 @@ fn collectives(ranks: usize) -> [u64; 4] {
     most(costs.unwrap())
 }
 
-fn all_to_all(ranks: usize) -> [u64; 4] {
-    let costs = simulation(ranks).run(0, |net| {
-        let (own, all) = (net.rank().index() as u64, ranks as u64);
-        assert!(net.all_to_all((0..all).map(|to| own ^ to))?.into_iter().eq((0..all).map(|from| from ^ own)));
-        Ok(costs_so_far(net))
-    });
-    most(costs.unwrap())
-}
-
 fn simulation(ranks: usize) -> Simulation {
     Simulation::new(Settings::new().ranks(ranks).memory(MEMORY)).ranks_per_host(32)
 }
@@ -107,15 +98,30 @@ fn opening_and_ending_cost_no_message_for_every_pair() {
     assert!(buffers + controls <= 3 * 16, "{buffers} buffers, {controls} control messages");
 }
 
+/// The buffers are small only so that all that is in flight fits in one machine.
+#[test]
+#[ignore = "slow"]
+fn an_all_to_all_on_4096_ranks_keeps_to_a_small_budget() {
+    let program = |net: &Network| {
+        let own = net.rank().index() as u64;
+        assert!(
+            net.all_to_all((0..4096).map(|to| own ^ to))?.into_iter().eq((0..4096).map(|from| from ^ own))
+        );
+        assert!(net.peak_memory() <= MEMORY);
+        Ok(())
+    };
+    let settings = Settings::new().ranks(4096).memory(MEMORY).buffer_size(256);
+    Simulation::new(settings).ranks_per_host(32).run(0, program).unwrap();
+}
+
 #[test]
 #[ignore = "slow, and needs 20 GB; it prints the table in docs/performance.md"]
 fn costs_by_number_of_ranks() {
     for ranks in [16, 64, 256, 1024, 4096] {
-        let works: [(_, fn(usize) -> _); 4] = [
+        let works: [(_, fn(usize) -> _); 3] = [
             ("shuffle", |ranks| shuffle(ranks, 10_000)),
             ("empty shuffle", |ranks| shuffle(ranks, 0)),
             ("collectives", collectives),
-            ("all-to-all", all_to_all),
         ];
         for (work, costs) in works {
             let [peers, memory, buffers, controls] = costs(ranks);
