@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rankflow::cluster::Cluster;
 use rankflow::sim::{Simulation, work};
-use rankflow::{Network, Settings};
+use rankflow::{Error, Network, Settings};
 
 const WORKERS: usize = 16;
 
@@ -68,4 +68,22 @@ fn a_worker_gives_back_long_jobs_when_others_are_idle() {
         let ratio = measure(Settings::new().ranks(WORKERS + 1), seed, &micros).0;
         assert!(ratio < 1.6, "jobs that stayed in their batch would take 8 times the ideal or more");
     }
+}
+
+#[test]
+fn a_retry_that_is_given_back_still_avoids_the_worker_that_it_failed_on() {
+    let program = |net: &Network| {
+        let mut cluster = Cluster::new(net)?;
+        let job = cluster.job(|number: u64| {
+            if net.rank().index() == 2 {
+                return Err(Error::msg("bad host"));
+            }
+            work(Duration::from_micros(if number % 50 == 49 { 20_000 } else { 1 }));
+            Ok(number)
+        });
+        let Some(mut root) = cluster.listen()? else { return Ok(()) };
+        assert!(root.queue(job).retries(1).map(0..2000)?.into_iter().eq(0..2000));
+        Ok(())
+    };
+    Simulation::new(Settings::new().ranks(4)).check(0..10, program).unwrap();
 }

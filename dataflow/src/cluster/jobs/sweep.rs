@@ -51,7 +51,8 @@ pub(super) struct Sweep<'r, 's> {
     /// Jobs to try again, by the rank that they failed on.
     failed: VecDeque<(Rank, usize, Vec<u8>)>,
     retries: u32,
-    failures: BTreeMap<usize, u32>,
+    /// How often each of those has failed, and where last.
+    failures: BTreeMap<usize, (u32, Rank)>,
     /// Whether jobs stay where they were first sent.
     is_static: bool,
     outcomes: usize,
@@ -211,7 +212,10 @@ impl<'r, 's> Sweep<'r, 's> {
         self.root.jobs_per_rank[rank.index()] += ran as u64;
         while let Some(entry) = JobEntry::take(&mut rest)? {
             if entry.state == JobState::Unstarted {
-                self.returned.insert(entry.index, entry.bytes.to_vec());
+                match self.failures.get(&entry.index) {
+                    Some(&(_, last)) => self.failed.push_back((last, entry.index, entry.bytes.to_vec())),
+                    None => drop(self.returned.insert(entry.index, entry.bytes.to_vec())),
+                }
                 unstarted += 1;
                 continue;
             }
@@ -229,14 +233,14 @@ impl<'r, 's> Sweep<'r, 's> {
     /// The outcome of a job that has run, unless it is to be tried again.
     fn judge<'e>(&mut self, rank: Rank, entry: JobEntry<'e>) -> Result<Option<Result<&'e [u8], FailedJob>>> {
         let JobEntry { index, state, mut bytes } = entry;
-        let failures = self.failures.remove(&index).unwrap_or(0);
+        let failures = self.failures.remove(&index).map_or(0, |(count, _)| count);
         if state == JobState::Done {
             return Ok(Some(Ok(bytes)));
         }
         let failure = FailedJob { index, rank, message: field::read::<String>(&mut bytes)?.to_owned() };
         if failures < self.retries {
             log::warn!("{failure}; trying it again");
-            self.failures.insert(index, failures + 1);
+            self.failures.insert(index, (failures + 1, rank));
             self.failed.push_back((rank, index, bytes.to_vec()));
             return Ok(None);
         }
