@@ -39,8 +39,7 @@ impl Engine {
     #[track_caller]
     pub(crate) fn print(&self, line: &[u8]) -> Result<()> {
         self.check_running()?;
-        let queued =
-            self.printing.borrow_mut().queued.push(line.len(), |end| Ok(end.extend_from_slice(line)));
+        let queued = self.printing.borrow_mut().queued.push_bytes(line);
         queued.map_err(|error| self.fail_later(error))?;
         self.pulse.printed.update(|bytes| bytes + line.len());
         let running = self.pulse.running.take();

@@ -54,7 +54,7 @@ fn pass_on(mut source: &File, mut sink: &PipeWriter, budget: &Budget) -> Result<
         if is_open && !ends[0].revents().is_empty() {
             let length = source.read(&mut block)?;
             is_open = length > 0;
-            queue.push(length, |end| Ok(end.extend_from_slice(&block[..length])))?;
+            queue.push_bytes(&block[..length])?;
             continue;
         }
         match sink.write(queue.front()?) {

@@ -97,6 +97,13 @@ impl SpillQueue {
         if may_stay { Ok(()) } else { self.close() }
     }
 
+    pub(crate) fn push_bytes(&mut self, entry: &[u8]) -> Result<()> {
+        self.push(entry.len(), |block| {
+            block.extend_from_slice(entry);
+            Ok(())
+        })
+    }
+
     /// False if the entry must not stay in the back block.
     #[cold]
     fn make_room(&mut self, size: usize) -> Result<bool> {
