@@ -122,14 +122,11 @@ impl Ends {
     #[track_caller]
     fn wait(&self, point: &dyn std::fmt::Display, done: impl Fn() -> bool) -> Result<()> {
         let (engine, label) = (&self.net.engine, &self.edges[0].edge.label);
-        // Others' records must not stay behind in a relay that goes off to compute.
-        let is_relay = self.edges.iter().any(|open| open.edge.routes.relays());
-        let has_passed_on = || {
-            let links = &mut *engine.links.borrow_mut();
-            links.flush_all().map(|()| links.is_empty())
-        };
-        let done = || Ok(done() && (!is_relay || engine.guarded(has_passed_on)?));
-        engine.block(Some(label), Wait::Network(&|| format!("{point} of {label}")), done)?;
+        let what = || format!("{point} of {label}");
+        engine.block(Some(label), Wait::Network(&what), || Ok(done()))?;
+        if self.edges.iter().any(|open| open.edge.routes.relays()) {
+            engine.settle_relays(label)?;
+        }
         engine.finish_sends(&self.net.group.members)
     }
 }

@@ -18,11 +18,13 @@ use crate::error::error;
 use crate::flow::{AnyReceiver, Edge, Inbox, Label, Outbox, SMALLEST_CHUNK};
 use crate::memory::Account;
 use crate::protocol::rounds::SourceRounds;
+use crate::protocol::segment::HEADER;
 use crate::{Budget, Context, Network, Reservation, Result, Scope, TaskId, Tasks};
 
 /// An edge's minimum: this much, plus as much again for each local target and for each target
 /// that the rank sends to. That covers its bookkeeping and one smallest chunk.
-const MINIMUM_UNIT: usize = 2 * SMALLEST_CHUNK;
+const MINIMUM_UNIT: usize = 512;
+const SMALLEST_WINDOW: usize = 2 * (HEADER + SMALLEST_CHUNK);
 /// A window of this many buffers keeps a sender busy while its credit comes back.
 const WINDOW_BUFFERS: usize = 8;
 const WINDOW_MESSAGES: usize = 4;
@@ -38,7 +40,6 @@ pub struct EdgeSpec {
     sources: Tasks,
     targets: Tasks,
     links: Option<Rc<[(TaskId, TaskId)]>>,
-    is_relayed: bool,
     flush_interval: Option<Duration>,
 }
 
@@ -54,7 +55,6 @@ impl EdgeSpec {
             sources: sources.as_ref().clone(),
             targets: targets.as_ref().clone(),
             links: None,
-            is_relayed: true,
             flush_interval: None,
         }
     }
@@ -84,12 +84,6 @@ impl EdgeSpec {
     /// exchange nothing and need not wait for each other.
     pub fn linked(self, links: impl IntoIterator<Item = (TaskId, TaskId)>) -> Self {
         Self { links: Some(links.into_iter().collect()), ..self }
-    }
-
-    /// Sends straight to each target's rank even in a job that routes in two hops, so that no rank
-    /// which computes can hold records up. Only an edge from all ranks to all is ever relayed.
-    pub fn unrelayed(self) -> Self {
-        Self { is_relayed: false, ..self }
     }
 
     /// Its sources.
@@ -147,17 +141,16 @@ impl EdgeSpec {
         if self.targets.is_empty() && !self.sources.is_empty() {
             return Err(error!(Usage, "a {} needs at least one target task", self.kind));
         }
-        // A relay that computes holds up what passes through it, so it must be one that all wait for anyway.
+        // To go round a relay that computes takes time, so only ranks that take part anyway are relays.
         let is_on_all_ranks = |tasks: &Tasks| tasks.ranks().len() == engine.layout.ranks();
         let is_relayed = engine.routes.relays()
-            && self.is_relayed
             && group.is_world()
             && self.links.is_none()
             && [&self.sources, &self.targets].into_iter().all(is_on_all_ranks);
         let routes = if is_relayed { engine.routes } else { engine.routes.without_relays() };
-        let Wiring { lanes, marks, senders, flows } = match &self.links {
+        let Wiring { lanes, senders, flows } = match &self.links {
             Some(links) => Wiring::along(scope, &self.sources, &self.targets, links)?,
-            None => Wiring::full(scope, &self.sources, &self.targets, routes),
+            None => Wiring::full(scope, &self.sources, &self.targets),
         };
         let minimum = self.reserve_minimum(engine, lanes.len() + receivers.len())?;
         let (label, shape) = (Rc::new(self.label(scope)), self.shape(record, record_size));
@@ -175,7 +168,7 @@ impl EdgeSpec {
 
         let (buffer, message) = (engine.settings.buffer_bytes(), engine.settings.message_bytes());
         let widest = (WINDOW_BUFFERS * buffer).max(WINDOW_MESSAGES * message);
-        let window = (engine.settings.least_memory() / 8 / flows).clamp(2 * SMALLEST_CHUNK, widest);
+        let window = (engine.settings.least_memory() / 8 / flows).clamp(SMALLEST_WINDOW, widest);
         let is_routed = self.links.is_none() && !self.sources.is_empty() && self.targets.len() > 1;
         if is_routed {
             label.counters.routes_to(receivers.len(), self.targets.len());
@@ -185,7 +178,7 @@ impl EdgeSpec {
             stride: record_size.filter(|&size| size > 0),
             max_record: engine.settings.max_message,
             fill: message.min(window / 2),
-            common_fill: buffer.min(window / 2),
+            common_fill: (buffer - if is_relayed { HEADER } else { 0 }).min(window / 2),
             flush_timer: engine.settings.flush_timer(self.flush_interval),
             is_overdrawn: Cell::new(false),
             _minimum: minimum,
@@ -200,7 +193,6 @@ impl EdgeSpec {
             &engine.links.borrow(),
             SourceRounds::new(self.sources.local()),
             &lanes,
-            marks,
         );
         let open = scope.adopt(receivers, |receivers| {
             let (inbox, targets) =
@@ -229,12 +221,7 @@ impl EdgeSpec {
             .extend(self.links.iter().flat_map(|links| links.iter()).flat_map(|link| [link.0.0, link.1.0]));
         let place =
             self.name.as_deref().map_or((self.location.file(), self.location.line()), |name| (name, 0));
-        let words = format!(
-            "{} {record} {record_size:?} {} {} {place:?}",
-            self.kind,
-            self.links.is_some(),
-            self.is_relayed
-        );
+        let words = format!("{} {record} {record_size:?} {} {place:?}", self.kind, self.links.is_some());
         xxh3_64_with_seed(bytemuck::cast_slice(&placement), xxh3_64(words.as_bytes()))
     }
 }

@@ -3,14 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::error::error;
-use crate::flow::Marks;
-use crate::protocol::routes::Routes;
 use crate::{Network, Rank, Result, TaskId, Tasks};
 
 pub(super) struct Wiring {
     /// The targets that this rank sends to, with the job's numbers of their ranks.
     pub(super) lanes: Vec<(TaskId, Rank)>,
-    pub(super) marks: Marks,
     /// How many ranks send marks to this one.
     pub(super) senders: usize,
     /// The most pairs of a sending rank and a target that any one rank is part of.
@@ -19,18 +16,14 @@ pub(super) struct Wiring {
 
 impl Wiring {
     /// From every source to every target.
-    pub(super) fn full(net: &Network, sources: &Tasks, targets: &Tasks, routes: Routes) -> Self {
+    pub(super) fn full(net: &Network, sources: &Tasks, targets: &Tasks) -> Self {
         let (senders, mut targets_on) = (sources.ranks(), vec![0; net.ranks()]);
         targets.iter().for_each(|task| targets_on[targets.rank_of(task).index()] += 1);
         let flows = (senders.len() * targets_on.into_iter().fold(0, usize::max)).max(targets.len()).max(1);
         let is_sender = senders.binary_search(&net.rank()).is_ok();
         let lane = |task| (task, net.world_rank(targets.rank_of(task)));
         let lanes: Vec<_> = targets.iter().filter(|_| is_sender).map(lane).collect();
-        let (marks, senders) = match routes.relays() {
-            true => Marks::through_relays(routes, net.rank(), &senders, &lanes),
-            false => (Marks::direct(&lanes), senders.len()),
-        };
-        Self { lanes, marks, senders, flows }
+        Self { lanes, senders: senders.len(), flows }
     }
 
     /// Only along `links`, each from a source to a target.
@@ -57,6 +50,6 @@ impl Wiring {
         let senders: BTreeSet<_> =
             flows.iter().filter(|flow| flow.3 == net.rank()).map(|flow| flow.0).collect();
         let flows = load.into_iter().flatten().fold(1, usize::max);
-        Ok(Self { marks: Marks::direct(&lanes), lanes, senders: senders.len(), flows })
+        Ok(Self { lanes, senders: senders.len(), flows })
     }
 }

@@ -9,7 +9,6 @@ use rankflow_proto::Calls;
 
 use super::{Engine, Group};
 use crate::flow::{Dispatcher, Edge, Inbox, Outbox, Segments};
-use crate::protocol::mark::Merges;
 use crate::protocol::segment::Segment;
 use crate::{Result, TaskId};
 
@@ -52,7 +51,6 @@ pub(super) struct Edges {
     /// The ends that have work. The pump looks at no others, so idle edges cost it nothing.
     sending: VecDeque<Rc<OpenEdge>>,
     receiving: VecDeque<Rc<OpenEdge>>,
-    pub(super) merges: Merges,
 }
 
 impl Edges {

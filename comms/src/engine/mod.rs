@@ -25,7 +25,7 @@ pub(crate) use sending::WhenFull;
 pub(crate) use wait::Wait;
 
 use crate::error::error;
-use crate::flow::{Debts, Dispatcher, Edge, Label, Links};
+use crate::flow::{Arrivals, Debts, Dispatcher, Edge, Label, Links};
 use crate::protocol::routes::Routes;
 use crate::protocol::segment::{Header, Kind, Segment};
 use crate::statistics::{Activity, Observer};
@@ -51,6 +51,8 @@ pub(crate) struct Engine {
     pub(crate) routes: Routes,
     pub(crate) budget: Budget,
     pub(crate) links: RefCell<Links>,
+    /// Receivers run while it is borrowed, and never come back to it.
+    arrivals: RefCell<Arrivals>,
     control: RefCell<control::Control>,
     edges: RefCell<edges::Edges>,
     mailboxes: RefCell<messages::Mailboxes>,
@@ -94,12 +96,14 @@ impl Engine {
         observer: Option<Arc<dyn Observer>>,
     ) -> Self {
         let (layout, budget) = (transport.layout(), Budget::new(&settings));
+        let routes = Routes::new(layout.ranks(), settings.most_direct_ranks());
         Self {
             here: layout.here,
-            routes: Routes::new(layout.ranks(), settings.most_direct_ranks()),
+            routes,
+            arrivals: RefCell::new(Arrivals::new(&budget)),
             instruments: observe::Instruments::new(&layout, &settings, transport.now(), observer),
             control: RefCell::new(control::Control::new(&layout, &settings, build)),
-            links: RefCell::new(Links::new(transport, &layout, &settings, &budget)),
+            links: RefCell::new(Links::new(transport, &layout, routes, &settings, &budget)),
             edges: RefCell::default(),
             mailboxes: RefCell::default(),
             chores: RefCell::default(),
@@ -194,20 +198,11 @@ impl Dispatcher for Engine {
     }
 
     fn send_credit(&self, edge: &Edge, target: TaskId, to: Rank, bytes: usize) -> Result<()> {
-        // It goes back the way that the data came, since only that relay is sure to be at hand.
-        let relay = edge.routes.corner(to, self.here);
-        if relay == to || relay == self.here {
+        if edge.routes.next_hop(self.here, to) == to {
             return self.give_credit(edge.id, target.0, to, bytes);
         }
-        let header = Header {
-            id: edge.id,
-            from: self.here,
-            to,
-            source: target,
-            target,
-            round: bytes as u32,
-            kind: Kind::Credit,
-        };
-        self.links.borrow_mut().relay(relay, Segment { header, payload: &[] })
+        let header =
+            Header { target, round: bytes as u32, ..Header::between(self.here, to, Kind::Credit, edge.id) };
+        self.links.borrow_mut().pack(true, Segment { header, payload: &[] }).map(drop)
     }
 }

@@ -130,11 +130,16 @@ impl Engine {
     pub(super) fn read_buffer(
         &self,
         from_self: bool,
-        mut take: impl FnMut(Segment<'_>) -> Result<()>,
+        take: impl FnMut(Segment<'_>) -> Result<()>,
     ) -> Result<bool> {
         let Some(buffer) = self.links.borrow_mut().receive(from_self)? else { return Ok(false) };
         let _timing = self.timing(Activity::Transport, None);
-        let mut bytes = buffer.bytes();
+        self.read_segments(buffer.bytes(), take)?;
+        self.links.borrow_mut().release(buffer).map(|()| true)
+    }
+
+    #[inline(always)]
+    fn read_segments(&self, mut bytes: &[u8], mut take: impl FnMut(Segment<'_>) -> Result<()>) -> Result<()> {
         while !bytes.is_empty() {
             let segment = Segment::read(&mut bytes)?;
             let Header { from, to, .. } = segment.header;
@@ -143,39 +148,27 @@ impl Engine {
             }
             take(segment)?;
         }
-        self.links.borrow_mut().release(buffer).map(|()| true)
+        Ok(())
     }
 
     pub(super) fn dispatch(&self, segment: Segment<'_>) -> Result<()> {
-        match segment.header.kind {
-            _ if segment.header.to != self.here => self.links.borrow_mut().relay(segment.header.to, segment),
+        let Header { id, from, to, target, round, kind, .. } = segment.header;
+        match kind {
+            Kind::Envelope if to != self.here => self.links.borrow_mut().relays()?.transit.take(segment),
+            _ if to != self.here => Err(error!(Codec, "a segment for rank {to} has come in no envelope")),
+            Kind::Envelope => {
+                let mut arrivals =
+                    self.arrivals.try_borrow_mut().map_err(|_| error!(Codec, "an envelope is in another"))?;
+                arrivals
+                    .take(segment, |contents| self.read_segments(contents, |segment| self.dispatch(segment)))
+            }
+            Kind::Passed => self.links.borrow_mut().relays()?.outbound.confirm(from, id),
             Kind::Credit => {
-                let Header { id, target, round, .. } = segment.header;
                 self.take_credit(Credit { id, target: target.0, bytes: round.into() });
                 Ok(())
             }
-            Kind::Merge => self.merge_mark(segment),
             Kind::Piece | Kind::PieceWithReceipt => self.keep_piece(segment),
             Kind::Records | Kind::Part | Kind::LastPart | Kind::Mark => self.take_segment(segment),
         }
-    }
-
-    fn merge_mark(&self, segment: Segment<'_>) -> Result<()> {
-        let Some((mark, rows)) = self.edges.borrow_mut().merges.merge(segment)? else { return Ok(()) };
-        let (payload, links) = (&mark.to_bytes(), &mut *self.links.borrow_mut());
-        for row in rows {
-            let to = self
-                .routes
-                .in_column(self.here, row)
-                .ok_or_else(|| error!(Codec, "a mark is for no rank"))?;
-            links.relay(
-                to,
-                Segment {
-                    header: Header { from: self.here, to, kind: Kind::Mark, ..segment.header },
-                    payload,
-                },
-            )?;
-        }
-        links.flush_all()
     }
 }

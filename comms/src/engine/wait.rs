@@ -143,8 +143,7 @@ impl Engine {
         let now = self.last_pump();
         let poll = ((now - since) / 8).clamp(SHORTEST_POLL, LONGEST_POLL);
         let limit = match wait {
-            // Relayed segments wait for their timer.
-            _ if self.links.borrow().is_filling() => SHORTEST_POLL.max((now - since) / 2),
+            _ if self.links.borrow().has_timers() => (4 * poll).min(LONGEST_POLL),
             Wait::Until(time) if self.pulse.waits_outside.get() => time.saturating_sub(now).min(poll),
             Wait::Until(time) => time.saturating_sub(now),
             Wait::Outside => poll,
@@ -177,6 +176,15 @@ impl Engine {
             let is_awaited = |&rank: &Rank| rank != self.here && links.transport.is_sending_to(rank);
             Ok(sending.start >= last || group.len() < self.layout.ranks() && !group.iter().any(is_awaited))
         })
+    }
+
+    /// Pumps until what is under way in two hops no longer needs this rank.
+    #[track_caller]
+    pub(crate) fn settle_relays(&self, label: &Rc<Label>) -> Result<()> {
+        let now = self.last_pump();
+        let limit = self.links.borrow_mut().relays()?.begin_settling(now);
+        let is_settled = || Ok(self.last_pump() >= limit || self.links.borrow_mut().relays()?.is_settled());
+        self.block(Some(label), Wait::Outside, is_settled)
     }
 
     /// Ends a collective call, which may have needed no pump. One on a single rank moves nothing, so

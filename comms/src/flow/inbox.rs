@@ -51,7 +51,7 @@ impl Inbox {
         reached: Option<u64>,
     ) -> Result<()> {
         if segment.header.kind == Kind::Mark {
-            if self.rounds.hear(segment.header.from, Mark::parse(segment.payload)?.0)? {
+            if self.rounds.hear(segment.header.from, Mark::parse(segment.payload)?)? {
                 self.wake_all();
             }
             return Ok(());

@@ -12,8 +12,9 @@ use crate::protocol::credit::Credit;
 use crate::protocol::segment::{self, HEADER, Header, Kind, Segment};
 use crate::{MpiBuffer, Rank, Reservation, Result, TaskId};
 
-/// A chunk of this size is part of the edge's minimum, so a lane can always have one.
-pub(crate) const SMALLEST_CHUNK: usize = 256;
+/// A chunk of this size is part of the edge's minimum, so a lane can always have one. In an envelope it
+/// fills the smallest buffer.
+pub(crate) const SMALLEST_CHUNK: usize = 256 - HEADER;
 
 /// What a lane works with.
 pub(crate) struct LaneContext<'a> {
@@ -49,8 +50,7 @@ pub(crate) enum Room {
 pub(crate) struct Lane {
     target: TaskId,
     rank: Rank,
-    /// The rank that its segments are handed to: `rank`, or a relay.
-    hop: Rank,
+    pub(super) is_relayed: bool,
     pub(crate) credit: Credit,
     /// The buffer being filled, while the cursor does not have it.
     parked: Option<MpiBuffer>,
@@ -82,12 +82,12 @@ enum Waiting {
 }
 
 impl Lane {
-    pub(crate) fn new(target: TaskId, rank: Rank, hop: Rank) -> Self {
+    pub(crate) fn new(target: TaskId, rank: Rank, is_relayed: bool) -> Self {
         let backlog = VecDeque::new();
         Self {
             target,
             rank,
-            hop,
+            is_relayed,
             credit: Credit::default(),
             parked: None,
             segment: None,
@@ -174,7 +174,7 @@ impl Lane {
         overdraw: bool,
     ) -> Option<MpiBuffer> {
         if self.has_room(context.edge)
-            && self.hop == self.rank
+            && !self.is_relayed
             && (!context.is_crowded || need > context.chunk_size / 4)
             && let Some(buffer) = context.links.lend(self.rank)
         {
@@ -292,7 +292,8 @@ impl Lane {
         {
             let has_left = match &mut waiting {
                 Waiting::Chunk { bytes, cost, .. } => {
-                    let packed = context.links.pack_bytes(self.hop, bytes.bytes())?;
+                    let packed =
+                        context.links.pack_bytes(self.is_relayed, self.rank, [bytes.bytes(), &[]])?;
                     self.credit.spend(if packed { *cost } else { 0 });
                     packed
                 }
@@ -300,7 +301,8 @@ impl Lane {
                     self.send_parts(context, *writer, bytes, sent)?
                 }
                 Waiting::Spilled(segments) => segments.drain(|segment| {
-                    let packed = self.has_credit(context.edge) && context.links.pack(self.hop, segment)?;
+                    let packed =
+                        self.has_credit(context.edge) && context.links.pack(self.is_relayed, segment)?;
                     self.credit.spend(if packed { segment.cost() } else { 0 });
                     Ok(packed)
                 })?,
@@ -327,20 +329,20 @@ impl Lane {
         sent: &mut usize,
     ) -> Result<bool> {
         let Edge { fill, common_fill, .. } = *context.edge;
-        let (least, largest) = (common_fill / 4, if self.hop == self.rank { fill } else { common_fill });
         while self.has_credit(context.edge) {
             let rest = &record[*sent..];
-            let mut header = self.header(context, writer, Kind::Part);
-            let Some(buffer) = context.links.shared_buffer(self.hop, (HEADER + rest.len()).min(least))?
-            else {
-                break;
-            };
-            let space = largest.min(buffer.capacity());
-            let payload = &rest[..rest.len().min(space.min(segment::room(buffer)) - HEADER)];
-            if payload.len() == rest.len() {
-                header.kind = Kind::LastPart;
+            let (mut space, mut room) = (common_fill, common_fill);
+            if !self.is_relayed {
+                let least = (HEADER + rest.len()).min(common_fill / 4);
+                let Some(buffer) = context.links.shared_buffer(self.rank, least)? else { break };
+                (space, room) = (fill.min(buffer.capacity()), fill.min(segment::room(buffer)));
             }
-            Segment { header, payload }.append_to(buffer);
+            let payload = &rest[..rest.len().min(room - HEADER)];
+            let kind = if payload.len() == rest.len() { Kind::LastPart } else { Kind::Part };
+            let header = self.header(context, writer, kind);
+            if !context.links.pack(self.is_relayed, Segment { header, payload })? {
+                break;
+            }
             self.credit.spend(HEADER + payload.len());
             *sent += payload.len();
             context.edge.label.counters.sent((header.kind == Kind::LastPart).into(), payload.len());

@@ -5,8 +5,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::Segments;
+use super::relays::Relays;
+use crate::codec::copy;
+use crate::error::error;
 use crate::memory::Shares;
-use crate::protocol::segment::{self, Segment};
+use crate::protocol::routes::Routes;
+use crate::protocol::segment::{self, Header, Kind, Segment};
 use crate::settings::FlushTimer;
 use crate::transport::{Layout, Transport};
 use crate::{Budget, BufferPool, Claim, MpiBuffer, Rank, Result, Settings};
@@ -23,13 +27,6 @@ pub struct Traffic {
     pub controls: u64,
 }
 
-struct Filling {
-    buffer: MpiBuffer,
-    /// Whether it has only relayed segments. A flush leaves it to the timer, or a relay that is idle
-    /// would pass on each buffer that it gets in as many pieces as its column has ranks.
-    is_relayed: bool,
-}
-
 pub(crate) struct Links {
     pub(crate) transport: Box<dyn Transport>,
     here: Rank,
@@ -37,15 +34,16 @@ pub(crate) struct Links {
     loopback_pool: BufferPool,
     looped_back: VecDeque<MpiBuffer>,
     /// The shared buffer that is being filled for each peer.
-    filling: BTreeMap<Rank, Filling>,
+    filling: BTreeMap<Rank, MpiBuffer>,
     /// When the pump first found any there.
     filling_since: Option<Duration>,
     flush_timer: FlushTimer,
     /// Whether anything has found no buffer since the last pump.
     is_short: bool,
-    /// Relayed segments and pieces of messages that wait for a buffer. They spill, so a relay never
-    /// refuses one and cannot deadlock.
+    /// Pieces of messages that wait for a buffer.
     backlogs: BTreeMap<Rank, Segments>,
+    /// `None` in a job too small for two hops.
+    relays: Option<Box<Relays>>,
     pub(crate) last_pump: Duration,
     /// The last chunk that a lane emptied, for the next that needs one.
     pub(crate) spare_chunk: Option<MpiBuffer>,
@@ -62,6 +60,7 @@ impl Links {
     pub(crate) fn new(
         transport: Box<dyn Transport>,
         layout: &Layout,
+        routes: Routes,
         settings: &Settings,
         budget: &Budget,
     ) -> Self {
@@ -82,6 +81,7 @@ impl Links {
             flush_timer: settings.flush_timer(None),
             is_short: false,
             backlogs: BTreeMap::new(),
+            relays: routes.relays().then(|| Box::new(Relays::new(here, routes, settings, budget))),
             last_pump: Duration::ZERO,
             spare_chunk: None,
             traffic: vec![Traffic::default(); layout.ranks()],
@@ -119,11 +119,13 @@ impl Links {
     /// Whether it holds nothing that the pump has to pass on.
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.looped_back.is_empty() && self.filling.is_empty() && self.backlogs.is_empty()
+        self.looped_back.is_empty() && self.backlogs.is_empty() && !self.has_timers()
     }
 
-    pub(crate) fn is_filling(&self) -> bool {
-        !self.filling.is_empty()
+    /// Whether it will send something with time alone.
+    #[inline]
+    pub(crate) fn has_timers(&self) -> bool {
+        !self.filling.is_empty() || self.relays.as_ref().is_some_and(|relays| relays.has_timers())
     }
 
     /// The most bytes of buffers that have been in use.
@@ -152,7 +154,7 @@ impl Links {
         if !self.filling.is_empty()
             && let Some(earlier) = self.filling.remove(&rank)
         {
-            self.send(rank, earlier.buffer)?;
+            self.send(rank, earlier)?;
         }
         self.send(rank, buffer)
     }
@@ -179,39 +181,80 @@ impl Links {
         traffic.bytes += bytes as u64;
     }
 
-    /// The shared buffer for the peer `hop`, with room for `size` bytes, which the caller adds.
-    pub(crate) fn shared_buffer(&mut self, hop: Rank, size: usize) -> Result<Option<&mut MpiBuffer>> {
-        Ok(self.filling_for(hop, size)?.map(|filling| {
-            filling.is_relayed = false;
-            &mut filling.buffer
-        }))
-    }
-
-    fn filling_for(&mut self, hop: Rank, size: usize) -> Result<Option<&mut Filling>> {
-        if self.filling.get(&hop).is_none_or(|filling| segment::room(&filling.buffer) < size) {
-            if let Some(full) = self.filling.remove(&hop) {
-                self.send(hop, full.buffer)?;
+    /// The shared buffer for `peer`, with room for `size` bytes.
+    pub(crate) fn shared_buffer(&mut self, peer: Rank, size: usize) -> Result<Option<&mut MpiBuffer>> {
+        if self.filling.get(&peer).is_none_or(|buffer| segment::room(buffer) < size) {
+            if let Some(full) = self.filling.remove(&peer) {
+                self.send(peer, full)?;
             }
-            let Some(buffer) = self.acquire(hop, Claim::Send) else {
+            let Some(buffer) = self.acquire(peer, Claim::Send) else {
                 self.is_short = true;
                 return Ok(None);
             };
-            self.filling.insert(hop, Filling { buffer, is_relayed: true });
+            self.filling.insert(peer, buffer);
         }
-        self.packed += 1;
-        Ok(self.filling.get_mut(&hop))
+        Ok(self.filling.get_mut(&peer))
     }
 
-    /// Copies a segment into a shared buffer. False if there is none.
-    pub(crate) fn pack(&mut self, hop: Rank, segment: Segment<'_>) -> Result<bool> {
-        let buffer = self.shared_buffer(hop, segment.cost())?;
-        Ok(buffer.map(|buffer| segment.append_to(buffer)).is_some())
+    /// Copies a segment into a shared buffer, or into an envelope. False if there is no room.
+    pub(crate) fn pack(&mut self, is_relayed: bool, segment: Segment<'_>) -> Result<bool> {
+        self.pack_bytes(is_relayed, segment.header.to, [&segment.header_bytes(), segment.payload])
     }
 
-    /// Copies whole segments into a shared buffer. False if there is none.
-    pub(crate) fn pack_bytes(&mut self, hop: Rank, segments: &[u8]) -> Result<bool> {
-        let buffer = self.shared_buffer(hop, segments.len())?;
-        Ok(buffer.map(|buffer| segment::extend(buffer, segments.len()).copy_from_slice(segments)).is_some())
+    /// The same, for whole segments whose bytes are in two places.
+    pub(crate) fn pack_bytes(
+        &mut self,
+        is_relayed: bool,
+        to: Rank,
+        [first, rest]: [&[u8]; 2],
+    ) -> Result<bool> {
+        let size = first.len() + rest.len();
+        let is_packed = if is_relayed {
+            self.relays()?.outbound.send(to, [first, rest])?
+        } else if let Some(buffer) = self.shared_buffer(to, size)? {
+            let (start, end) = segment::extend(buffer, size).split_at_mut(first.len());
+            start.copy_from_slice(first);
+            copy(end, rest);
+            true
+        } else {
+            false
+        };
+        self.packed += u64::from(is_packed);
+        Ok(is_packed)
+    }
+
+    pub(crate) fn relays(&mut self) -> Result<&mut Relays> {
+        self.relays
+            .as_deref_mut()
+            .ok_or_else(|| error!(Codec, "a segment is for a relay, and this job has none"))
+    }
+
+    /// Packs the envelopes that are due, or with `flush` all of this rank's. True if there were any.
+    pub(super) fn pack_envelopes(&mut self, flush: bool) -> Result<bool> {
+        let Some(mut relays) = self.relays.take() else { return Ok(false) };
+        let (now, before) = (self.last_pump, self.packed);
+        let mut pack = |hop, envelope: Segment<'_>| {
+            self.pack_bytes(false, hop, [&envelope.header_bytes(), envelope.payload])
+        };
+        let result =
+            relays.outbound.advance(now, flush, &mut pack).and_then(|()| relays.transit.advance(now, pack));
+        self.relays = Some(relays);
+        result.map(|()| self.packed != before)
+    }
+
+    #[cold]
+    fn advance_relays(&mut self, flush: bool) -> Result<()> {
+        if self.pack_envelopes(flush)? {
+            self.send_shared()?;
+        }
+        let sending = self.transport.sending();
+        for (sender, count) in self.relays()?.transit.confirmations(sending) {
+            self.post(Segment {
+                header: Header::between(self.here, sender, Kind::Passed, count),
+                payload: &[],
+            })?;
+        }
+        Ok(())
     }
 
     /// Sends a segment in a buffer of its own. False if there is none, or others wait ahead of it.
@@ -231,7 +274,9 @@ impl Links {
         if self.backlog(to) > 0 {
             return Ok(false);
         }
-        let Some(mut buffer) = self.acquire(to, Claim::Send) else { return self.flush_all().map(|()| false) };
+        let Some(mut buffer) = self.acquire(to, Claim::Send) else {
+            return self.send_shared().map(|()| false);
+        };
         segment.append_to(&mut buffer);
         self.ship(to, buffer).map(|()| true)
     }
@@ -239,22 +284,11 @@ impl Links {
     /// Sends a segment now if it can, and else at a later pump.
     #[inline(always)]
     pub(crate) fn post(&mut self, segment: Segment<'_>) -> Result<()> {
-        if self.send_alone(segment)? { Ok(()) } else { self.queue(segment.header.to, segment) }
+        if self.send_alone(segment)? { Ok(()) } else { self.queue(segment) }
     }
 
-    /// Packs a segment for the peer `hop`, in order, now or at a later pump.
-    pub(crate) fn relay(&mut self, hop: Rank, segment: Segment<'_>) -> Result<()> {
-        if self.backlog(hop) == 0
-            && let Some(filling) = self.filling_for(hop, segment.cost())?
-        {
-            segment.append_to(&mut filling.buffer);
-            return Ok(());
-        }
-        self.queue(hop, segment)
-    }
-
-    fn queue(&mut self, hop: Rank, segment: Segment<'_>) -> Result<()> {
-        self.backlogs.entry(hop).or_insert_with(|| Segments::new(&self.budget)).push(segment)
+    fn queue(&mut self, segment: Segment<'_>) -> Result<()> {
+        self.backlogs.entry(segment.header.to).or_insert_with(|| Segments::new(&self.budget)).push(segment)
     }
 
     #[inline]
@@ -272,9 +306,12 @@ impl Links {
     #[inline]
     pub(crate) fn advance(&mut self, flush: bool) -> Result<()> {
         let (now, had_backlogs) = (self.last_pump, !self.backlogs.is_empty());
+        if self.relays.is_some() {
+            self.advance_relays(flush)?;
+        }
         if had_backlogs {
             for (rank, mut backlog) in std::mem::take(&mut self.backlogs) {
-                if !backlog.drain(|segment| self.pack(rank, segment))? {
+                if !backlog.drain(|segment| self.pack(false, segment))? {
                     self.backlogs.insert(rank, backlog);
                 }
             }
@@ -285,30 +322,28 @@ impl Links {
         }
         let waited = now - *self.filling_since.get_or_insert(now);
         // Only buffers that leave come back.
-        if std::mem::take(&mut self.is_short)
-            || had_backlogs
-            || self.flush_timer.is_due(waited, if flush { 1 } else { self.filling.len() })
-        {
-            return self.flush_all();
+        let is_pressing = std::mem::take(&mut self.is_short) || had_backlogs || flush;
+        if is_pressing || self.flush_timer.is_due(waited, self.filling.len()) {
+            self.send_shared()
+        } else {
+            Ok(())
         }
-        if flush { self.flush() } else { Ok(()) }
     }
 
-    /// Sends the shared buffers that have segments of this rank's, however full.
+    /// Sends this rank's envelopes and the shared buffers, however full.
     #[inline]
     pub(crate) fn flush(&mut self) -> Result<()> {
-        if self.filling.is_empty() {
-            return Ok(());
+        if self.relays.is_some() {
+            self.pack_envelopes(true)?;
         }
-        let own = Vec::from_iter(self.filling.extract_if(.., |_, filling| !filling.is_relayed));
-        self.filling_since.take_if(|_| self.filling.is_empty());
-        own.into_iter().try_for_each(|(peer, filling)| self.send(peer, filling.buffer))
+        self.send_shared()
     }
 
-    pub(crate) fn flush_all(&mut self) -> Result<()> {
+    #[inline]
+    fn send_shared(&mut self) -> Result<()> {
         self.filling_since = None;
-        while let Some((peer, filling)) = self.filling.pop_first() {
-            self.send(peer, filling.buffer)?;
+        while let Some((peer, buffer)) = self.filling.pop_first() {
+            self.send(peer, buffer)?;
         }
         Ok(())
     }
@@ -335,5 +370,6 @@ impl Links {
         self.filling.clear();
         self.looped_back.clear();
         self.backlogs.clear();
+        self.relays = None;
     }
 }

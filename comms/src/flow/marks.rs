@@ -1,53 +1,23 @@
 //! Whom a rank tells that its sources have ended a round or the stream.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::{Edge, Lane, Links};
-use crate::protocol::mark::{Mark, merge_orders};
-use crate::protocol::routes::Routes;
+use crate::protocol::mark::Mark;
 use crate::protocol::segment::{Header, Kind, Segment};
 use crate::{Rank, Result, TaskId};
 
-pub(crate) struct Marks {
-    listeners: Vec<Listener>,
+pub(super) struct Marks {
+    /// Each lane after the rank that it leads to. Those through a relay come first.
+    lanes: Vec<(Rank, usize)>,
     latest: Mark,
-    /// The listeners that have not been sent the latest mark.
-    behind: Vec<usize>,
-}
-
-struct Listener {
-    rank: Rank,
-    /// The lanes whose data must leave before the mark.
-    lanes: Vec<usize>,
-    /// What a relay needs to merge the mark. `None` for a rank that the mark is for.
-    orders: Option<Vec<u8>>,
+    /// The lanes to the ranks that have not been sent the latest mark.
+    behind: Vec<(Rank, usize)>,
 }
 
 impl Marks {
-    fn new(listeners: impl Iterator<Item = Listener>) -> Self {
-        Self { listeners: listeners.collect(), latest: Mark::default(), behind: Vec::new() }
-    }
-
-    /// Marks for each rank that a lane leads to.
-    pub(crate) fn direct(lanes: &[(TaskId, Rank)]) -> Self {
-        Self::new(by_rank(lanes, |rank| rank).map(|(rank, lanes)| Listener { rank, lanes, orders: None }))
-    }
-
-    /// Marks for the relays of an edge from all `senders` to all targets, and how many relays will
-    /// send merged marks to this rank.
-    pub(crate) fn through_relays(
-        routes: Routes,
-        here: Rank,
-        senders: &[Rank],
-        lanes: &[(TaskId, Rank)],
-    ) -> (Self, usize) {
-        let listeners = by_rank(lanes, |rank| routes.corner(here, rank)).map(|(relay, through)| {
-            let merged = senders.iter().filter(|&&sender| routes.corner(sender, relay) == relay).count();
-            let rows = through.iter().map(|&lane| routes.row(lanes[lane].1));
-            Listener { rank: relay, orders: Some(merge_orders(merged, rows)), lanes: through }
-        });
-        let relays: BTreeSet<Rank> = senders.iter().map(|&sender| routes.corner(sender, here)).collect();
-        (Self::new(listeners), relays.len())
+    pub(super) fn new(lanes: &[(TaskId, Rank)], is_relayed: impl Fn(Rank) -> bool) -> Self {
+        let mut lanes: Vec<_> = lanes.iter().map(|&(_, rank)| rank).zip(0..).collect();
+        lanes.sort_by_cached_key(|&(rank, _)| (!is_relayed(rank), rank));
+        Self { lanes, latest: Mark::default(), behind: Vec::new() }
     }
 
     #[inline]
@@ -62,41 +32,23 @@ impl Marks {
 
     pub(super) fn announce(&mut self, mark: Mark) {
         self.latest = mark;
-        self.behind = (0..self.listeners.len()).collect();
+        self.behind.clone_from(&self.lanes);
     }
 
-    /// Sends the latest mark to the listeners whose data has left.
+    /// Sends the latest mark to the ranks whose data has left.
     pub(super) fn send(&mut self, edge: &Edge, lanes: &[Lane], links: &mut Links) -> Result<()> {
-        for index in std::mem::take(&mut self.behind) {
-            let Listener { rank, lanes: ahead, orders } = &self.listeners[index];
-            if ahead.iter().all(|&lane| !lanes[lane].is_backed_up()) {
-                let mut payload = self.latest.to_bytes();
-                payload.extend(orders.iter().flatten());
-                let header = Header {
-                    id: edge.id,
-                    from: links.here(),
-                    to: *rank,
-                    source: TaskId(0),
-                    target: TaskId(0),
-                    round: 0,
-                    kind: if orders.is_some() { Kind::Merge } else { Kind::Mark },
-                };
-                if links
-                    .pack(edge.routes.next_hop(links.here(), *rank), Segment { header, payload: &payload })?
-                {
-                    continue;
-                }
+        let (payload, mut follows_envelopes) = (&self.latest.to_bytes(), false);
+        for ahead in std::mem::take(&mut self.behind).chunk_by(|a, b| a.0 == b.0) {
+            let (to, is_relayed) = (ahead[0].0, lanes[ahead[0].1].is_relayed);
+            // A relay may finish on its own mark, so it should have those for others by then.
+            if std::mem::replace(&mut follows_envelopes, is_relayed) && !is_relayed {
+                links.pack_envelopes(true)?;
             }
-            self.behind.push(index);
+            let mark = Segment { header: Header::between(links.here(), to, Kind::Mark, edge.id), payload };
+            if ahead.iter().any(|&(_, lane)| lanes[lane].is_backed_up()) || !links.pack(is_relayed, mark)? {
+                self.behind.extend(ahead);
+            }
         }
         Ok(())
     }
-}
-
-fn by_rank(lanes: &[(TaskId, Rank)], by: impl Fn(Rank) -> Rank) -> impl Iterator<Item = (Rank, Vec<usize>)> {
-    let mut groups = BTreeMap::<Rank, Vec<usize>>::new();
-    for (lane, &(_, rank)) in lanes.iter().enumerate() {
-        groups.entry(by(rank)).or_default().push(lane);
-    }
-    groups.into_iter()
 }

@@ -4,8 +4,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::lane::{Lane, LaneContext, Room, SMALLEST_CHUNK, Writer};
+use super::marks::Marks;
 use super::worklist::Worklist;
-use super::{Edge, Links, Marks};
+use super::{Edge, Links};
 use crate::error::error;
 use crate::memory::Cursors;
 use crate::protocol::rounds::SourceRounds;
@@ -34,15 +35,10 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    pub(crate) fn new(
-        edge: Rc<Edge>,
-        links: &Links,
-        rounds: SourceRounds,
-        lanes: &[(TaskId, Rank)],
-        marks: Marks,
-    ) -> Self {
+    pub(crate) fn new(edge: Rc<Edge>, links: &Links, rounds: SourceRounds, lanes: &[(TaskId, Rank)]) -> Self {
         let [cached, budgeted] = [ALL_CHUNKS, edge.budget.total() / 8].map(|all| all / lanes.len().max(1));
-        let lane = |&(task, rank)| Lane::new(task, rank, edge.routes.next_hop(links.here(), rank));
+        let is_relayed = |rank| edge.routes.next_hop(links.here(), rank) != rank;
+        let lane = |&(task, rank)| Lane::new(task, rank, is_relayed(rank));
         Self {
             cursors: Cursors::new(lanes.len()),
             lanes: lanes.iter().map(lane).collect(),
@@ -56,7 +52,7 @@ impl Outbox {
             backed_up: Worklist::new(lanes.len()),
             is_hurrying: false,
             rounds,
-            marks,
+            marks: Marks::new(lanes, is_relayed),
             edge,
         }
     }

@@ -1,6 +1,6 @@
 //! Copies of segments that cannot go on yet.
 
-use crate::protocol::segment::{Segment, aligned};
+use crate::protocol::segment::{HEADER, Header, Segment, aligned};
 use crate::{Budget, Result, SpillQueue};
 
 /// A queue that spills. Its segments are laid out as in a buffer, so they are read in place.
@@ -26,10 +26,18 @@ impl Segments {
 
     #[inline]
     pub(crate) fn push(&mut self, segment: Segment<'_>) -> Result<()> {
-        self.cost += segment.cost();
-        self.queue.push(aligned(segment.cost()), |block| {
-            block.extend_from_slice(&segment.header_bytes());
-            block.extend_from_slice(segment.payload);
+        self.push_joined(segment.header, [segment.payload, &[]])
+    }
+
+    /// Adds a segment whose payload is in two places.
+    #[inline]
+    pub(crate) fn push_joined(&mut self, header: Header, [first, rest]: [&[u8]; 2]) -> Result<()> {
+        let length = first.len() + rest.len();
+        self.cost += HEADER + length;
+        self.queue.push(aligned(HEADER + length), |block| {
+            block.extend_from_slice(&header.to_bytes(length));
+            block.extend_from_slice(first);
+            block.extend_from_slice(rest);
             block.resize(aligned(block.len()), 0);
             Ok(())
         })

@@ -212,8 +212,7 @@ impl Network {
     /// # Errors
     /// As [`progress`](Self::progress).
     pub fn flush(&self) -> Result<()> {
-        self.engine.flush()?;
-        self.engine.links.borrow_mut().flush_all().map_err(|error| self.engine.fail_later(error))
+        self.engine.flush()
     }
 
     /// Pumps until `done`, and sleeps when there is nothing to do. `done` may depend on anything,

@@ -26,7 +26,7 @@ impl Routes {
 
     /// The rank where a segment turns from the row into the column. It may be either end.
     #[inline]
-    pub(crate) fn corner(&self, from: Rank, to: Rank) -> Rank {
+    fn corner(&self, from: Rank, to: Rank) -> Rank {
         let Some(width) = self.width else { return from };
         let (row, column) = (from.0 / width, to.0 % width);
         match row * width + column {
@@ -45,14 +45,19 @@ impl Routes {
         }
     }
 
-    pub(crate) fn row(&self, rank: Rank) -> usize {
-        (rank.0 / self.width.unwrap_or(1)) as usize
+    pub(crate) fn ranks(&self) -> usize {
+        self.ranks as usize
     }
 
-    /// The rank in `rank`'s column and the given row, if there is one.
-    pub(crate) fn in_column(&self, rank: Rank, row: usize) -> Option<Rank> {
-        let width = self.width? as usize;
-        Some(Rank::new(row * width + rank.index() % width)).filter(|found| found.0 < self.ranks)
+    pub(crate) fn width(&self) -> usize {
+        self.width.unwrap_or(self.ranks) as usize
+    }
+
+    /// How many pairs of other ranks have `relay` between them.
+    pub(crate) fn pairs_through(&self, relay: Rank) -> usize {
+        let others = || (0..self.ranks).map(Rank).filter(|&rank| rank != relay);
+        others().filter(|&from| self.corner(from, relay) == relay).count()
+            * others().filter(|to| to.index() % self.width() == relay.index() % self.width()).count()
     }
 }
 
@@ -71,7 +76,7 @@ mod tests {
                 for to in (0..ranks).map(Rank::new).filter(|&to| to != from) {
                     let hop = routes.next_hop(from, to);
                     assert!(hop.index() < ranks && routes.next_hop(hop, to) == to);
-                    assert_eq!(routes.next_hop(from, hop), hop, "marks take the data's way");
+                    assert_eq!(routes.next_hop(from, hop), hop, "a relay is reached directly");
                     peers.insert(hop);
                 }
                 assert!(peers.len() as f64 <= 2.0 * (ranks as f64).sqrt(), "{ranks} ranks");

@@ -22,17 +22,24 @@ pub(crate) enum Kind {
     LastPart,
     /// How many rounds the sending rank has ended.
     Mark,
-    /// A mark for a relay to merge with its other senders' marks.
-    Merge,
+    /// Segments that go through a relay. Its id is its number among those between its two ranks.
+    Envelope,
     /// A [piece](super::piece) of a message.
     Piece,
     /// The same, of a message whose sender waits to hear that it has been received.
     PieceWithReceipt,
     /// Credit that goes through a relay, of as many bytes as its round says.
     Credit,
+    /// A relay has passed on as many more envelopes as its id says.
+    Passed,
 }
 
 impl Kind {
+    /// Of the first of `segments`.
+    pub(crate) fn of_first(segments: &[u8]) -> Option<Self> {
+        Some(Header::parse(segments.first_chunk()?).ok()?.0.kind)
+    }
+
     #[inline]
     pub(crate) fn is_piece(self) -> bool {
         matches!(self, Self::Piece | Self::PieceWithReceipt)
@@ -54,6 +61,11 @@ pub(crate) struct Header {
 }
 
 impl Header {
+    /// For a segment that concerns no task.
+    pub(crate) fn between(from: Rank, to: Rank, kind: Kind, id: u64) -> Self {
+        Self { id, from, to, source: TaskId(0), target: TaskId(0), round: 0, kind }
+    }
+
     #[inline(always)]
     pub(crate) fn to_words(self, length: usize) -> [u64; 4] {
         let Self { id, from, to, source, target, round, kind } = self;
@@ -80,10 +92,11 @@ impl Header {
             2 => Kind::Part,
             3 => Kind::LastPart,
             4 => Kind::Mark,
-            5 => Kind::Merge,
+            5 => Kind::Envelope,
             6 => Kind::Piece,
             7 => Kind::PieceWithReceipt,
             8 => Kind::Credit,
+            9 => Kind::Passed,
             other => return Err(error!(Codec, "a segment has the unknown kind {other}")),
         };
         let (from, to, source, target) = (Rank(from), Rank(to), TaskId(source), TaskId(target));

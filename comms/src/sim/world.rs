@@ -43,7 +43,11 @@ impl Parcel {
         let Self::Data(buffer) = self else { return false };
         let mut bytes = buffer.bytes();
         std::iter::from_fn(|| Segment::read(&mut bytes).ok())
-            .any(|segment| !matches!(segment.header.kind, Kind::Mark | Kind::Merge | Kind::Credit))
+            .filter_map(|Segment { header, payload }| match header.kind {
+                Kind::Envelope => Kind::of_first(payload),
+                kind => Some(kind),
+            })
+            .any(|kind| !matches!(kind, Kind::Mark | Kind::Credit | Kind::Passed))
     }
 
     fn lane(&self) -> Lane {

@@ -1,7 +1,6 @@
 //! The trees over ranks that gather and broadcast use. A tree has one branch into each host.
 //!
 //! Each layer is an edge between relays, which are the tasks of a plan with one task a rank.
-//! A rank has few peers in a tree, so those edges skip the two-hop routing of large jobs.
 
 use std::collections::BTreeMap;
 
@@ -49,7 +48,6 @@ pub(super) fn open_up<'r, T: Record, R: Receiver<T> + 'r>(
     spec: &EdgeSpec,
     make: impl FnMut(TaskId) -> Result<R>,
 ) -> Result<(Sender<T, SingleLane>, Results<T, R>)> {
-    let spec = &spec.clone().unrelayed();
     let (sources, target) = (spec.sources(), spec.targets().as_slice()[0]);
     let layers = layers(scope, sources.ranks(), spec.targets().rank_of(target), FAN_IN);
     let children_in = |depth: usize| match depth {
@@ -89,7 +87,7 @@ pub(super) fn open_down<'r, T: Record, R: Receiver<T> + 'r>(
             above.map_or(Ok(spec.sources().clone()), |above| relays_on(scope, above.keys().copied()));
         let parent_of = |child| above.map_or(source, |_| task_of(layers[depth][&children.rank_of(child)]));
         let links = children.iter().map(|child| (parent_of(child), child));
-        parents.map(|parents| spec.stage(&parents, children).linked(links).unrelayed())
+        parents.map(|parents| spec.stage(&parents, children).linked(links))
     };
     let mut below = stage(0, targets)?;
     let (mut down, mut results) = below.open(scope, make)?;

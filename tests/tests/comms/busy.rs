@@ -75,15 +75,14 @@ fn time_of_records(net: &Network, senders: usize, busy: fn(usize) -> bool) -> Re
 
 #[test]
 fn no_busy_rank_stands_between_two_others() {
-    for (settings, senders) in
-        [(Settings::new().ranks(145), 145), (Settings::new().ranks(20).relay_above(3), 19)]
-    {
+    let relayed = Settings::new().ranks(20).relay_above(3);
+    for (settings, senders) in [(Settings::new().ranks(145), 145), (relayed.clone(), 19), (relayed, 20)] {
         let program = |net: &Network| {
             net.barrier()?;
             time_of_records(net, senders, |rank| rank % 7 == 5)
         };
         let times = Simulation::new(settings).run(0, program).unwrap();
-        assert!(times.iter().all(|&time| time < HOUR));
+        assert!(times.iter().all(|&time| time < Duration::from_secs(1)));
     }
 }
 
@@ -103,6 +102,43 @@ fn a_relay_that_has_finished_has_nothing_more_to_pass_on() {
         assert_eq!(seen, if net.rank().index() % 3 == 2 { 9000 } else { 0 });
         assert!(net.now() < HOUR, "rank {} waited for one that computed", net.rank());
         work(HOUR);
+        Ok(())
+    };
+    Simulation::new(settings).check(0..20, program).unwrap();
+}
+
+/// The busy rank has ended its part, so nothing but its being a relay could make others wait for it.
+#[test]
+fn rounds_and_large_records_go_round_a_relay_that_computes_and_keep_their_order() {
+    const BUSY: usize = 4;
+    let settings = Settings::new().ranks(9).relay_above(3).buffer_size(256).memory(256 << 10);
+    let letter = |number: usize| (number, vec![number as u8; number * 7 % 900]);
+    let program = |net: &Network| {
+        let (plan, own) = (net.plan(9)?, net.rank().index());
+        let others = plan.filter(|task| task.index() != BUSY);
+        let mut operation = Partition::<(usize, (usize, Vec<u8>))>::between(net, &plan, &plan).collect()?;
+        if own == BUSY {
+            operation.end();
+            net.sleep(Duration::from_millis(20))?;
+            work(HOUR);
+            return operation.finish().map(drop);
+        }
+        for round in 0..4 {
+            for number in 50 * round..50 * (round + 1) {
+                let send = |target| operation.send_to(TaskId::new(own), target, &(own, letter(number)));
+                others.iter().try_for_each(send)?;
+            }
+            operation.end_round(TaskId::new(own))?;
+            net.sleep(Duration::from_millis(15))?;
+        }
+        operation.end();
+        net.wait_until(|| operation.is_complete())?;
+        assert!(net.now() < Duration::from_secs(3), "rank {own} waited for the one that computed");
+        let got = operation.finish()?.remove(0).1;
+        for source in others.iter() {
+            let from_source = got.iter().filter(|record| record.0 == source.index());
+            assert!(from_source.map(|record| record.1.clone()).eq((0..200).map(letter)));
+        }
         Ok(())
     };
     Simulation::new(settings).check(0..20, program).unwrap();

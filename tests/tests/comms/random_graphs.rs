@@ -148,7 +148,8 @@ fn graph(net: &Network, seed: u64, buffer: usize, memory: usize) -> Result<Vec<u
         for _ in 0..random.usize(..30) {
             let post = &roots[random.usize(..roots.len())];
             match random.u8(..12) {
-                0 => work(Duration::from_micros(random.u64(..2000))),
+                // The long ones make senders go round a relay.
+                0 => work(Duration::from_micros(random.u64(..2000) * [1, 1, 1, 300][seed as usize % 4])),
                 1 => post.edge.flush()?,
                 2 => post
                     .edge

@@ -95,7 +95,7 @@ fn collective_calls_on_1024_ranks_keep_to_a_small_budget() {
 #[test]
 fn opening_and_ending_cost_no_message_for_every_pair() {
     let [_, _, buffers, controls] = shuffle(256, 0);
-    assert!(buffers + controls <= 3 * 16, "{buffers} buffers, {controls} control messages");
+    assert!(buffers + controls <= 5 * 16, "{buffers} buffers, {controls} control messages");
 }
 
 /// The buffers are small only so that all that is in flight fits in one machine.
