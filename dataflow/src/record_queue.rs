@@ -18,11 +18,7 @@ pub struct RecordQueue<T> {
 impl<T: Record> RecordQueue<T> {
     /// An empty queue.
     pub fn new(budget: &Budget) -> Self {
-        Self::over(SpillQueue::new(budget))
-    }
-
-    pub(crate) fn over(queue: SpillQueue) -> Self {
-        Self { queue, len: 0, record: PhantomData }
+        Self { queue: SpillQueue::new(budget), len: 0, record: PhantomData }
     }
 
     /// How many records it holds.
@@ -89,10 +85,5 @@ impl<T: Record> RecordQueue<T> {
         let size = before - rest.len();
         self.len -= 1;
         self.queue.consume(size).map(|()| Some(record))
-    }
-
-    /// As [`SpillQueue::close`].
-    pub(crate) fn close(&mut self) -> Result<()> {
-        self.queue.close()
     }
 }

@@ -22,12 +22,7 @@ pub(super) fn failed<T>(action: &str, cause: impl Display) -> Error {
 pub enum Prost {}
 
 impl<T: prost::Message + Default> Codec<T> for Prost {
-    type Item = T;
-    type View<'a> = T;
-
-    fn item(value: &T) -> &T {
-        value
-    }
+    by_value!(T);
 
     fn size(item: &T) -> Result<usize> {
         Ok(item.encoded_len())
@@ -39,10 +34,6 @@ impl<T: prost::Message + Default> Codec<T> for Prost {
 
     fn view(bytes: &[u8]) -> Result<T> {
         T::decode(bytes).map_err(|cause| failed::<T>("decode", cause))
-    }
-
-    fn own(view: Self::View<'_>) -> T {
-        view
     }
 
     fn is_canonical() -> bool {

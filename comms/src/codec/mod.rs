@@ -12,6 +12,24 @@
 //! | tuples, `Option<T>` | the value | the same shape, of views |
 //! | other derived structs, `serde` and `prost` types | the value | the value |
 
+/// The part of a [`Codec`] whose item and view are the value itself.
+macro_rules! by_value {
+    ($type:ty) => {
+        type Item = $type;
+        type View<'a> = $type;
+
+        #[inline]
+        fn item(value: &$type) -> &$type {
+            value
+        }
+
+        #[inline]
+        fn own(view: Self::View<'_>) -> $type {
+            view
+        }
+    };
+}
+
 mod batch;
 mod copy;
 #[doc(hidden)]

@@ -10,15 +10,9 @@ use crate::{Rank, Result, TaskId};
 pub enum Plain {}
 
 impl<T: Pod> Codec<T> for Plain {
-    type Item = T;
-    type View<'a> = T;
+    by_value!(T);
     const SIZE: Option<usize> = Some(size_of::<T>());
     const IN_PLACE: bool = size_of::<T>() > 0;
-
-    #[inline]
-    fn item(value: &T) -> &T {
-        value
-    }
 
     #[inline]
     fn size(_: &T) -> Result<usize> {
@@ -35,11 +29,6 @@ impl<T: Pod> Codec<T> for Plain {
     fn view(bytes: &[u8]) -> Result<T> {
         bytemuck::try_pod_read_unaligned(bytes)
             .map_err(|_| error!(Codec, "a record of {} bytes has {}", size_of::<T>(), bytes.len()))
-    }
-
-    #[inline]
-    fn own(view: Self::View<'_>) -> T {
-        view
     }
 
     #[inline]
@@ -124,14 +113,8 @@ impl<T: Record<Codec = Plain> + Pod, const N: usize> Record for [T; N] {
 pub enum Checked {}
 
 impl<T: bytemuck::NoUninit + bytemuck::CheckedBitPattern> Codec<T> for Checked {
-    type Item = T;
-    type View<'a> = T;
+    by_value!(T);
     const SIZE: Option<usize> = Some(size_of::<T>());
-
-    #[inline]
-    fn item(value: &T) -> &T {
-        value
-    }
 
     #[inline]
     fn size(_: &T) -> Result<usize> {
@@ -148,11 +131,6 @@ impl<T: bytemuck::NoUninit + bytemuck::CheckedBitPattern> Codec<T> for Checked {
     fn view(bytes: &[u8]) -> Result<T> {
         bytemuck::checked::try_pod_read_unaligned(bytes)
             .map_err(|_| error!(Codec, "a record is not a {}", std::any::type_name::<T>()))
-    }
-
-    #[inline]
-    fn own(view: Self::View<'_>) -> T {
-        view
     }
 }
 

@@ -10,23 +10,18 @@
 
 /// A number, or an array or vector of numbers.
 pub trait Numbers: Sized {
-    /// The type of each number.
-    type Number: Number;
-
     /// Combines the numbers at each place.
-    fn zip_with(self, other: Self, combine: impl Fn(Self::Number, Self::Number) -> Self::Number) -> Self;
+    fn zip_with(self, other: Self, operation: Operation) -> Self;
 }
 
-/// An integer or a floating-point number.
-pub trait Number: Copy {
-    /// See [`sum`].
-    fn plus(self, other: Self) -> Self;
-    /// See [`product`].
-    fn times(self, other: Self) -> Self;
-    /// See [`min`].
-    fn lesser(self, other: Self) -> Self;
-    /// See [`max`].
-    fn greater(self, other: Self) -> Self;
+/// What each of this module's functions does.
+#[derive(Clone, Copy)]
+#[allow(missing_docs, reason = "the functions have them")]
+pub enum Operation {
+    Sum,
+    Product,
+    Min,
+    Max,
 }
 
 /// The sum.
@@ -35,7 +30,7 @@ pub trait Number: Copy {
 /// If integers overflow, in release builds too. That fails the job.
 #[inline]
 pub fn sum<T: Numbers>(left: T, right: T) -> T {
-    left.zip_with(right, Number::plus)
+    left.zip_with(right, Operation::Sum)
 }
 
 /// The product.
@@ -44,72 +39,48 @@ pub fn sum<T: Numbers>(left: T, right: T) -> T {
 /// As [`sum`].
 #[inline]
 pub fn product<T: Numbers>(left: T, right: T) -> T {
-    left.zip_with(right, Number::times)
+    left.zip_with(right, Operation::Product)
 }
 
 /// The minimum. It passes over a NaN, as [`f64::min`] does.
 #[inline]
 pub fn min<T: Numbers>(left: T, right: T) -> T {
-    left.zip_with(right, Number::lesser)
+    left.zip_with(right, Operation::Min)
 }
 
 /// The maximum. It passes over a NaN, as [`f64::max`] does.
 #[inline]
 pub fn max<T: Numbers>(left: T, right: T) -> T {
-    left.zip_with(right, Number::greater)
+    left.zip_with(right, Operation::Max)
 }
 
-impl<N: Number> Numbers for N {
-    type Number = N;
-
-    #[inline]
-    fn zip_with(self, other: N, combine: impl Fn(N, N) -> N) -> N {
-        combine(self, other)
+impl<N: Numbers + Copy, const LENGTH: usize> Numbers for [N; LENGTH] {
+    #[inline(always)]
+    fn zip_with(self, other: Self, operation: Operation) -> Self {
+        std::array::from_fn(|at| self[at].zip_with(other[at], operation))
     }
 }
 
-impl<N: Number, const LENGTH: usize> Numbers for [N; LENGTH] {
-    type Number = N;
-
-    #[inline]
-    fn zip_with(self, other: Self, combine: impl Fn(N, N) -> N) -> Self {
-        std::array::from_fn(|at| combine(self[at], other[at]))
-    }
-}
-
-impl<N: Number> Numbers for Vec<N> {
-    type Number = N;
-
-    fn zip_with(mut self, other: Self, combine: impl Fn(N, N) -> N) -> Self {
-        self.iter_mut().zip(&other).for_each(|(left, &right)| *left = combine(*left, right));
+impl<N: Numbers + Copy> Numbers for Vec<N> {
+    #[inline(always)]
+    fn zip_with(mut self, other: Self, operation: Operation) -> Self {
+        self.iter_mut().zip(&other).for_each(|(left, &right)| *left = left.zip_with(right, operation));
         self.extend_from_slice(other.get(self.len()..).unwrap_or_default());
         self
     }
 }
 
 macro_rules! numbers {
-    ($($type:ty),*: |$left:ident, $right:ident| $plus:expr, $times:expr) => {$(
-        impl Number for $type {
-            #[inline]
-            fn plus(self, $right: Self) -> Self {
-                let $left = self;
-                $plus
-            }
-
-            #[inline]
-            fn times(self, $right: Self) -> Self {
-                let $left = self;
-                $times
-            }
-
-            #[inline]
-            fn lesser(self, other: Self) -> Self {
-                self.min(other)
-            }
-
-            #[inline]
-            fn greater(self, other: Self) -> Self {
-                self.max(other)
+    ($($type:ty),*: |$left:ident, $right:ident| $sum:expr, $product:expr) => {$(
+        impl Numbers for $type {
+            #[inline(always)]
+            fn zip_with(self, $right: Self, operation: Operation) -> Self {
+                match (operation, self) {
+                    (Operation::Sum, $left) => $sum,
+                    (Operation::Product, $left) => $product,
+                    (Operation::Min, _) => self.min($right),
+                    (Operation::Max, _) => self.max($right),
+                }
             }
         }
     )*};

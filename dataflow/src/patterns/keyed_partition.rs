@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::Partition;
+use super::partition::{ByFunction, ByHash, Partition};
 use crate::codec::{Item, Keyed, item};
 use crate::edge::{EdgeSender, EdgeSpec};
 use crate::operation::{AnyTarget, Builder, Route, Sender};
@@ -23,16 +23,12 @@ impl<K: Record, V: Record> KeyedPartition<K, V> {
         net: impl Into<Scope<'r>>,
         sources: impl AsRef<Tasks>,
         targets: impl AsRef<Tasks>,
-    ) -> Pairs<'r, K, V, KeyHash> {
-        Builder::new(
-            net,
-            EdgeSpec::new("keyed_partition", sources, targets),
-            Partition::along(OnKey(KeyHash)),
-        )
+    ) -> Pairs<'r, K, V, ByHash> {
+        Builder::new(net, EdgeSpec::new("keyed_partition", sources, targets), Partition::along(OnKey(ByHash)))
     }
 }
 
-impl<'r, K: Record, V: Record> Pairs<'r, K, V, KeyHash> {
+impl<'r, K: Record, V: Record> Pairs<'r, K, V, ByHash> {
     /// Partitions by range. The target at position `n` gets the keys from `bounds[n - 1]` up to,
     /// but not including, `bounds[n]`.
     ///
@@ -54,8 +50,8 @@ impl<'r, K: Record, V: Record> Pairs<'r, K, V, KeyHash> {
     }
 
     /// Sends each pair to the target at the position that `position` returns for its key.
-    pub fn by<F: FnMut(&Item<K>) -> usize>(self, position: F) -> Pairs<'r, K, V, KeyFunction<F>> {
-        self.with(|_| Partition::along(OnKey(KeyFunction(position))))
+    pub fn by<F: FnMut(&Item<K>) -> usize>(self, position: F) -> Pairs<'r, K, V, ByFunction<F>> {
+        self.with(|_| Partition::along(OnKey(ByFunction(position))))
     }
 }
 
@@ -102,11 +98,7 @@ pub trait KeyRule<K: Record> {
     fn position(&mut self, key: &Item<K>, targets: usize) -> Result<usize>;
 }
 
-/// Picks by the key's hash.
-#[derive(Clone)]
-pub struct KeyHash;
-
-impl<K: Record> KeyRule<K> for KeyHash {
+impl<K: Record> KeyRule<K> for ByHash {
     #[inline(always)]
     fn position(&mut self, key: &Item<K>, targets: usize) -> Result<usize> {
         Partition::<K>::position_of(key, targets)
@@ -127,11 +119,7 @@ where
     }
 }
 
-/// Picks by the user's function.
-#[derive(Clone)]
-pub struct KeyFunction<F>(F);
-
-impl<K: Record, F: FnMut(&Item<K>) -> usize> KeyRule<K> for KeyFunction<F> {
+impl<K: Record, F: FnMut(&Item<K>) -> usize> KeyRule<K> for ByFunction<F> {
     #[inline(always)]
     fn position(&mut self, key: &Item<K>, _: usize) -> Result<usize> {
         Ok(self.0(key))

@@ -29,7 +29,7 @@ pub use to_all::ToAll;
 
 /// The routes of the built-in operations, for naming their senders' types.
 pub mod routes {
-    pub use super::keyed_partition::{KeyFunction, KeyHash, KeyRange, KeyRule, OnKey};
+    pub use super::keyed_partition::{KeyRange, KeyRule, OnKey};
     pub use super::load_balance::Turns;
     pub use super::partition::{ByFunction, ByHash, ByKey, ByKeyRef};
     pub use super::single_lane::SingleLane;

@@ -125,7 +125,7 @@ impl<T: Record, K: Record, F: FnMut(&Item<T>) -> &K> Route<T> for ByKeyRef<F> {
 
 /// Routes by the user's function.
 #[derive(Clone)]
-pub struct ByFunction<F>(F);
+pub struct ByFunction<F>(pub(super) F);
 
 impl<T: Record, F: FnMut(&Item<T>) -> usize> Route<T> for ByFunction<F> {
     #[inline(always)]

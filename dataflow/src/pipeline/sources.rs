@@ -10,7 +10,7 @@ use super::downstream::{Downstream, RECORDS_PER_TURN, Stamp};
 use super::job::Run;
 use super::plan::Node;
 use super::read_ahead::ReadAhead;
-use super::stage::{Fed, Feed};
+use super::stage::Feed;
 use super::stream::About;
 use super::{Flow, Form, Pipeline, Stream};
 use crate::{Network, Result, Step, TaskId};
@@ -139,11 +139,11 @@ where
     fn connect<K: Downstream<T> + 'r>(mut self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
         let stage = |(task, sink)| {
             let (source, net) = ((self.make)(task)?, Network::clone(&run.scope));
-            let feed = Pulled { source, net, pace: 1, records: PhantomData };
-            Ok(Fed::boxed(feed, Rc::new(RefCell::new(sink))))
+            let feed = Pulled::<T, R> { source, net, pace: 1, records: PhantomData };
+            Ok((feed, Rc::new(RefCell::new(sink))))
         };
         let stages = run.tasks.local().zip(sinks).map(stage).collect::<Result<_>>()?;
-        run.start(&self.about, stages)
+        run.start::<T, _, _>(&self.about, stages)
     }
 }
 

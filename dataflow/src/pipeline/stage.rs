@@ -12,64 +12,11 @@ use super::job::Run;
 use super::stream::About;
 use crate::{Chore, Network, Result, Step, TaskId};
 
-/// One task's stage: where its records come from, and the steps that take them.
-pub(super) trait Stage {
-    /// Gives the steps a turn, and says whether they can take records. They can not in the call
-    /// that catches them up, since that has emitted enough.
-    fn turn(&mut self) -> Result<bool>;
-    /// Moves some records from the input to the steps.
-    fn pour(&mut self) -> Result<Step>;
-    fn signal(&mut self, signal: Signal) -> Result<()>;
-    /// Whether something other than a message can give it work.
-    fn may_wait_outside(&self) -> bool;
-    fn finish(&mut self) -> Result<Step>;
-}
-
 /// The input of a stage whose steps are `K`.
 pub(super) trait Feed<K> {
     const MAY_WAIT_OUTSIDE: bool = true;
 
     fn pour(&mut self, sink: &mut K) -> Result<Step>;
-}
-
-/// The stage of steps that take `T`.
-pub(super) struct Fed<T: ?Sized, F, K> {
-    feed: F,
-    sink: Rc<RefCell<K>>,
-    records: PhantomData<fn(&T)>,
-}
-
-impl<T: Form + ?Sized, F: Feed<K>, K: Downstream<T>> Fed<T, F, K> {
-    pub(super) fn boxed<'r>(feed: F, sink: Rc<RefCell<K>>) -> Box<dyn Stage + 'r>
-    where
-        Self: 'r,
-    {
-        Box::new(Self { feed, sink, records: PhantomData })
-    }
-}
-
-impl<T: Form + ?Sized, F: Feed<K>, K: Downstream<T>> Stage for Fed<T, F, K> {
-    fn turn(&mut self) -> Result<bool> {
-        let sink = &mut *self.sink.borrow_mut();
-        let was_behind = sink.is_behind();
-        sink.turn().map(|()| !was_behind && !sink.is_behind())
-    }
-
-    fn pour(&mut self) -> Result<Step> {
-        self.feed.pour(&mut self.sink.borrow_mut())
-    }
-
-    fn signal(&mut self, signal: Signal) -> Result<()> {
-        self.sink.borrow_mut().signal(signal)
-    }
-
-    fn may_wait_outside(&self) -> bool {
-        F::MAY_WAIT_OUTSIDE || self.sink.borrow().has_timer()
-    }
-
-    fn finish(&mut self) -> Result<Step> {
-        self.sink.borrow_mut().finish()
-    }
 }
 
 /// The input of a stage that a receiver feeds: what that has done since the last pump.
@@ -122,13 +69,23 @@ impl<T: ?Sized, K> Drop for Inlet<T, K> {
 
 impl<'r> Run<'r> {
     /// Starts the stage that begins with the step of `about`, from its part on each local task.
-    pub(super) fn start(&mut self, about: &About, stages: Vec<Box<dyn Stage + 'r>>) -> Result<()> {
+    pub(super) fn start<T: Form + ?Sized + 'r, F: Feed<K> + 'r, K: Downstream<T> + 'r>(
+        &mut self,
+        about: &About,
+        parts: Vec<(F, Rc<RefCell<K>>)>,
+    ) -> Result<()> {
         self.check_tasks(&about.pipeline)?;
-        let idle_after = about.is_live.then_some(about.pipeline.idle_after);
-        let net: &Network = &self.scope;
-        let driver = |stage| Driver { stage, net: net.clone(), idle_after, input: Input::Flowing };
+        let (net, idle_after) = (&*self.scope, about.is_live.then_some(about.pipeline.idle_after));
+        let stage = |(feed, sink)| Stage {
+            feed,
+            sink,
+            net: net.clone(),
+            idle_after,
+            input: Input::Flowing,
+            records: PhantomData,
+        };
         let label = ("stage", about.node.label(), about.node.location);
-        self.stages.push(self.scope.spawn_named(label, stages.into_iter().map(driver))?);
+        self.stages.push(self.scope.spawn_named(label, parts.into_iter().map(stage))?);
         Ok(())
     }
 
@@ -140,10 +97,10 @@ impl<'r> Run<'r> {
     ) -> Result<Vec<Inlet<T, K>>> {
         let both = |sink| {
             let (sink, input) = (Rc::new(RefCell::new(sink)), Pushed(Rc::new(Cell::new(Step::Waiting))));
-            (Fed::boxed(input.clone(), sink.clone()), Inlet { sink, input, records: PhantomData })
+            ((input.clone(), sink.clone()), Inlet { sink, input, records: PhantomData })
         };
         let (stages, inlets) = sinks.into_iter().map(both).unzip();
-        self.start(about, stages).map(|()| inlets)
+        self.start::<T, _, _>(about, stages).map(|()| inlets)
     }
 }
 
@@ -153,12 +110,15 @@ pub(super) fn in_turn<R>(made: impl IntoIterator<Item = R>) -> impl FnMut(TaskId
     move |_| Ok(made.next().expect("one was made for each local task"))
 }
 
-struct Driver<'r> {
-    stage: Box<dyn Stage + 'r>,
+/// One task's stage: where its records come from, and the steps that take them.
+struct Stage<T: ?Sized, F, K> {
+    feed: F,
+    sink: Rc<RefCell<K>>,
     net: Network,
     /// `None` if the input only ever waits for other tasks.
     idle_after: Option<Duration>,
     input: Input,
+    records: PhantomData<fn(&T)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -169,13 +129,13 @@ enum Input {
     Ended,
 }
 
-impl Driver<'_> {
+impl<T: Form + ?Sized, F, K: Downstream<T>> Stage<T, F, K> {
     fn note_dry(&mut self) -> Result<Step> {
         match (self.input, self.idle_after) {
             (Input::Flowing, Some(_)) => self.input = Input::DrySince(self.net.now()),
             (Input::DrySince(since), Some(limit)) if self.net.now() - since >= limit => {
                 self.input = Input::Idle;
-                return self.stage.signal(Signal::Idle).map(|()| Step::Working);
+                return self.sink.borrow_mut().signal(Signal::Idle).map(|()| Step::Working);
             }
             _ => {}
         }
@@ -183,15 +143,21 @@ impl Driver<'_> {
     }
 }
 
-impl Chore for Driver<'_> {
+impl<T: Form + ?Sized, F: Feed<K>, K: Downstream<T>> Chore for Stage<T, F, K> {
     fn step(&mut self) -> Result<Step> {
-        if !self.stage.turn()? {
+        let mut sink = self.sink.borrow_mut();
+        // The turn that catches the steps up has emitted enough.
+        let was_behind = sink.is_behind();
+        sink.turn()?;
+        if was_behind || sink.is_behind() {
             return Ok(Step::Working);
         }
         if self.input == Input::Ended {
-            return self.stage.finish();
+            return sink.finish();
         }
-        self.input = match self.stage.pour()? {
+        let poured = self.feed.pour(&mut sink)?;
+        drop(sink);
+        self.input = match poured {
             Step::Waiting => return self.note_dry(),
             Step::Working => Input::Flowing,
             Step::Done => Input::Ended,
@@ -203,6 +169,6 @@ impl Chore for Driver<'_> {
     }
 
     fn may_wait_outside(&self) -> bool {
-        matches!(self.input, Input::DrySince(_)) || self.stage.may_wait_outside()
+        matches!(self.input, Input::DrySince(_)) || F::MAY_WAIT_OUTSIDE || self.sink.borrow().has_timer()
     }
 }

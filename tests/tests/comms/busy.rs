@@ -116,7 +116,7 @@ fn rounds_and_large_records_go_round_a_relay_that_computes_and_keep_their_order(
     let program = |net: &Network| {
         let (plan, own) = (net.plan(9)?, net.rank().index());
         let others = plan.filter(|task| task.index() != BUSY);
-        let mut operation = Partition::<(usize, (usize, Vec<u8>))>::between(net, &plan, &plan).collect()?;
+        let operation = Partition::<(usize, (usize, Vec<u8>))>::between(net, &plan, &plan).collect()?;
         if own == BUSY {
             operation.end();
             net.sleep(Duration::from_millis(20))?;

@@ -40,12 +40,7 @@ impl Serde {
 }
 
 impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
-    type Item = T;
-    type View<'a> = T;
-
-    fn item(value: &T) -> &T {
-        value
-    }
+    by_value!(T);
 
     #[inline]
     fn size(item: &T) -> Result<usize> {
@@ -80,10 +75,6 @@ impl<T: Serialize + DeserializeOwned> Codec<T> for Serde {
             });
         }
         decode(bytes).map_err(|cause| failed::<T>("decode", cause))
-    }
-
-    fn own(view: Self::View<'_>) -> T {
-        view
     }
 
     fn is_canonical() -> bool {

@@ -1,6 +1,7 @@
 //! The options of a sweep, and the forms in which its results come.
 
 use std::collections::VecDeque;
+use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
 use super::FailedJob;
@@ -157,52 +158,41 @@ impl<'r, J: Record, R: Record> Queue<'r, J, R> {
     fn collect<T>(
         mut self,
         source: Box<dyn Source + '_>,
-        mut keep: impl FnMut(Result<R, FailedJob>) -> Result<T>,
+        keep: impl FnMut(Result<R, FailedJob>) -> Result<T>,
     ) -> Result<Vec<T>> {
         let shares = self.shares.take();
-        let mut kept = InOrder { done: Vec::new(), early: VecDeque::new() };
+        let mut sink = InOrder { done: Vec::new(), early: VecDeque::new(), keep, result: PhantomData };
         let mut sweep = self.start(source)?;
-        let mut sink = Unbounded(|index, outcome: Result<&[u8], FailedJob>| {
-            let outcome = match outcome {
-                Ok(result) => Ok(decode(result)?),
-                Err(failure) => Err(failure),
-            };
-            kept.put(index, keep(outcome)?);
-            Ok(())
-        });
         if let Some(shares) = shares {
             sweep.deal(&shares, &mut sink)?;
         }
         while sweep.advance(&mut sink)? {}
-        Ok(kept.done)
+        Ok(sink.done)
     }
 }
 
 /// Puts outcomes back in the order of their jobs.
-struct InOrder<T> {
+struct InOrder<R, T, F> {
     done: Vec<T>,
     /// The places after those, while the first of them is empty.
     early: VecDeque<Option<T>>,
+    keep: F,
+    result: PhantomData<fn(R)>,
 }
 
-impl<T> InOrder<T> {
-    #[inline]
-    fn put(&mut self, index: usize, outcome: T) {
-        let ahead = index - self.done.len();
-        if ahead == 0 && self.early.is_empty() {
-            return self.done.push(outcome);
-        }
-        self.early.resize_with(self.early.len().max(ahead + 1), || None);
-        self.early[ahead] = Some(outcome);
-        self.done.extend(std::iter::from_fn(|| self.early.pop_front_if(|first| first.is_some())?));
-    }
-}
-
-struct Unbounded<F>(F);
-
-impl<F: FnMut(usize, Result<&[u8], FailedJob>) -> Result<()>> Outcomes for Unbounded<F> {
+impl<R: Record, T, F: FnMut(Result<R, FailedJob>) -> Result<T>> Outcomes for InOrder<R, T, F> {
     #[inline(always)]
     fn accept(&mut self, index: usize, outcome: Result<&[u8], FailedJob>) -> Result<()> {
-        self.0(index, outcome)
+        let outcome =
+            (self.keep)(outcome.map_or_else(|failure| Ok(Err(failure)), |result| decode(result).map(Ok))?)?;
+        let ahead = index - self.done.len();
+        if ahead == 0 && self.early.is_empty() {
+            self.done.push(outcome);
+        } else {
+            self.early.resize_with(self.early.len().max(ahead + 1), || None);
+            self.early[ahead] = Some(outcome);
+            self.done.extend(std::iter::from_fn(|| self.early.pop_front_if(|first| first.is_some())?));
+        }
+        Ok(())
     }
 }

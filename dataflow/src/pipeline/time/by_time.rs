@@ -174,16 +174,16 @@ where
         } else if self.shape.is_due(stamp.time, watermark) {
             self.add(pair.0, &pair.1, stamp.time)
         } else {
-            self.early.push(stamp.time, encode::<(K, V)>(&pair)?)
+            self.early.push(stamp.time, &encode::<(K, V)>(&pair)?)
         }
     }
 
     fn advance(&mut self, watermark: u64, next: &mut impl Downstream<Outcome<K, V, A>>) -> Result<bool> {
         let (shape, first_end) = (self.shape, self.open.keys().next().copied().unwrap_or(u64::MAX));
-        if let Some((time, pair)) =
-            self.early.pop_if(|time| time < first_end && shape.is_due(time, watermark))?
+        let is_due = |time| time < first_end && shape.is_due(time, watermark);
+        if let Some((time, (key, value))) =
+            self.early.pop_if(is_due, |time, pair| Ok((time, decode::<(K, V)>(pair)?)))?
         {
-            let (key, value) = decode::<(K, V)>(&pair)?;
             return self.add(key, &value, time).map(|()| true);
         }
         let Some(mut first) = self.open.first_entry().filter(|_| first_end <= watermark) else {

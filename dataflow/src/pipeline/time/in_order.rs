@@ -93,11 +93,11 @@ impl<T: Sendable + ?Sized> Holder<T, T> for TimeQueue {
         if stamp.time < watermark {
             return next.push(record, stamp);
         }
-        self.push(stamp.time, encode::<T::Owned>(peek::<T>(&record).item())?)
+        self.push(stamp.time, &encode::<T::Owned>(peek::<T>(&record).item())?)
     }
 
     fn advance(&mut self, watermark: u64, next: &mut impl Downstream<T>) -> Result<bool> {
-        let Some((time, record)) = self.pop_if(|time| time < watermark)? else { return Ok(false) };
-        next.push(decode::<T>(&record)?, Stamp { time, watermark: time }).map(|()| true)
+        let emit = |time, record: &[u8]| next.push(decode::<T>(record)?, Stamp { time, watermark: time });
+        Ok(self.pop_if(|time| time < watermark, emit)?.is_some())
     }
 }
