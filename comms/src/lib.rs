@@ -43,7 +43,7 @@ pub use error::{Context, Error, ErrorKind, Failure, JobError, Result, catch_pani
 pub use flow::Traffic;
 pub use ids::{Rank, TaskId};
 pub use launch::{Launch, MpiWorld};
-pub use memory::{Budget, MpiBuffer, Reservation, SpillQueue, huge_pages};
+pub use memory::{Bookmark, Budget, MpiBuffer, Reservation, SpillQueue, huge_pages};
 pub(crate) use memory::{BufferPool, Claim};
 /// The `mpi` crate, in the version that [`Launch::run_on`] takes communicators of.
 #[cfg(feature = "mpi")]

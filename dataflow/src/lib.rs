@@ -28,6 +28,9 @@
 #![forbid(unsafe_code)]
 #![doc(test(attr(deny(unused_must_use))))]
 
+// Derived code names the crate.
+extern crate self as rankflow;
+
 pub mod cluster;
 mod entry;
 pub mod files;
@@ -54,9 +57,9 @@ pub use rankflow_comms::edge::{Receiver, Round, Step};
 #[cfg(feature = "mpi")]
 pub use rankflow_comms::mpi;
 pub use rankflow_comms::{
-    AllReducer, Budget, Chore, Context, Diagnosis, Element, Error, ErrorKind, Failure, Group, JobError,
-    MpiBuffer, MpiWorld, Network, Rank, Reservation, Result, Running, Scope, Session, Settings, SpillQueue,
-    TaskId, TaskPlan, Tasks, Traffic, TransportKind, catch_panic, channel, codec, diagnose, edge, statistics,
-    transport,
+    AllReducer, Bookmark, Budget, Chore, Context, Diagnosis, Element, Error, ErrorKind, Failure, Group,
+    JobError, MpiBuffer, MpiWorld, Network, Rank, Reservation, Result, Running, Scope, Session, Settings,
+    SpillQueue, TaskId, TaskPlan, Tasks, Traffic, TransportKind, catch_panic, channel, codec, diagnose, edge,
+    statistics, transport,
 };
 pub use record_queue::RecordQueue;

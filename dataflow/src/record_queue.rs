@@ -5,9 +5,6 @@ use std::marker::PhantomData;
 use crate::codec::{self, Encoded, Item, field};
 use crate::{Budget, Record, Result, SpillQueue};
 
-/// The most bytes that a record's length takes.
-const LENGTH: usize = 10;
-
 /// A [`SpillQueue`] whose entries are records.
 pub struct RecordQueue<T> {
     queue: SpillQueue,
@@ -51,10 +48,7 @@ impl<T: Record> RecordQueue<T> {
     #[inline]
     pub fn push_encoded(&mut self, records: Encoded<'_, T>) -> Result<()> {
         self.len += records.len();
-        self.queue.push(records.size() + LENGTH, |block| {
-            records.append_to(block);
-            Ok(())
-        })
+        self.queue.push_encoded(records)
     }
 
     /// Gives `take` some of the oldest records, and drops them. False if there are none.

@@ -56,6 +56,11 @@ pub fn mpirun(ranks: usize, program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// Whether the first two ranks of [`mpirun`] share a host.
+pub fn is_on_one_host() -> bool {
+    !std::env::var("RANKFLOW_TEST_LAUNCHER").is_ok_and(|launcher| launcher.contains("--host"))
+}
+
 /// The path of an example, which `cargo test` builds unless it is told to run only some tests.
 pub fn example(name: &str) -> PathBuf {
     let path = std::env::current_exe().unwrap().with_file_name(format!("../examples/{name}"));

@@ -7,7 +7,7 @@ mod launch;
 pub mod script;
 
 pub use lab::{Lab, on_every_transport, on_threads, on_up_to, only_under_mpirun};
-pub use launch::{Launch, OPEN_MPI, example, mpirun};
+pub use launch::{Launch, OPEN_MPI, example, is_on_one_host, mpirun};
 use rankflow::{Network, Result, Settings, TaskPlan};
 
 /// The budget of [`smallest`].
@@ -52,4 +52,10 @@ pub fn seeds(usual: u64) -> std::ops::Range<u64> {
             .map_or_else(|| 0..number(&seeds), |(first, end)| number(first)..number(end)),
         _ => 0..usual,
     }
+}
+
+/// The same records, in order.
+pub fn sorted<T: Ord>(mut records: Vec<T>) -> Vec<T> {
+    records.sort();
+    records
 }

@@ -1,34 +1,98 @@
-//! The codec of a struct that names none: its fields, one after another.
+//! The codec of a type that names none: an enum's tag, and then the fields, one after another.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Literal, TokenStream};
 use quote::quote;
-use syn::{Data, DeriveInput, parse_quote};
+use syn::{Data, DeriveInput, Ident};
 
-/// Makes the struct its own codec.
-pub(crate) fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
-    for parameter in input.generics.type_params_mut() {
-        parameter.bounds.push(parse_quote!(::rankflow::codec::Record));
-    }
-    let Data::Struct(data) = &input.data else {
-        let advice = "only a struct is sent field by field; add `#[record(serde)]`";
-        return Err(syn::Error::new_spanned(&input.ident, advice));
-    };
-    let members: Vec<_> = data.fields.members().collect();
-    let types: Vec<_> = data.fields.iter().map(|field| &field.ty).collect();
-    let name = &input.ident;
+use crate::variants::Variant;
+
+/// Makes the type its own codec. It is received as `view`, or else as itself.
+pub(crate) fn codec(input: &DeriveInput, view: Option<&Ident>) -> syn::Result<TokenStream> {
+    let (variants, name, codec) = (Variant::all(input)?, &input.ident, quote!(::rankflow::codec));
     let (parameters, arguments, bounds) = input.generics.split_for_impl();
-    let record = crate::record_impl(&input, &parse_quote!(Self), &TokenStream::new());
-    let codec = quote!(::rankflow::codec);
+    let is_enum = matches!(input.data, Data::Enum(_));
+    // A struct has no tag, and `Tag` then writes and reads nothing.
+    let tag = if is_enum { variants.len() } else { 0 };
+    let tag = quote!(#codec::derived::Tag::<#tag>);
+    let arms = |arm: &dyn Fn(&Variant<'_>, &[Ident], Literal) -> TokenStream| -> Vec<_> {
+        let arm = |(at, variant): (_, &Variant<'_>)| {
+            arm(variant, &variant.variables("field"), Literal::usize_unsuffixed(at))
+        };
+        variants.iter().enumerate().map(arm).collect()
+    };
+    let fixed_sizes = arms(
+        &|Variant { types, .. }, _, _| quote!(#codec::field::fixed_size(&[#(#codec::size_of_record::<#types>()),*])),
+    );
+    let sizes = arms(&|variant @ Variant { types, .. }, fields, _| {
+        let pattern = variant.with(name, fields);
+        quote!(#pattern => 0 #(+ #codec::field::size::<#types>(#codec::item::<#types>(#fields))?)*)
+    });
+    let writes = arms(&|variant @ Variant { types, .. }, fields, number| {
+        let pattern = variant.with(name, fields);
+        quote!(#pattern => {
+            #tag::write(#number, &mut out)?;
+            #(#codec::field::write::<#types>(#codec::item::<#types>(#fields), &mut out)?;)*
+        })
+    });
+    let reads = arms(&|variant @ Variant { types, .. }, fields, number| {
+        let value = view.map_or_else(|| owned(name, variant, fields), |view| variant.with(view, fields));
+        quote!(#number => {
+            #(let #fields = #codec::field::read::<#types>(&mut bytes)?;)*
+            #tag::end(<Self as #codec::Codec<Self>>::SIZE, bytes)?;
+            #value
+        })
+    });
+    let refills = arms(&|variant @ Variant { types, .. }, fields, number| {
+        let pattern = variant.with(name, fields);
+        quote!((#number, #pattern) => { #(#codec::field::refill::<#types>(#fields, &mut bytes)?;)* })
+    });
+    let canonicalizations = arms(
+        &|Variant { types, .. }, _, number| quote!(#number => { #(#codec::field::canonicalize::<#types>(&mut bytes)?;)* }),
+    );
+    let nones = arms(
+        &|Variant { types, .. }, _, number| quote!(Ok(#number) => false #(|| #codec::field::has_none::<#types>(&mut bytes))*),
+    );
+    let all_types = variants.iter().flat_map(|variant| &variant.types);
+    let of_view = match view {
+        Some(view) => {
+            let owns = arms(&|variant, fields, _| {
+                let (pattern, value) = (variant.with(view, fields), owned(name, variant, fields));
+                quote!(#pattern => #value)
+            });
+            let generics = crate::view::generics(input);
+            let (_, arguments, _) = generics.split_for_impl();
+            quote! {
+                type View<'view> = #view #arguments;
+
+                #[inline(always)]
+                fn own(view: <Self as #codec::Codec<Self>>::View<'_>) -> Self {
+                    match view { #(#owns,)* }
+                }
+            }
+        }
+        None => quote! {
+            type View<'view> = Self;
+
+            #[inline]
+            fn own(view: <Self as #codec::Codec<Self>>::View<'_>) -> Self {
+                view
+            }
+
+            #[inline]
+            fn view_into<'view>(view: &mut Self, bytes: &'view [u8]) -> ::rankflow::Result<()> {
+                #codec::refill(view, bytes)
+            }
+        },
+    };
+    let size = quote!(<Self as #codec::Codec<Self>>::SIZE);
 
     Ok(quote! {
-        #record
-
-        #[allow(unused_mut, unused_variables)]
+        #[allow(unused_mut, unused_variables, unreachable_patterns, clippy::all, clippy::pedantic)]
         impl #parameters #codec::Codec<Self> for #name #arguments #bounds {
             type Item = Self;
-            type View<'view> = Self;
-            const SIZE: ::core::option::Option<usize> =
-                #codec::field::fixed_size(&[#(#codec::size_of_record::<#types>()),*]);
+            const SIZE: ::core::option::Option<usize> = #tag::fixed_size(&[#(#fixed_sizes),*]);
+
+            #of_view
 
             #[inline]
             fn item(value: &Self) -> &Self {
@@ -37,46 +101,64 @@ pub(crate) fn expand(mut input: DeriveInput) -> syn::Result<TokenStream> {
 
             #[inline]
             fn size(item: &Self) -> ::rankflow::Result<usize> {
-                let mut size = 0;
-                #(size += #codec::field::size::<#types>(#codec::item(&item.#members))?;)*
-                ::core::result::Result::Ok(size)
+                ::core::result::Result::Ok(match #size {
+                    ::core::option::Option::Some(size) => size,
+                    ::core::option::Option::None => #tag::SIZE + match item { #(#sizes,)* },
+                })
             }
 
             #[inline]
             fn encode(item: &Self, mut out: &mut [u8]) -> ::rankflow::Result<()> {
-                #(#codec::field::write::<#types>(#codec::item(&item.#members), &mut out)?;)*
+                #tag::pad(#size, out);
+                match item { #(#writes)* }
                 ::core::result::Result::Ok(())
             }
 
-            #[inline]
-            fn view(mut bytes: &[u8]) -> ::rankflow::Result<Self> {
-                let value = Self {
-                    #(#members: #codec::own::<#types>(#codec::field::read::<#types>(&mut bytes)?),)*
-                };
-                #codec::field::end(bytes)?;
-                ::core::result::Result::Ok(value)
+            // Inlined, a field that the caller does not use is never built.
+            #[inline(always)]
+            fn view(mut bytes: &[u8]) -> ::rankflow::Result<<Self as #codec::Codec<Self>>::View<'_>> {
+                ::core::result::Result::Ok(match #tag::read(&mut bytes)? { #(#reads)* _ => ::core::unreachable!() })
             }
 
             #[inline]
-            fn own(view: Self::View<'_>) -> Self {
-                view
+            fn refill(value: &mut Self, excerpt: #codec::Excerpt<'_>) -> ::rankflow::Result<()> {
+                let mut bytes = excerpt.bytes;
+                match (#tag::read(&mut bytes)?, value) {
+                    #(#refills)*
+                    (_, value) => return #codec::decode(excerpt.bytes).map(|other| *value = other),
+                }
+                #tag::end(#size, bytes)
             }
 
             #[inline]
             fn is_canonical() -> bool {
-                true #(&& <#types as #codec::Record>::is_canonical())*
+                true #(&& <#all_types as #codec::Record>::is_canonical())*
             }
 
             #[inline]
-            fn canonicalize(mut bytes: &mut [u8]) -> ::rankflow::Result<()> {
-                #(#codec::field::canonicalize::<#types>(&mut bytes)?;)*
+            fn canonicalize(bytes: &mut [u8]) -> ::rankflow::Result<()> {
+                let number = #tag::read(&mut &*bytes)?;
+                let mut bytes = &mut bytes[#tag::SIZE..];
+                match number { #(#canonicalizations)* _ => {} }
                 ::core::result::Result::Ok(())
             }
 
             #[inline]
             fn has_none(mut bytes: &[u8]) -> bool {
-                false #(|| #codec::field::has_none::<#types>(&mut bytes))*
+                use ::core::result::Result::Ok;
+                match #tag::read(&mut bytes) { #(#nones,)* _ => false }
             }
         }
+    })
+}
+
+/// The value, made of the views in `fields`. If a panic could drop a field, the compiler would
+/// have to build it even where nothing uses it.
+fn owned(name: &Ident, variant @ Variant { types, .. }: &Variant<'_>, fields: &[Ident]) -> TokenStream {
+    let kept = quote!(::core::mem::ManuallyDrop);
+    let value = variant.with(name, fields.iter().map(|field| quote!(#kept::into_inner(#field))));
+    quote!({
+        #(let #fields = #kept::new(::rankflow::codec::own::<#types>(#fields));)*
+        #value
     })
 }

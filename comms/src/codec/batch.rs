@@ -38,6 +38,9 @@ impl<'a, T: Record> Batch<'a, T> {
     /// The records themselves, in a vector.
     #[inline]
     pub fn into_vec(self) -> Vec<T> {
+        if let Storage::Decoded(views) = self.0 {
+            return views.into_iter().map(own::<T>).collect();
+        }
         let mut records = Vec::with_capacity(self.len());
         self.append_to(&mut records);
         records

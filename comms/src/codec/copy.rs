@@ -30,3 +30,31 @@ pub(crate) fn append<T: Copy>(to: &mut Vec<T>, from: &[T]) {
         to.extend_from_slice(from);
     }
 }
+
+/// As `copy_from_slice`, with no call for the lengths that words and names have.
+#[inline(always)]
+pub(super) fn copy_short(to: &mut [u8], from: &[u8]) {
+    /// The first `N` bytes and the last, which may overlap.
+    #[inline(always)]
+    fn ends<const N: usize>(to: &mut [u8], from: &[u8]) {
+        let last = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..][..N].copy_from_slice(&from[last..]);
+    }
+    match from.len() {
+        4..8 => ends::<4>(to, from),
+        8..=16 => ends::<8>(to, from),
+        _ => to.copy_from_slice(from),
+    }
+}
+
+/// As `extend_from_slice`, with no call for the lengths that small records have.
+#[inline(always)]
+pub(super) fn append_short(to: &mut Vec<u8>, from: &[u8]) {
+    let (Some(last @ ..=16), Some(first)) = (from.len().checked_sub(16), from.first_chunk::<16>()) else {
+        return to.extend_from_slice(from);
+    };
+    to.extend_from_slice(first);
+    to.truncate(to.len() - 16 + last);
+    to.extend_from_slice(&from[last..][..16]);
+}

@@ -81,12 +81,34 @@ impl<'a, T: Record> Encoded<'a, T> {
         self.bytes.len()
     }
 
+    /// The first `count`, or all if there are fewer.
+    #[must_use]
+    pub fn take(self, count: usize) -> Self {
+        let rest = self.skip(count);
+        Self {
+            bytes: &self.bytes[..self.size() - rest.size()],
+            count: self.count - rest.count,
+            bare: self.bare && count > 0,
+            ..self
+        }
+    }
+
+    /// All but the first `count`.
+    #[must_use]
+    pub fn skip(self, count: usize) -> Self {
+        let mut rest = if count >= self.count { &[] } else { self.bytes };
+        (0..count).take_while(|_| count < self.count).for_each(|_| drop(field::take::<T>(&mut rest)));
+        Self { bytes: rest, count: self.count.saturating_sub(count), bare: self.bare && count == 0, ..self }
+    }
+
     /// Adds them to the end of `out`, as fields.
+    #[inline(always)]
     pub fn append_to(&self, out: &mut Vec<u8>) {
-        if self.bare && stride::<T>().is_none() {
-            field::append_bytes(self.bytes, out)
-        } else {
-            out.extend_from_slice(self.bytes)
+        match stride::<T>() {
+            // A copy of a known size is no call.
+            Some(stride) if stride == self.bytes.len() => out.extend_from_slice(&self.bytes[..stride]),
+            None if self.bare => field::append_bytes(self.bytes, out),
+            _ => super::copy::append_short(out, self.bytes),
         }
     }
 
@@ -129,6 +151,12 @@ impl<'a, T: Record> Encoded<'a, T> {
             && let Some(batch) = Batch::in_place(self.bytes)
         {
             return Ok(batch);
+        }
+        if let (true, Some(stride), false) = (T::Codec::IN_PLACE, stride::<T>(), self.bare) {
+            // They are only misaligned. With the checks apart, the rest compiles to a copy.
+            let views = || self.bytes.chunks_exact(stride).map(T::Codec::view);
+            views().try_for_each(|view| view.map(drop))?;
+            return Ok(Batch::decoded(views().map(|view| view.expect("it has been checked")).collect()));
         }
         // Damaged bytes can claim many records, so memory is taken as they decode.
         let mut views = Vec::with_capacity(self.count.min(1 << 14));

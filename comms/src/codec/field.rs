@@ -3,7 +3,7 @@
 //! A record of fixed size is only its bytes. Any other follows its length, written seven bits to a
 //! byte, lowest first. Derived codecs call these functions, and yours can.
 
-use super::{Codec, Item, Record, View};
+use super::{Codec, Item, Message, Record, View};
 use crate::error::error;
 use crate::{Error, Result};
 
@@ -32,7 +32,7 @@ pub const fn fixed_size(mut sizes: &[Option<usize>]) -> Option<usize> {
 
 /// The size as a field of a `T` whose encoding has `size` bytes.
 #[inline]
-pub(crate) fn framed_size<T: Record>(size: usize) -> usize {
+pub fn framed_size<T: Record>(size: usize) -> usize {
     match stride::<T>() {
         Some(stride) => stride,
         None if size < 0x80 => size + 1,
@@ -50,7 +50,7 @@ fn long_length_size(size: usize) -> usize {
 ///
 /// # Errors
 /// If the codec fails.
-#[inline]
+#[inline(always)]
 pub fn size<T: Record>(item: &Item<T>) -> Result<usize> {
     Ok(framed_size::<T>(T::Codec::size(item)?))
 }
@@ -80,9 +80,18 @@ pub(crate) fn frame<'a, T: Record>(size: usize, out: &mut &'a mut [u8]) -> Resul
 ///
 /// # Errors
 /// If the codec fails, or `out` is too short.
-#[inline]
+#[inline(always)]
 pub fn write<T: Record>(item: &Item<T>, out: &mut &mut [u8]) -> Result<()> {
-    T::Codec::encode(item, frame::<T>(T::Codec::size(item)?, out)?)
+    write_message::<T>(&item, out)
+}
+
+/// Like [`write()`], for anything that encodes as a `T`.
+///
+/// # Errors
+/// As [`write()`].
+#[inline(always)]
+pub fn write_message<T: Record>(message: &impl Message<T>, out: &mut &mut [u8]) -> Result<()> {
+    message.encode(frame::<T>(message.size()?, out)?)
 }
 
 /// Adds `item` to the end of `out`.
@@ -107,11 +116,22 @@ pub fn append<T: Record>(item: &Item<T>, out: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
+/// Adds the encoding of `message` to the end of `out`, with no length before it.
+///
+/// # Errors
+/// If the codec fails.
+#[inline(always)]
+pub fn append_bare<T>(message: &impl Message<T>, out: &mut Vec<u8>) -> Result<()> {
+    let start = out.len();
+    out.resize(start + message.size()?, 0);
+    message.encode(&mut out[start..])
+}
+
 /// Adds `bytes` after their length.
 #[inline(always)]
 pub fn append_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     append_length(bytes.len(), out);
-    out.extend_from_slice(bytes);
+    super::copy::append_short(out, bytes);
 }
 
 /// Adds the encoding of `item` after its length, even if all of its type have the same.
@@ -149,7 +169,7 @@ impl Drop for CutBack<'_> {
 ///
 /// # Errors
 /// If the field is cut off.
-#[inline]
+#[inline(always)]
 pub fn take<'a, T: Record>(bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
     let size = match (stride::<T>(), *bytes) {
         (Some(stride), _) => stride,
@@ -166,9 +186,18 @@ pub fn take<'a, T: Record>(bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
 ///
 /// # Errors
 /// If the field is cut off or is not a `T`.
-#[inline]
+#[inline(always)]
 pub fn read<'a, T: Record>(bytes: &mut &'a [u8]) -> Result<View<'a, T>> {
     T::Codec::view(take::<T>(bytes)?)
+}
+
+/// Decodes the first field of `bytes` into `value`, and moves `bytes` past it.
+///
+/// # Errors
+/// As [`read`].
+#[inline(always)]
+pub fn refill<T: Record>(value: &mut T, bytes: &mut &[u8]) -> Result<()> {
+    super::refill(value, take::<T>(bytes)?)
 }
 
 /// Takes the encoding of the first field from `bytes`, to change it.
@@ -201,7 +230,7 @@ pub fn has_none<T: Record>(bytes: &mut &[u8]) -> bool {
 ///
 /// # Errors
 /// If something does.
-#[inline]
+#[inline(always)]
 pub fn end(rest: &[u8]) -> Result<()> {
     match rest.len() {
         0 => Ok(()),

@@ -10,9 +10,7 @@ impl<T: Record> Record for Vec<T> {
     type Codec = List;
 
     fn describe(shape: &mut Shape) {
-        shape.text("Vec<");
-        T::describe(shape);
-        shape.text(">");
+        shape.of_parts("Vec", &[T::describe]);
     }
 }
 

@@ -26,12 +26,12 @@ pub trait Message<T> {
 }
 
 impl<T: Record> Message<T> for &Item<T> {
-    #[inline]
+    #[inline(always)]
     fn size(&self) -> Result<usize> {
         T::Codec::size(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn encode(&self, out: &mut [u8]) -> Result<()> {
         T::Codec::encode(self, out)
     }
@@ -46,12 +46,12 @@ impl<T: Record> Message<T> for &Item<T> {
 pub struct Keyed<'a, K: Record, V: Record>(pub &'a Item<K>, pub &'a Item<V>);
 
 impl<K: Record, V: Record> Message<(K, V)> for Keyed<'_, K, V> {
-    #[inline]
+    #[inline(always)]
     fn size(&self) -> Result<usize> {
         Ok(field::size::<K>(self.0)? + V::Codec::size(self.1)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn encode(&self, mut out: &mut [u8]) -> Result<()> {
         field::write::<K>(self.0, &mut out)?;
         V::Codec::encode(self.1, out)
@@ -63,7 +63,7 @@ impl<K: Record, V: Record> Message<(K, V)> for Keyed<'_, K, V> {
 pub struct Raw<'a>(pub &'a [u8]);
 
 impl<T: Record> Message<T> for Raw<'_> {
-    #[inline]
+    #[inline(always)]
     fn size(&self) -> Result<usize> {
         match T::Codec::SIZE {
             Some(size) if size != self.0.len() => Err(field::cut_off()),
@@ -71,7 +71,7 @@ impl<T: Record> Message<T> for Raw<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn encode(&self, out: &mut [u8]) -> Result<()> {
         out.copy_from_slice(self.0);
         Ok(())

@@ -9,8 +9,9 @@
 //! | `String` | `str` | `&str` |
 //! | `Bytes` | `[u8]` | `&[u8]` |
 //! | `Vec<T>` | `[T]` | a `Batch<T>`, which is a slice of views |
-//! | tuples, `Option<T>` | the value | the same shape, of views |
-//! | other derived structs, `serde` and `prost` types | the value | the value |
+//! | tuples, `Option<T>`, `Result<A, B>` | the value | the same shape, of views |
+//! | `#[record(view)]` types | the value | its twin, of views |
+//! | other derived types, the rest of `std`, `serde` and `prost` types | the value | the value |
 
 /// The part of a [`Codec`] whose item and view are the value itself.
 macro_rules! by_value {
@@ -31,29 +32,39 @@ macro_rules! by_value {
 }
 
 mod batch;
+mod collections;
+mod converted;
 mod copy;
 #[doc(hidden)]
 pub mod derived;
+mod either;
 mod encoded;
 pub mod field;
 mod foreign;
 mod list;
 mod message;
 mod plain;
+mod pointers;
 mod shape;
+mod sort_key;
 mod tagged;
 mod text;
 mod tuple;
 
 pub use batch::{Batch, BatchIter};
+pub use collections::Collection;
+pub use converted::Converted;
 pub(crate) use copy::copy;
+pub use either::Either;
 pub use encoded::Encoded;
 pub use foreign::{Prost, Via};
 pub use list::List;
 pub use message::{Keyed, Message, Raw, key_hash, split_key, to_vec};
 pub use plain::{Checked, Plain};
+pub use pointers::{Like, Pointer};
 pub use rankflow_derive::Record;
 pub use shape::{Shape, without_modules};
+pub use sort_key::{ByOrd, KeyBytes, SortKey};
 pub use tagged::Serde;
 pub use text::{Blob, Text};
 pub use tuple::{Optional, Tuple};
@@ -62,6 +73,8 @@ use crate::Result;
 
 /// A type that can be sent. `#[derive(Record)]` implements it for yours.
 #[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a record, so it cannot be sent or kept",
+    note = "a record owns its data: use `String` for `&str`, and `Vec<T>` for `&[T]` or an array of more than numbers",
     note = "for a type of yours, add `#[derive(Record)]`",
     note = "for a field of such a type, add `#[record(serde)]` to the struct",
     note = "for another crate's type, send `Via<Serde, _>`"
@@ -141,6 +154,15 @@ pub trait Codec<T> {
         Self::view(excerpt.bytes).map(|view| *value = Self::own(view))
     }
 
+    /// Decodes over another view, whose memory it uses again if it can.
+    ///
+    /// # Errors
+    /// As [`view`](Self::view).
+    #[inline]
+    fn view_into<'a>(view: &mut Self::View<'a>, bytes: &'a [u8]) -> Result<()> {
+        Self::view(bytes).map(|new| *view = new)
+    }
+
     /// The item's encoding, if it already lies in memory. That saves a copy of large records.
     fn bytes(_item: &Self::Item) -> Option<&[u8]> {
         None
@@ -214,7 +236,7 @@ pub fn item<T: Record>(value: &T) -> &Item<T> {
 }
 
 /// Makes a view into a record.
-#[inline]
+#[inline(always)]
 pub fn own<T: Record>(view: View<'_, T>) -> T {
     T::Codec::own(view)
 }
@@ -239,4 +261,13 @@ pub fn encode<T: Record>(item: &Item<T>) -> Result<Vec<u8>> {
 #[inline]
 pub fn decode<T: Record>(bytes: &[u8]) -> Result<T> {
     T::Codec::view(bytes).map(own)
+}
+
+/// Like [`decode`], into a record whose memory it uses again if it can.
+///
+/// # Errors
+/// As [`decode`].
+#[inline]
+pub fn refill<T: Record>(value: &mut T, bytes: &[u8]) -> Result<()> {
+    T::Codec::refill(value, Excerpt { bytes, offset: 0, more: 0 })
 }

@@ -27,6 +27,16 @@ impl Shape {
         self.text += text;
     }
 
+    /// Adds a generic type with these parts.
+    pub(super) fn of_parts(&mut self, name: &str, parts: &[fn(&mut Self)]) {
+        self.text(name);
+        for (at, describe) in parts.iter().enumerate() {
+            self.text(if at == 0 { "<" } else { ", " });
+            describe(self);
+        }
+        self.text(">");
+    }
+
     /// Adds the name of `T`, and says whether that is its first mention.
     pub fn name<T: ?Sized>(&mut self) -> bool {
         let name = type_name::<T>();

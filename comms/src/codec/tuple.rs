@@ -47,12 +47,18 @@ macro_rules! tuple_record {
                 $last::Codec::encode(item(&tuple.$end), out)
             }
 
-            #[inline]
+            #[inline(always)]
             fn view(mut bytes: &[u8]) -> Result<Self::View<'_>> {
                 Ok(($(field::read::<$first>(&mut bytes)?,)+ $last::Codec::view(bytes)?))
             }
 
             #[inline]
+            fn view_into<'a>(view: &mut Self::View<'a>, mut bytes: &'a [u8]) -> Result<()> {
+                $($first::Codec::view_into(&mut view.$at, field::take::<$first>(&mut bytes)?)?;)+
+                $last::Codec::view_into(&mut view.$end, bytes)
+            }
+
+            #[inline(always)]
             fn own(view: Self::View<'_>) -> ($($first,)+ $last) {
                 ($(own::<$first>(view.$at),)+ own::<$last>(view.$end))
             }
@@ -81,6 +87,12 @@ tuple_record!(A 0, B 1; C 2);
 tuple_record!(A 0, B 1, C 2; D 3);
 tuple_record!(A 0, B 1, C 2, D 3; E 4);
 tuple_record!(A 0, B 1, C 2, D 3, E 4; F 5);
+tuple_record!(A 0, B 1, C 2, D 3, E 4, F 5; G 6);
+tuple_record!(A 0, B 1, C 2, D 3, E 4, F 5, G 6; H 7);
+tuple_record!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7; I 8);
+tuple_record!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8; J 9);
+tuple_record!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9; K 10);
+tuple_record!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10; L 11);
 
 /// The codec of `Option<T>`: nothing for `None`; the value and then a byte for `Some`, which
 /// leaves the value aligned.
@@ -90,9 +102,7 @@ impl<T: Record> Record for Option<T> {
     type Codec = Optional;
 
     fn describe(shape: &mut Shape) {
-        shape.text("Option<");
-        T::describe(shape);
-        shape.text(">");
+        shape.of_parts("Option", &[T::describe]);
     }
 }
 

@@ -16,4 +16,4 @@ pub(crate) use cursor::Cursor;
 pub(crate) use cursors::Cursors;
 pub(crate) use pool::RESTING_BYTES;
 pub use pool::{BufferPool, Claim};
-pub use spill_queue::SpillQueue;
+pub use spill_queue::{Bookmark, SpillQueue};

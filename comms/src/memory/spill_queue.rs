@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::spill_file::Address;
 use super::{Account, Budget, Reservation};
 use crate::Result;
+use crate::codec::{Encoded, Record};
 
 const SMALLEST_BLOCK: usize = 128;
 /// The most memory that an emptied block keeps for the next, if it is counted.
@@ -38,6 +39,13 @@ pub struct SpillQueue {
     /// For the front and the back, unless the owner has set memory aside for them.
     ends: Option<Reservation>,
     budget: Budget,
+}
+
+/// How far a reader of a [`SpillQueue`] has come, who leaves it as it is.
+#[derive(Default)]
+pub struct Bookmark {
+    blocks: usize,
+    last_on_disk: Option<Address>,
 }
 
 #[derive(Clone, Copy)]
@@ -94,7 +102,23 @@ impl SpillQueue {
     pub fn push(&mut self, size: usize, write: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
         let may_stay = size <= self.back.capacity() - self.back.len() || self.make_room(size)?;
         write(&mut self.back)?;
+        // Hundreds of queues are written in turn, which is more than a processor follows by itself.
+        branches::prefetch_write_data::<u8, 0>(self.back.as_ptr().wrapping_add(self.back.len() + 128));
         if may_stay { Ok(()) } else { self.close() }
+    }
+
+    /// Adds records as one entry, in which they are fields.
+    ///
+    /// # Errors
+    /// If it has to spill and cannot.
+    #[inline(always)]
+    pub fn push_encoded<T: Record>(&mut self, records: Encoded<'_, T>) -> Result<()> {
+        /// The most bytes that a record's length takes.
+        const LENGTH: usize = 10;
+        self.push(records.size() + LENGTH, |block| {
+            records.append_to(block);
+            Ok(())
+        })
     }
 
     pub(crate) fn push_bytes(&mut self, entry: &[u8]) -> Result<()> {
@@ -234,16 +258,26 @@ impl SpillQueue {
 
     /// Every block of a queue from which nothing has been consumed, oldest first.
     pub fn blocks(&self) -> impl Iterator<Item = Result<Cow<'_, [u8]>>> {
-        let (file, mut previous) = (self.budget.file(), None);
-        let spilled = self.on_disk.into_iter().flat_map(move |chain| {
-            (0..chain.blocks).map(move |_| {
-                let block = previous.map_or(Ok(chain.first), |previous| file.next(previous))?;
-                previous = Some(block);
-                file.read(block).map(Cow::Owned)
-            })
-        });
-        let in_memory = self.in_memory.iter().map(|block| Ok(Cow::Borrowed(&block[..])));
-        in_memory.chain(spilled).chain([Ok(Cow::Borrowed(&self.back[..]))])
+        let mut next = Bookmark::default();
+        std::iter::from_fn(move || self.block(&mut next).transpose())
+    }
+
+    /// One of those [`blocks`](Self::blocks), and moves `next` past it.
+    ///
+    /// # Errors
+    /// If it has spilled and cannot be read.
+    pub fn block(&self, next: &mut Bookmark) -> Result<Option<Cow<'_, [u8]>>> {
+        let (at, file) = (next.blocks, self.budget.file());
+        next.blocks += 1;
+        let Some(at) = at.checked_sub(self.in_memory.len()) else {
+            return Ok(Some(self.in_memory[at][..].into()));
+        };
+        let Some(chain) = self.on_disk.filter(|chain| at < chain.blocks) else {
+            return Ok((at == self.on_disk.map_or(0, |chain| chain.blocks)).then(|| self.back[..].into()));
+        };
+        let block = next.last_on_disk.map_or(Ok(chain.first), |previous| file.next(previous))?;
+        next.last_on_disk = Some(block);
+        file.read(block).map(|bytes| Some(bytes.into()))
     }
 
     fn count_ends(&mut self) {

@@ -18,20 +18,24 @@ impl<K, S> CanonicalKeys<K, S> {
 impl<K: Record, V: Record, U: Record, S: Stage<(K, V), U>> Stage<(K, V), U> for CanonicalKeys<K, S> {
     #[inline]
     fn take(&mut self, source: TaskId, pairs: Encoded<'_, (K, V)>, out: &mut Outlet<U>) -> Result<usize> {
-        if K::is_canonical() {
-            return self.0.take(source, pairs, out);
-        }
-        let mut copy = Vec::new();
-        let pairs = pairs.rewrite(&mut copy, |mut pair| field::canonicalize::<K>(&mut pair))?;
-        self.0.take(source, pairs, out)
+        self.0.take(source, with_canonical_keys(pairs, &mut Vec::new())?, out)
     }
 
     #[inline]
     fn give(&mut self, out: &mut Outlet<U>) -> Result<Step> {
         self.0.give(out)
     }
+}
 
-    fn lull(&mut self) -> Result<()> {
-        self.0.lull()
+/// The pairs themselves if their keys are canonical anyway, and else a `copy`.
+#[inline]
+pub(crate) fn with_canonical_keys<'a, K: Record, V: Record>(
+    pairs: Encoded<'a, (K, V)>,
+    copy: &'a mut Vec<u8>,
+) -> Result<Encoded<'a, (K, V)>> {
+    if K::is_canonical() {
+        Ok(pairs)
+    } else {
+        pairs.rewrite(copy, |mut pair| field::canonicalize::<K>(&mut pair))
     }
 }

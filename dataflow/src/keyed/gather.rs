@@ -64,8 +64,7 @@ where
             CanonicalKeys::new(Grouper {
                 each: each.clone(),
                 sources: spec.sources().clone(),
-                sorter: Sorter::new(&Share::new(&spec.budget(scope)), self.order.clone()),
-                key: Vec::new(),
+                groups: Groups::new(&Share::new(&spec.budget(scope)), self.order.clone()),
             })
         })?;
         Ok((Sender::new(chain.edge, ToKeyOwner), chain.results))
@@ -121,38 +120,59 @@ fn next_value<'s>(sorter: &'s mut Sorter<'static>, key: &[u8], state: &mut Readi
     None
 }
 
+/// Pairs on one task. Add, then read to the end. After that it is empty, and can be used again.
+pub(crate) struct Groups {
+    sorter: Sorter<'static>,
+    key: Vec<u8>,
+}
+
+impl Groups {
+    pub(crate) fn new(share: &Share, order: Rc<dyn Compare>) -> Self {
+        Self { sorter: Sorter::new(share, order), key: Vec::new() }
+    }
+
+    /// A key's values come by their `tag`, and then in the order added.
+    pub(crate) fn add<K: Record, V: Record>(&mut self, tag: u32, pairs: Encoded<'_, (K, V)>) -> Result<()> {
+        pairs.iter().try_for_each(|record| self.sorter.push(Tagged { tag, record }))
+    }
+
+    /// What `each` makes of the next key and its values.
+    #[inline]
+    pub(crate) fn next<K: Record, V, U>(
+        &mut self,
+        each: impl FnOnce(K, Values<'_, V>) -> Result<U>,
+    ) -> Result<Option<U>> {
+        let Self { sorter, key } = self;
+        let Some(Tagged { record, .. }) = sorter.peek()? else { return Ok(None) };
+        split_framed_key::<K>(record)?.0.clone_into(key);
+        let mut state = Reading::First;
+        let values = Values { sorter, key, state: &mut state, value: PhantomData };
+        let result = each(own::<K>(field::read::<K>(&mut &key[..])?), values);
+        while result.is_ok() && next_value(sorter, key, &mut state).is_some() {}
+        if let Reading::Over(end) = state {
+            end?;
+        }
+        result.map(Some)
+    }
+}
+
 struct Grouper<F> {
     each: Rc<RefCell<F>>,
     sources: Tasks,
-    sorter: Sorter<'static>,
-    key: Vec<u8>,
+    groups: Groups,
 }
 
 impl<K: Record, V: Record, U: Record, F: FnMut(K, Values<'_, V>) -> Result<U>> Stage<(K, V), U>
     for Grouper<F>
 {
     fn take(&mut self, source: TaskId, pairs: Encoded<'_, (K, V)>, _: &mut Outlet<U>) -> Result<usize> {
-        let tag = tag_of(&self.sources, source);
-        pairs.iter().try_for_each(|record| self.sorter.push(Tagged { tag, record })).map(|()| pairs.len())
-    }
-
-    fn lull(&mut self) -> Result<()> {
-        self.sorter.spill_early()
+        self.groups.add(tag_of(&self.sources, source), pairs).map(|()| pairs.len())
     }
 
     fn give(&mut self, out: &mut Outlet<U>) -> Result<Step> {
-        let Self { each, sorter, key, .. } = self;
         while out.has_room() {
-            let Some(Tagged { record, .. }) = sorter.peek()? else { return Ok(Step::Done) };
-            split_framed_key::<K>(record)?.0.clone_into(key);
-            let mut state = Reading::First;
-            let values = Values { sorter, key, state: &mut state, value: PhantomData };
-            let result = each.borrow_mut()(own::<K>(field::read::<K>(&mut &key[..])?), values);
-            while result.is_ok() && next_value(sorter, key, &mut state).is_some() {}
-            if let Reading::Over(end) = state {
-                end?;
-            }
-            out.send(item(&result?))?;
+            let Some(result) = self.groups.next(&mut *self.each.borrow_mut())? else { return Ok(Step::Done) };
+            out.send(item(&result))?;
         }
         Ok(Step::Working)
     }

@@ -5,8 +5,10 @@
 //! receiver, and spills to disk at the budget. Equal values are one key.
 
 mod canonical;
+mod combiner;
+mod decoding;
 mod gather;
-mod join;
+pub(crate) mod join;
 pub(crate) mod local;
 mod order;
 mod reduce;
@@ -14,9 +16,14 @@ mod routes;
 mod sort;
 mod stage;
 
+pub(crate) use canonical::with_canonical_keys;
+pub(crate) use combiner::Combiner;
+pub(crate) use gather::Groups;
 pub use gather::{KeyedGather, Values};
 pub use join::{Join, JoinKind, Joined, Side};
 pub use order::{Order, Ordered};
 pub use reduce::KeyedReduce;
+pub(crate) use routes::owner_of;
 pub use routes::{ToKeyOwner, ToOwnRank};
 pub use sort::Sort;
+pub(crate) use stage::{Outlet, Stage, tag_of};

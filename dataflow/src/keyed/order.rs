@@ -1,178 +1,206 @@
 //! The orders that records can be sorted in.
 
-use std::any::{Any, TypeId};
-use std::cmp::{Ordering, Reverse};
+use std::any::TypeId;
+use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::local::{Bytewise, Compare, OfKeys, Tie};
-use crate::codec::{Codec, View, own};
+use super::decoding::{ByBytes, ByComparison, ByComputed, Strictly};
+use super::local::{ByNumber, Bytewise, Compare, OfKeys, Tagged};
+use crate::codec::{Codec, KeyBytes, SortKey, View};
 use crate::{Bytes, Record};
 
-/// A record whose [`View`] is [`Ord`]: integers, text, bytes, tuples and lists of these, and
-/// structs that derive `Ord`.
+/// A record whose [`View`] is a [`SortKey`]: numbers, text, bytes, tuples and lists of these, and
+/// derived types that are `Ord`.
+#[diagnostic::on_unimplemented(
+    note = "derive `Ord` for it, or give the order with `sort_by_key` or `sort_by`"
+)]
 pub trait Ordered: Record {
-    /// Compares two views.
-    fn compare_views<'a>(left: &View<'a, Self>, right: &View<'a, Self>) -> Ordering;
+    /// Its own order.
+    #[doc(hidden)]
+    fn natural<'r>() -> Order<'r, Self>;
 }
 
 impl<T: Record> Ordered for T
 where
-    for<'a> View<'a, T>: Ord,
+    for<'a> View<'a, T>: SortKey,
 {
-    #[inline]
-    fn compare_views<'a>(left: &View<'a, T>, right: &View<'a, T>) -> Ordering {
-        left.cmp(right)
+    fn natural<'r>() -> Order<'r, T> {
+        let order = Order::by_sort_key(Whole);
+        // These are encoded as they sort.
+        let is_text = [TypeId::of::<String>(), TypeId::of::<Bytes>(), TypeId::of::<Vec<u8>>()]
+            .contains(&TypeId::of::<T>());
+        if is_text { Order { encoded: Rc::new(Bytewise), ..order } } else { order }
     }
 }
 
+type Comparison<'r, T> = Rc<dyn for<'a> Fn(&View<'a, T>, &View<'a, T>) -> Ordering + 'r>;
+type Writer<'r, T> = Rc<dyn Fn(&View<'_, T>, &mut Vec<u8>) + 'r>;
+
 /// How a [`Sort`](super::Sort) orders records of `T`. Its functions see views, so they borrow text.
-pub struct Order<'r, T>(pub(super) Rc<dyn Compare + 'r>, PhantomData<fn(T)>);
+pub struct Order<'r, T: Record> {
+    pub(super) encoded: Rc<dyn Compare + 'r>,
+    /// The same order, in the forms that others are built from.
+    comparison: Comparison<'r, T>,
+    writer: Option<Writer<'r, T>>,
+}
 
 impl<'r, T: Record> Order<'r, T> {
-    fn new(compare: impl Compare + 'r) -> Self {
-        Self(Rc::new(compare), PhantomData)
-    }
-
     /// The records' own order. Text and bytes are sorted as they are encoded.
     pub fn natural() -> Self
     where
         T: Ordered,
     {
-        if [TypeId::of::<String>(), TypeId::of::<Bytes>(), TypeId::of::<Vec<u8>>()]
-            .contains(&TypeId::of::<T>())
-        {
-            return Self::new(Bytewise);
-        }
-        match digit_function::<T>() {
-            Some(digit) => {
-                Self::new(ByNumber(move |view: View<'_, T>| digit(&own::<T>(view)), PhantomData::<T>))
-            }
-            None => Self::by(T::compare_views),
+        T::natural()
+    }
+
+    /// The order of a key, which is computed a few times for each record, and not for each comparison.
+    pub fn by_key<K: SortKey + 'r>(key: impl Fn(&View<'_, T>) -> K + 'r) -> Self {
+        let key = Rc::new(key);
+        let order = Self::by_sort_key(Computed(key.clone(), PhantomData));
+        match K::BYTES {
+            KeyBytes::None => Self { encoded: Rc::new(ByComputed(key, PhantomData::<fn(T) -> K>)), ..order },
+            _ => order,
         }
     }
 
-    /// The order of a key. An integer key, or the [`Reverse`] of one, is computed once for each
-    /// record; any other at every comparison.
-    pub fn by_key<K: Ord + 'static>(key: impl Fn(&View<'_, T>) -> K + 'r) -> Self {
-        match digit_function::<K>() {
-            Some(digit) => Self::new(ByNumber(move |view: View<'_, T>| digit(&key(&view)), PhantomData::<T>)),
-            None => Self::by(move |left, right| key(left).cmp(&key(right))),
-        }
+    /// The order of a key that lies in the record.
+    pub fn by_key_ref<K: SortKey + ?Sized + 'r>(key: impl for<'a> Fn(&'a View<'_, T>) -> &'a K + 'r) -> Self {
+        Self::by_sort_key(Lent(key, PhantomData))
     }
 
     /// The order of a comparison, which must be total.
     pub fn by(compare: impl for<'a> Fn(&View<'a, T>, &View<'a, T>) -> Ordering + 'r) -> Self {
-        Self::new(ByComparison(compare, PhantomData::<T>))
+        let compare = Rc::new(compare);
+        Self {
+            encoded: Rc::new(ByComparison(compare.clone(), PhantomData::<T>)),
+            comparison: compare,
+            writer: None,
+        }
     }
 
     /// This order, and `next` among the records that it calls equal.
     #[must_use]
     pub fn then(self, next: Self) -> Self {
-        Self::new(Then(self.0, next.0))
+        let order = Self::by(move |left, right| {
+            (self.comparison)(left, right).then_with(|| (next.comparison)(left, right))
+        });
+        match self.writer.zip(next.writer) {
+            Some((first, second)) => order
+                .written(move |view, out| [&first, &second].into_iter().for_each(|write| write(view, out))),
+            None => order,
+        }
+    }
+
+    fn written(self, write: impl Fn(&View<'_, T>, &mut Vec<u8>) + 'r) -> Self {
+        let write = Rc::new(write);
+        Self { encoded: Rc::new(ByBytes(write.clone(), PhantomData::<T>)), writer: Some(write), ..self }
+    }
+
+    fn by_sort_key<G: Getter<T> + 'r>(getter: G) -> Self {
+        let [compared, written, counted] = std::array::repeat(Rc::new(getter));
+        let order = Self::by(move |left, right| compared.order(left, right));
+        if G::BYTES == KeyBytes::None {
+            return order;
+        }
+        let order = order.written(move |view, out| written.write(view, out));
+        if !matches!((G::BYTES, T::Codec::SIZE), (KeyBytes::Exactly(..=8), Some(_))) {
+            return order;
+        }
+        let number = ByNumber(move |entry: Tagged<'_>| {
+            let mut number = Number(0);
+            T::Codec::view(entry.record).map(|view| counted.write(&view, &mut number)).map(|()| number.0)
+        });
+        Self { encoded: Rc::new(number), ..order }
     }
 }
 
 impl<'r, K: Record, V: Record> Order<'r, (K, V)> {
     /// Pairs in the order of their keys. The values are never decoded.
-    pub fn of_keys(keys: Order<'r, K>) -> Self {
-        Self::new(OfKeys::<K, _>::new(keys.0))
+    pub fn of_keys(Order { encoded, comparison, writer }: Order<'r, K>) -> Self {
+        let mut order = Self::by(move |left, right| comparison(&left.0, &right.0));
+        if let Some(write) = writer {
+            order = order.written(move |pair, out| write(&pair.0, out));
+        }
+        Self { encoded: OfKeys::<K>::order(encoded), ..order }
     }
 }
 
-/// Records of `(K, _)` by their keys, and by the keys' encodings where `Ord` calls two equal.
+/// Records of `(K, _)` by their keys. Keys that `Ord` calls equal and that are not go by their encodings.
 pub(super) fn grouped_in_key_order<K: Ordered>() -> Rc<dyn Compare> {
-    Rc::new(OfKeys::<K, _>::new(Box::new(Strict(Order::<K>::natural().0))))
+    let Order { encoded, comparison, writer } = K::natural();
+    OfKeys::<K>::order(if writer.is_some() {
+        encoded
+    } else {
+        Rc::new(Strictly(comparison, PhantomData::<K>))
+    })
 }
 
-/// If `K` is an integer of up to 64 bits or its reverse: a number in the same order.
-fn digit_function<K: 'static>() -> Option<fn(&K) -> u64> {
-    macro_rules! functions {
-        ($($type:ty),*) => {[$(
-            &((|&key| (key as i128 - <$type>::MIN as i128) as u64) as fn(&$type) -> u64) as &dyn Any,
-            &((|key| (<$type>::MAX as i128 - key.0 as i128) as u64) as fn(&Reverse<$type>) -> u64),
-        )*]};
-    }
-    let functions = functions!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
-    functions.iter().find_map(|function| function.downcast_ref().copied())
+/// A way from a view to its [`SortKey`].
+trait Getter<T: Record> {
+    const BYTES: KeyBytes;
+
+    fn order<'a>(&self, left: &View<'a, T>, right: &View<'a, T>) -> Ordering;
+    fn write(&self, view: &View<'_, T>, out: &mut impl Extend<u8>);
 }
 
-// In both of these a damaged record sorts first, and is reported when its receiver decodes it.
+struct Whole;
 
-struct ByNumber<T, F>(F, PhantomData<T>);
+impl<T: Record> Getter<T> for Whole
+where
+    for<'a> View<'a, T>: SortKey,
+{
+    const BYTES: KeyBytes = <View<'static, T>>::BYTES;
 
-impl<T: Record, F: Fn(View<'_, T>) -> u64> Compare for ByNumber<T, F> {
-    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
-        self.digit(left, 0).cmp(&self.digit(right, 0))
+    #[inline]
+    fn order<'a>(&self, left: &View<'a, T>, right: &View<'a, T>) -> Ordering {
+        left.order(right)
     }
 
     #[inline]
-    fn digit(&self, record: &[u8], _: usize) -> u64 {
-        T::Codec::view(record).map_or(0, &self.0)
-    }
-
-    fn tie(&self, _: u64, _: usize) -> Tie {
-        Tie::Equal
-    }
-
-    fn is_one_digit(&self) -> bool {
-        true
+    fn write(&self, view: &View<'_, T>, out: &mut impl Extend<u8>) {
+        view.write(0, out);
     }
 }
 
-struct ByComparison<T, F>(F, PhantomData<T>);
+struct Computed<F, K>(Rc<F>, PhantomData<fn() -> K>);
 
-impl<T: Record, F: for<'a> Fn(&View<'a, T>, &View<'a, T>) -> Ordering> Compare for ByComparison<T, F> {
-    fn compare<'a>(&self, left: &'a [u8], right: &'a [u8]) -> Ordering {
-        match (T::Codec::view(left), T::Codec::view(right)) {
-            (Ok(left), Ok(right)) => self.0(&left, &right),
-            (left, right) => left.is_ok().cmp(&right.is_ok()),
-        }
+impl<T: Record, K: SortKey, F: Fn(&View<'_, T>) -> K> Getter<T> for Computed<F, K> {
+    const BYTES: KeyBytes = K::BYTES;
+
+    #[inline]
+    fn order<'a>(&self, left: &View<'a, T>, right: &View<'a, T>) -> Ordering {
+        self.0(left).order(&self.0(right))
+    }
+
+    #[inline]
+    fn write(&self, view: &View<'_, T>, out: &mut impl Extend<u8>) {
+        self.0(view).write(0, out);
     }
 }
 
-/// The digits of the second order count only if it is known where those of the first end.
-struct Then<'r>(Rc<dyn Compare + 'r>, Rc<dyn Compare + 'r>);
+struct Lent<F, K: ?Sized>(F, PhantomData<fn(&K)>);
 
-impl Compare for Then<'_> {
-    fn compare<'a>(&self, left: &'a [u8], right: &'a [u8]) -> Ordering {
-        self.0.compare(left, right).then_with(|| self.1.compare(left, right))
+impl<T: Record, K: SortKey + ?Sized, F: for<'a> Fn(&'a View<'_, T>) -> &'a K> Getter<T> for Lent<F, K> {
+    const BYTES: KeyBytes = K::BYTES;
+
+    #[inline]
+    fn order<'a>(&self, left: &View<'a, T>, right: &View<'a, T>) -> Ordering {
+        self.0(left).order(self.0(right))
     }
 
-    fn digit(&self, record: &[u8], depth: usize) -> u64 {
-        match depth {
-            1.. if self.0.is_one_digit() => self.1.digit(record, depth - 1),
-            _ => self.0.digit(record, depth),
-        }
-    }
-
-    fn tie(&self, digit: u64, depth: usize) -> Tie {
-        match (self.0.is_one_digit(), depth) {
-            (true, 0) => Tie::Deeper,
-            (true, _) => self.1.tie(digit, depth - 1),
-            (false, _) if self.0.tie(digit, depth) == Tie::Deeper => Tie::Deeper,
-            (false, _) => Tie::Open,
-        }
+    #[inline]
+    fn write(&self, view: &View<'_, T>, out: &mut impl Extend<u8>) {
+        self.0(view).write(0, out);
     }
 }
 
-/// An order in which only equal encodings are equal.
-struct Strict(Rc<dyn Compare>);
+/// A key of up to eight bytes.
+struct Number(u64);
 
-impl Compare for Strict {
-    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
-        if left == right {
-            Ordering::Equal
-        } else {
-            self.0.compare(left, right).then_with(|| left.cmp(right))
-        }
-    }
-
-    fn digit(&self, record: &[u8], depth: usize) -> u64 {
-        self.0.digit(record, depth)
-    }
-
-    fn tie(&self, digit: u64, depth: usize) -> Tie {
-        self.0.tie(digit, depth)
+impl Extend<u8> for Number {
+    #[inline(always)]
+    fn extend<I: IntoIterator<Item = u8>>(&mut self, bytes: I) {
+        self.0 = bytes.into_iter().fold(self.0, |number, byte| number << 8 | u64::from(byte));
     }
 }

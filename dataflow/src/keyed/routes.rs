@@ -1,6 +1,6 @@
 //! The routes of the keyed operations' senders.
 
-use crate::codec::{Item, Keyed, item, split_key};
+use crate::codec::{Item, Keyed, Raw, item, split_key};
 use crate::edge::EdgeSender;
 use crate::operation::{Route, Sender};
 use crate::{Bytes, Partition, Record, Result, TaskId};
@@ -13,6 +13,11 @@ impl<T: Record> Route<T> for ToOwnRank {
     #[inline(always)]
     fn lane(&mut self, _: &EdgeSender<T>, _: TaskId, _: &Item<T>) -> Result<usize> {
         Ok(0)
+    }
+
+    #[inline(always)]
+    fn send_encoded(&mut self, edge: &EdgeSender<T>, source: TaskId, record: &[u8]) -> Option<Result<()>> {
+        Some(edge.send(source, 0, Raw(record)))
     }
 
     #[track_caller]
@@ -34,7 +39,7 @@ impl<K: Record, V: Record> Route<(K, V)> for ToKeyOwner {
 
 /// The lane that [`ToKeyOwner`] picks, for an encoded `(K, _)`.
 #[inline]
-pub(super) fn owner_of<K: Record>(record: &[u8], lanes: usize) -> Result<usize> {
+pub(crate) fn owner_of<K: Record>(record: &[u8], lanes: usize) -> Result<usize> {
     Partition::<Bytes>::position_of(split_key::<K>(record)?.0, lanes)
 }
 

@@ -8,27 +8,22 @@ use crate::edge::{EdgeSender, EdgeSpec, Results};
 use crate::{Receiver, Record, Result, Round, Scope, Step, TaskId, Tasks};
 
 /// How many bytes a stage sends in one call, which is the most that it overdraws.
-const BYTES_PER_CALL: usize = 32 << 10;
+pub(super) const BYTES_PER_CALL: usize = 32 << 10;
 /// What a record counts for at the least, so that a call ends however small they are.
 const LEAST_COST: usize = 4;
 
 /// A receiver of `T` that sends `U`.
-pub(super) trait Stage<T: Record, U: Record> {
+pub(crate) trait Stage<T: Record, U: Record> {
     /// Takes the first records, and returns how many.
     fn take(&mut self, source: TaskId, records: Encoded<'_, T>, out: &mut Outlet<U>) -> Result<usize>;
 
     /// Sends results while `out` has room. After [`Step::Done`] it is ready for the next round.
     fn give(&mut self, out: &mut Outlet<U>) -> Result<Step>;
-
-    /// As [`Receiver::lull`].
-    fn lull(&mut self) -> Result<()> {
-        Ok(())
-    }
 }
 
 /// The edge that a stage sends on.
-pub(super) struct Outlet<U> {
-    pub(super) edge: EdgeSender<U>,
+pub(crate) struct Outlet<U> {
+    pub(crate) edge: EdgeSender<U>,
     task: TaskId,
     /// The lane to its own task, or the only one.
     lane: usize,
@@ -36,6 +31,15 @@ pub(super) struct Outlet<U> {
 }
 
 impl<U: Record> Outlet<U> {
+    pub(crate) fn new(edge: EdgeSender<U>, task: TaskId) -> Self {
+        Self { lane: edge.lane_to(task).unwrap_or(0), edge, task, sent: 0 }
+    }
+
+    /// Starts a call of the stage.
+    pub(crate) fn renew(&mut self) {
+        self.sent = 0;
+    }
+
     #[inline]
     pub(super) fn has_room(&self) -> bool {
         self.sent < BYTES_PER_CALL
@@ -102,7 +106,7 @@ impl<'a, 'r, U: Record, Out: Record, R: Receiver<Out>> Chain<'a, 'r, U, Out, R> 
     ) -> Result<Chain<'a, 'r, T, Out, R>> {
         let Self { scope, sources, edge, mut results } = self;
         let (edge, stages) = spec.open(scope, |task| {
-            let out = Outlet { edge: edge.clone(), task, lane: edge.lane_to(task).unwrap_or(0), sent: 0 };
+            let out = Outlet::new(edge.clone(), task);
             let is_one_each = spec.targets().len() == sources.len();
             let speaks_for = if is_one_each { vec![task] } else { sources.local().collect() };
             Ok(Staged { stage: make(), out, speaks_for })
@@ -121,7 +125,7 @@ pub(super) fn within_ranks(spec: &EdgeSpec) -> EdgeSpec {
 }
 
 /// The position of `source`, as the tag that keeps equal records in the order of their sources.
-pub(super) fn tag_of(sources: &Tasks, source: TaskId) -> u32 {
+pub(crate) fn tag_of(sources: &Tasks, source: TaskId) -> u32 {
     sources.position(source).unwrap_or_default() as u32
 }
 
@@ -135,7 +139,7 @@ impl<T: Record, U: Record, S: Stage<T, U>> Receiver<T> for Staged<S, U> {
     type Output = ();
 
     fn receive_encoded(&mut self, source: TaskId, records: Encoded<'_, T>) -> Result<usize> {
-        self.out.sent = 0;
+        self.out.renew();
         self.stage.take(source, records, &mut self.out)
     }
 
@@ -148,12 +152,8 @@ impl<T: Record, U: Record, S: Stage<T, U>> Receiver<T> for Staged<S, U> {
     }
 
     fn end_stream(&mut self) -> Result<Step> {
-        self.out.sent = 0;
+        self.out.renew();
         self.stage.give(&mut self.out)
-    }
-
-    fn lull(&mut self) -> Result<()> {
-        self.stage.lull()
     }
 
     fn into_output(self) {}

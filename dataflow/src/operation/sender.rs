@@ -31,6 +31,13 @@ pub trait Route<T: Record> {
         edge.try_send(source, self.lane(edge, source, record)?, record)
     }
 
+    /// Sends a record that is already encoded, unless it must see the record itself. Its errors are
+    /// those of [`Sender::send`].
+    #[inline(always)]
+    fn send_encoded(&mut self, _edge: &EdgeSender<T>, _source: TaskId, _record: &[u8]) -> Option<Result<()>> {
+        None
+    }
+
     /// What [`Sender::send_slice`] does.
     ///
     /// # Errors

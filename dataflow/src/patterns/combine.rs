@@ -8,6 +8,8 @@
 //! assert_eq!(sum(vec![1, 2], vec![10, 20, 30]), [11, 22, 30]);
 //! ```
 
+pub use super::repeatable_sum::RepeatableSum;
+
 /// A number, or an array or vector of numbers.
 pub trait Numbers: Sized {
     /// Combines the numbers at each place.

@@ -3,10 +3,10 @@
 use std::marker::PhantomData;
 
 use super::partition::{ByFunction, ByHash, Partition};
-use crate::codec::{Item, Keyed, item};
+use crate::codec::{Item, Keyed, Raw, item, split_key};
 use crate::edge::{EdgeSender, EdgeSpec};
 use crate::operation::{AnyTarget, Builder, Route, Sender};
-use crate::{Error, ErrorKind, Record, Result, Scope, TaskId, Tasks};
+use crate::{Bytes, Error, ErrorKind, Record, Result, Scope, TaskId, Tasks};
 
 /// Sends the pairs with equal keys to the same target: by the key's hash, its range, or a function.
 ///
@@ -87,10 +87,30 @@ impl<K: Record, V: Record, P: KeyRule<K>> Route<(K, V)> for OnKey<P> {
     fn lane(&mut self, edge: &EdgeSender<(K, V)>, _: TaskId, pair: &(K, V)) -> Result<usize> {
         self.0.position(item(&pair.0), edge.lanes())
     }
+
+    #[inline(always)]
+    fn send_encoded(
+        &mut self,
+        edge: &EdgeSender<(K, V)>,
+        source: TaskId,
+        record: &[u8],
+    ) -> Option<Result<()>> {
+        let send = || {
+            edge.send(
+                source,
+                Partition::<Bytes>::position_of(split_key::<K>(record)?.0, edge.lanes())?,
+                Raw(record),
+            )
+        };
+        (P::IS_BY_HASH && K::is_canonical()).then(send)
+    }
 }
 
 /// Picks a key's target.
 pub trait KeyRule<K: Record> {
+    /// Whether it picks as [`Partition::position_of`] does, which needs only the key's encoding.
+    const IS_BY_HASH: bool = false;
+
     /// The position of the target of `key`, among `targets` targets.
     ///
     /// # Errors
@@ -99,6 +119,8 @@ pub trait KeyRule<K: Record> {
 }
 
 impl<K: Record> KeyRule<K> for ByHash {
+    const IS_BY_HASH: bool = true;
+
     #[inline(always)]
     fn position(&mut self, key: &Item<K>, targets: usize) -> Result<usize> {
         Partition::<K>::position_of(key, targets)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use crate::codec::Item;
+use crate::codec::{Item, Message, Raw};
 use crate::edge::{EdgeSender, EdgeSpec, Results};
 use crate::operation::{AnyTarget, Builder, Pattern, Route, Sender};
 use crate::{Receiver, Record, Result, Scope, TaskId, Tasks};
@@ -69,6 +69,22 @@ impl<const STRICT: bool> Turns<STRICT> {
         }
     }
 
+    #[inline(always)]
+    #[track_caller]
+    fn deal<T: Record>(
+        &mut self,
+        edge: &EdgeSender<T>,
+        source: TaskId,
+        record: impl Message<T>,
+    ) -> Result<()> {
+        self.switch_to(edge, source);
+        if !STRICT {
+            return edge.send_any(source, record);
+        }
+        let lane = edge.turn();
+        edge.send(source, lane, record).map(|()| edge.set_turn(lane + 1))
+    }
+
     #[cold]
     fn swap(&mut self, turn: usize, source: TaskId) -> usize {
         self.others.insert(std::mem::replace(&mut self.source, source), turn);
@@ -86,12 +102,12 @@ impl<T: Record, const STRICT: bool> Route<T> for Turns<STRICT> {
     #[inline(always)]
     #[track_caller]
     fn send(&mut self, edge: &EdgeSender<T>, source: TaskId, record: &Item<T>) -> Result<()> {
-        self.switch_to(edge, source);
-        if !STRICT {
-            return edge.send_any(source, record);
-        }
-        let lane = edge.turn();
-        edge.send(source, lane, record).map(|()| edge.set_turn(lane + 1))
+        self.deal(edge, source, record)
+    }
+
+    #[inline(always)]
+    fn send_encoded(&mut self, edge: &EdgeSender<T>, source: TaskId, record: &[u8]) -> Option<Result<()>> {
+        Some(self.deal(edge, source, Raw(record)))
     }
 
     #[inline]

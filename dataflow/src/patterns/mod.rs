@@ -11,6 +11,7 @@ mod load_balance;
 mod one_call;
 mod partition;
 mod reduce;
+mod repeatable_sum;
 mod single_lane;
 mod to_all;
 mod tree;

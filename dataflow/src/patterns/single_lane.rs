@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::codec::{Encoded, Item};
+use crate::codec::{Encoded, Item, Raw};
 use crate::edge::{EdgeSender, EdgeSpec, Results};
 use crate::operation::{Route, Sender};
 use crate::{Receiver, Record, Result, Scope, TaskId};
@@ -46,6 +46,11 @@ impl<T: Record> Route<T> for SingleLane {
     #[inline]
     fn lane(&mut self, _: &EdgeSender<T>, source: TaskId, _: &Item<T>) -> Result<usize> {
         Ok(self.lane_of(source))
+    }
+
+    #[inline(always)]
+    fn send_encoded(&mut self, edge: &EdgeSender<T>, source: TaskId, record: &[u8]) -> Option<Result<()>> {
+        Some(edge.send(source, self.lane_of(source), Raw(record)))
     }
 
     #[track_caller]

@@ -35,6 +35,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
             is_by_key: ours.is_by_key && theirs.is_by_key,
             has_event_time: ours.has_event_time && theirs.has_event_time,
             is_live: ours.is_live || theirs.is_live,
+            cached: None,
             ..ours
         };
         let connect = move |run: &mut Run<'r>, sinks: Vec<BoxedDownstream<'r, T>>| {
@@ -157,6 +158,10 @@ where
         both!(self.first.as_mut(), self.second.as_mut(), turn()).collect()
     }
 
+    fn has_enough(&self) -> bool {
+        both!(self.first.as_ref(), self.second.as_ref(), has_enough()).all(|has_enough| has_enough)
+    }
+
     fn has_timer(&self) -> bool {
         both!(self.first.as_ref(), self.second.as_ref(), has_timer()).any(|has_timer| has_timer)
     }
@@ -195,6 +200,11 @@ impl<T: Form + ?Sized> Downstream<T> for Arm<'_, T> {
         merge.next.push(record, stamp)
     }
 
+    #[inline]
+    fn forward(&mut self, record: &[u8]) -> Option<Result<()>> {
+        self.merge.borrow_mut().next.forward(record)
+    }
+
     fn signal(&mut self, signal: Signal) -> Result<()> {
         self.merge.borrow_mut().frontier.note(self.input, signal);
         Ok(())
@@ -208,6 +218,10 @@ impl<T: Form + ?Sized> Downstream<T> for Arm<'_, T> {
         let Merge { next, frontier, .. } = &mut *self.merge.borrow_mut();
         next.turn()?;
         frontier.announce(next)
+    }
+
+    fn has_enough(&self) -> bool {
+        self.merge.borrow().next.has_enough()
     }
 
     fn has_timer(&self) -> bool {

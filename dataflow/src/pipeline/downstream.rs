@@ -2,7 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::Form;
+use super::form::decode;
+use super::{Form, Sendable};
 use crate::{Result, Step};
 
 /// The most records that a step makes of its own accord before it lets the rank pump.
@@ -37,6 +38,12 @@ impl Stamp {
 pub trait Downstream<T: Form + ?Sized> {
     fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()>;
 
+    /// Takes a record that has no time as its encoding, unless it needs the record itself.
+    #[inline(always)]
+    fn forward(&mut self, _record: &[u8]) -> Option<Result<()>> {
+        None
+    }
+
     #[inline]
     fn signal(&mut self, _signal: Signal) -> Result<()> {
         Ok(())
@@ -52,6 +59,11 @@ pub trait Downstream<T: Form + ?Sized> {
         Ok(())
     }
 
+    /// Whether it would drop all further records.
+    fn has_enough(&self) -> bool {
+        false
+    }
+
     /// Whether the clock alone can give it something to do.
     fn has_timer(&self) -> bool {
         false
@@ -60,6 +72,15 @@ pub trait Downstream<T: Form + ?Sized> {
     /// Called after the last record, until it is done.
     fn finish(&mut self) -> Result<Step> {
         Ok(Step::Done)
+    }
+}
+
+/// Gives `sink` an encoded record, which is decoded only if it must be.
+#[inline(always)]
+pub(super) fn push_encoded<T: Sendable + ?Sized>(sink: &mut impl Downstream<T>, record: &[u8]) -> Result<()> {
+    match sink.forward(record) {
+        Some(result) => result,
+        None => sink.push(decode::<T>(record)?, Stamp::NONE),
     }
 }
 
@@ -75,6 +96,15 @@ impl<T: Form + ?Sized> Downstream<T> for BoxedDownstream<'_, T> {
     #[inline]
     fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()> {
         (**self).push(record, stamp)
+    }
+
+    #[inline]
+    fn forward(&mut self, record: &[u8]) -> Option<Result<()>> {
+        (**self).forward(record)
+    }
+
+    fn has_enough(&self) -> bool {
+        (**self).has_enough()
     }
 
     fn signal(&mut self, signal: Signal) -> Result<()> {
@@ -121,6 +151,10 @@ pub(super) trait Transform<T: Form + ?Sized, U: Form + ?Sized> {
         false
     }
 
+    fn has_enough(&self) -> bool {
+        false
+    }
+
     /// Called once, after the last record. It may leave the step behind.
     fn finish(&mut self, _next: &mut impl Downstream<U>) -> Result<()> {
         Ok(())
@@ -162,6 +196,10 @@ impl<T: Form + ?Sized, U: Form + ?Sized, X: Transform<T, U>, K: Downstream<U>> D
     fn turn(&mut self) -> Result<()> {
         self.next.turn()?;
         if self.next.is_behind() { Ok(()) } else { self.step.turn(&mut self.next) }
+    }
+
+    fn has_enough(&self) -> bool {
+        self.step.has_enough() || self.next.has_enough()
     }
 
     fn has_timer(&self) -> bool {

@@ -1,11 +1,11 @@
 //! The steps that move records between tasks. Each ends one stage and starts the next.
 
-use super::downstream::{Downstream, Stamp};
-use super::form::{decode, peek};
+use super::downstream::{Downstream, Stamp, push_encoded};
+use super::form::peek;
 use super::job::Run;
 use super::stage::{Inlet, in_turn};
-use super::stream::About;
-use super::{Flow, Form, Sendable, Stream};
+use super::stream::{About, Upstream};
+use super::{Flow, Sendable, Stream};
 use crate::codec::Encoded;
 use crate::operation::{Builder, Pattern, Route, Sender};
 use crate::{
@@ -64,31 +64,10 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
         P: Pattern<'r, In = T::Owned, Out = U::Owned, Route: Route<T::Owned> + Clone + 'r> + 'r,
         F: FnOnce(&Run<'r>) -> Result<Builder<'r, P>> + 'r,
     {
-        self.exchange_by(
-            name,
-            build,
-            #[inline(always)]
-            |sender, task, record| sender.send(task, record.item()),
-        )
-    }
-
-    /// Like [`exchange`](Self::exchange), for an operation that takes what `send` makes of a record.
-    #[track_caller]
-    pub(super) fn exchange_by<U, P, F, G>(
-        self,
-        name: &'static str,
-        build: F,
-        send: G,
-    ) -> Stream<'r, U, impl Flow<'r, U>>
-    where
-        U: Sendable + ?Sized,
-        P: Pattern<'r, Out = U::Owned, Route: Clone + 'r> + 'r,
-        F: FnOnce(&Run<'r>) -> Result<Builder<'r, P>> + 'r,
-        G: Fn(&mut Sender<P::In, P::Route>, TaskId, &T) -> Result<()> + Copy + 'r,
-    {
         let about = self.about.exchanged(name);
-        let upstream = move |run: &mut Run<'r>, sender| {
-            let outlets = run.outlets(sender, send);
+        let upstream = move |run: &mut Run<'r>, sender: Sender<_, _>| {
+            let outlet = |task| Outlet { net: Network::clone(&run.scope), task, sender: sender.clone() };
+            let outlets = run.tasks.local().map(outlet).collect();
             self.flow.connect(run, outlets)
         };
         Stream::new(about.clone(), Exchange { about, build: Box::new(build), upstream: Box::new(upstream) })
@@ -114,59 +93,42 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
 }
 
 type Build<'r, P> = dyn FnOnce(&Run<'r>) -> Result<Builder<'r, P>> + 'r;
-type Upstream<'r, E> = dyn FnOnce(&mut Run<'r>, E) -> Result<()> + 'r;
 
 /// Its type says nothing of the stages before it.
 struct Exchange<'r, P: Pattern<'r>> {
     about: About,
     build: Box<Build<'r, P>>,
-    upstream: Box<Upstream<'r, Sender<P::In, P::Route>>>,
+    upstream: Upstream<'r, Sender<P::In, P::Route>>,
 }
 
 impl<'r, U: Sendable + ?Sized, P: Pattern<'r, Out = U::Owned, Route: 'r> + 'r> Flow<'r, U>
     for Exchange<'r, P>
 {
     fn connect<K: Downstream<U> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
-        let sender = run.open::<U, P, K>(&self.about, (self.build)(run)?, sinks)?;
+        let (operation, inlets) = ((self.build)(run)?, run.inlets::<U, K>(&self.about, sinks)?);
+        let operation = Builder { spec: self.about.node.mark(operation.spec), ..operation };
+        let (sender, results) = operation.receive(in_turn(inlets))?.split();
+        run.wait_for(results);
         (self.upstream)(run, sender)
     }
 }
 
-impl<'r> Run<'r> {
-    /// Opens an operation, and starts the stage that it feeds.
-    pub(super) fn open<U: Sendable + ?Sized, P: Pattern<'r, Out = U::Owned>, K: Downstream<U> + 'r>(
-        &mut self,
-        about: &About,
-        operation: Builder<'r, P>,
-        sinks: Vec<K>,
-    ) -> Result<Sender<P::In, P::Route>> {
-        let inlets = self.inlets::<U, K>(about, sinks)?;
-        let operation = Builder { spec: about.node.mark(operation.spec), ..operation };
-        let (sender, results) = operation.receive(in_turn(inlets))?.split();
-        self.wait_for(results);
-        Ok(sender)
-    }
-
-    pub(super) fn outlets<E: Clone, G: Copy>(&self, sender: E, send: G) -> Vec<Outlet<E, G>> {
-        self.tasks
-            .local()
-            .map(|task| Outlet { net: Network::clone(&self.scope), task, sender: sender.clone(), send })
-            .collect()
-    }
-}
-
 /// The end of a stage. The operation ends when the last of them is dropped.
-pub(super) struct Outlet<E, G> {
+struct Outlet<T, W> {
     net: Network,
     task: TaskId,
-    sender: E,
-    send: G,
+    sender: Sender<T, W>,
 }
 
-impl<T: Form + ?Sized, E, G: Fn(&mut E, TaskId, &T) -> Result<()>> Downstream<T> for Outlet<E, G> {
+impl<T: Sendable + ?Sized, W: Route<T::Owned>> Downstream<T> for Outlet<T::Owned, W> {
     #[inline(always)]
     fn push(&mut self, record: T::Of<'_>, _: Stamp) -> Result<()> {
-        (self.send)(&mut self.sender, self.task, peek::<T>(&record))
+        self.sender.send(self.task, peek::<T>(&record).item())
+    }
+
+    #[inline(always)]
+    fn forward(&mut self, record: &[u8]) -> Option<Result<()>> {
+        self.sender.route.send_encoded(&self.sender.edge, self.task, record)
     }
 
     #[inline(always)]
@@ -179,7 +141,7 @@ impl<T: Sendable + ?Sized, K: Downstream<T>> Receiver<T::Owned> for Inlet<T, K> 
     type Output = ();
 
     fn receive_encoded(&mut self, _source: TaskId, records: Encoded<'_, T::Owned>) -> Result<usize> {
-        self.feed(records.iter(), |sink, bytes| sink.push(decode::<T>(bytes)?, Stamp::NONE))
+        self.feed(records.iter(), |sink, bytes| push_encoded::<T>(sink, bytes))
     }
 
     fn into_output(self) {}

@@ -132,8 +132,12 @@ struct Converted<F, C>(Reader<F>, C);
 
 impl<T: Form + ?Sized, F: Format + 'static, C: Convert<F, T>> Source<T> for Converted<F, C> {
     #[inline]
-    fn read_while(&mut self, mut each: impl FnMut(T::Of<'_>) -> Result<bool>) -> Result<Step> {
-        self.0.read_while(|record| each(self.1.convert(record)?))
+    fn pour_while<K: Downstream<T>>(
+        &mut self,
+        sink: &mut K,
+        mut go_on: impl FnMut(&K) -> bool,
+    ) -> Result<Step> {
+        self.0.read_while(|record| sink.push(self.1.convert(record)?, Stamp::NONE).map(|()| go_on(sink)))
     }
 }
 

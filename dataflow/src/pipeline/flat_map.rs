@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::downstream::{Downstream, RECORDS_PER_TURN, Stamp, Transform};
+use super::form::peek;
 use super::parts::{Cut, Parts};
 use super::{Flow, Form, Stream};
 use crate::Result;
@@ -44,6 +45,19 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
             expand: expand.clone(),
             unfinished: VecDeque::new(),
             quota: 0,
+        })
+    }
+
+    /// Like [`flat_map`](Self::flat_map), for items that an iterator makes while it borrows from the
+    /// record. `expand` adds them to a vector, which is empty each time and is used again.
+    #[track_caller]
+    pub fn flat_map_into<U: 'r>(
+        self,
+        expand: impl Fn(T::Of<'_>, &mut Vec<U>) + 'r,
+    ) -> Stream<'r, U, impl Flow<'r, U>> {
+        let expand = Rc::new(expand);
+        self.then("flat_map", move |_| {
+            Parts::<U, _>::new(Filling { expand: expand.clone(), items: Vec::new() })
         })
     }
 
@@ -95,6 +109,9 @@ impl<T: Form + ?Sized, I: IntoIterator, F: Fn(T::Of<'_>) -> I> Transform<T, I::I
 
     fn turn(&mut self, next: &mut impl Downstream<I::Item>) -> Result<()> {
         self.quota = RECORDS_PER_TURN;
+        if !self.unfinished.is_empty() && next.has_enough() {
+            self.unfinished.clear();
+        }
         while let Some((mut items, stamp)) = self.unfinished.pop_front() {
             if !self.drain(&mut items, stamp, next)? {
                 self.unfinished.push_front((items, stamp));
@@ -105,12 +122,25 @@ impl<T: Form + ?Sized, I: IntoIterator, F: Fn(T::Of<'_>) -> I> Transform<T, I::I
     }
 }
 
+struct Filling<F, U> {
+    expand: Rc<F>,
+    items: Vec<U>,
+}
+
+impl<T: Form + ?Sized, U, F: Fn(T::Of<'_>, &mut Vec<U>)> Cut<T, U> for Filling<F, U> {
+    #[inline(always)]
+    fn cut(&mut self, record: T::Of<'_>, each: impl FnMut(U) -> Result<()>) -> Result<()> {
+        (self.expand)(record, &mut self.items);
+        self.items.drain(..).try_for_each(each)
+    }
+}
+
 struct Split<F>(Rc<F>);
 
-impl<T: Form + ?Sized, F: for<'a> Splitter<'a, T>> Cut<T> for Split<F> {
+impl<T: Form + ?Sized, F: for<'a> Splitter<'a, T>> Cut<T, T> for Split<F> {
     #[inline(always)]
-    fn cut(&self, record: &T, mut each: impl FnMut(T::Of<'_>) -> Result<()>) -> Result<()> {
-        for part in self.0.split(record) {
+    fn cut(&mut self, record: T::Of<'_>, mut each: impl FnMut(T::Of<'_>) -> Result<()>) -> Result<()> {
+        for part in self.0.split(peek::<T>(&record)) {
             each(part)?;
         }
         Ok(())

@@ -114,7 +114,7 @@ impl<T: Record> Sendable for T {
         codec::item(self)
     }
 
-    #[inline]
+    #[inline(always)]
     fn from_view<'a>(view: View<'a, T>) -> Self::Of<'a> {
         codec::own::<T>(view)
     }
@@ -167,7 +167,7 @@ pub(super) fn peek<'a, T: Form + ?Sized>(record: &'a T::Of<'_>) -> &'a T {
 }
 
 /// The record that `bytes` encode.
-#[inline]
+#[inline(always)]
 pub(super) fn decode<T: Sendable + ?Sized>(bytes: &[u8]) -> crate::Result<T::Of<'_>> {
     <<T::Owned as Record>::Codec as codec::Codec<T::Owned>>::view(bytes).map(T::from_view)
 }

@@ -1,5 +1,6 @@
 //! Running a pipeline: all of its stages are opened, and the rank pumps until they have ended.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::rc::Rc;
 
@@ -69,6 +70,7 @@ impl<'r, T: 'r> Job<'r, T> {
                 ends_together: false,
                 half_forks: Vec::new(),
                 files: Vec::new(),
+                afterwards: Vec::new(),
             };
             let conclusion = open(&mut run)?;
             if let Some(fork) = run.half_forks.first() {
@@ -85,6 +87,7 @@ impl<'r, T: 'r> Job<'r, T> {
                     && run.edges.iter().all(|edge| edge.is_complete()))
             })?;
             run.edges.into_iter().try_for_each(|edge| edge.finish())?;
+            run.afterwards.into_iter().try_for_each(|note| note())?;
             let result = conclusion(scope)?;
             let staged: Vec<_> = run.files.into_iter().map(Output::stage).collect::<Result<_>>()?;
             staged.into_iter().try_for_each(Staged::publish).map(|()| result)
@@ -110,12 +113,20 @@ pub struct Run<'r> {
     pub(super) half_forks: Vec<Rc<Node>>,
     /// The outputs that appear once all else has succeeded.
     pub(super) files: Vec<Output>,
+    /// What to note for later jobs, once the stages have ended.
+    pub(super) afterwards: Vec<Box<dyn FnOnce() -> Result<()> + 'r>>,
 }
 
 impl<'r> Run<'r> {
     /// Makes the job wait for an operation.
     pub(super) fn wait_for<T: Record, R: Receiver<T> + 'r>(&mut self, results: Results<T, R>) {
         self.edges.push(Box::new(results));
+    }
+
+    /// The first task of each rank.
+    pub(super) fn first_tasks(&self) -> Tasks {
+        let mut seen = BTreeSet::new();
+        self.tasks.filter(|task| seen.insert(self.tasks.rank_of(task)))
     }
 
     /// Checks that a stream or a job of `pipeline` can be part of this one.

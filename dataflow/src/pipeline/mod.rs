@@ -18,18 +18,21 @@
 //! each at the pace of the next.
 
 mod branch;
+mod by_key;
 mod cache;
 mod downstream;
 mod exchange;
 mod files;
 mod flat_map;
 mod form;
+mod held;
 mod job;
-mod keyed;
 mod outputs;
 mod parts;
 mod plan;
+mod positions;
 mod read_ahead;
+mod sorts;
 mod sources;
 mod stage;
 mod steps;

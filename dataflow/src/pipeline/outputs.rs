@@ -1,6 +1,7 @@
 //! The steps that end a stream, and so make it a job.
 
 use std::cell::RefCell;
+use std::cmp::Ordering;
 use std::panic::Location;
 use std::rc::Rc;
 
@@ -25,7 +26,12 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub fn try_for_each(self, each: impl FnMut(T::Of<'_>) -> Result<()> + 'r) -> Job<'r, ()> {
         let each = RefCell::new(each);
-        self.output("for_each", |_| (), move |(), record| each.borrow_mut()(record), |_, _| Ok(()))
+        self.output(
+            "for_each",
+            |_| (),
+            move |(): &mut (), record: T::Of<'_>| each.borrow_mut()(record),
+            |_, _| Ok(()),
+        )
     }
 
     /// Has `step` fold each task's records into a copy of `start`, and `combine` merge those over
@@ -51,14 +57,10 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub fn count(self) -> Job<'r, u64> {
         let net = self.about.pipeline.net.called_at(Location::caller());
-        let step = |count: &mut u64, _: T::Of<'_>| {
-            *count += 1;
-            Ok(())
-        };
         let conclude = move |_: &_, counts: States<u64>| {
             net.allreduce(counts.iter().map(|own| own.1).sum(), |a, b| a + b)
         };
-        self.output("count", |_| 0, step, conclude).ending_together()
+        self.output("count", |_| 0, Counting, conclude).ending_together()
     }
 
     /// An output that folds each task's records into a state, and makes its result of those.
@@ -67,7 +69,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         self,
         name: &'static str,
         mut start: impl FnMut(TaskId) -> A + 'r,
-        step: impl Fn(&mut A, T::Of<'_>) -> Result<()> + 'r,
+        step: impl Folding<A, T> + 'r,
         conclude: impl FnOnce(&Scope<'r>, States<A>) -> Result<R> + 'r,
     ) -> Job<'r, R> {
         let about = self.about.then(name);
@@ -108,7 +110,7 @@ impl<'r, T: Record, S: Flow<'r, T>> Stream<'r, T, S> {
     pub fn reduce(self, combine: impl Fn(T, T) -> T + 'r) -> Job<'r, Option<T>> {
         let (tasks, combine) = (self.about.pipeline.tasks.clone(), Rc::new(combine));
         let (locally, net) = (combine.clone(), self.about.pipeline.net.called_at(Location::caller()));
-        let step = move |state: &mut Option<T>, record| {
+        let step = move |state: &mut Option<T>, record: T| {
             *state = Some(if let Some(before) = state.take() { locally(before, record) } else { record });
             Ok(())
         };
@@ -117,6 +119,52 @@ impl<'r, T: Record, S: Flow<'r, T>> Stream<'r, T, S> {
             allreduce(&net, tasks, values, &*combine)
         };
         self.output("reduce", |_| None, step, conclude).ending_together()
+    }
+
+    /// The least record, on every rank. Of equal ones it is the first.
+    #[track_caller]
+    pub fn min_by(self, compare: impl Fn(&T, &T) -> Ordering + 'r) -> Job<'r, Option<T>> {
+        self.reduce(move |first, second| std::cmp::min_by(first, second, &compare))
+    }
+
+    /// The greatest record, on every rank. Of equal ones it is the last.
+    #[track_caller]
+    pub fn max_by(self, compare: impl Fn(&T, &T) -> Ordering + 'r) -> Job<'r, Option<T>> {
+        self.reduce(move |first, second| std::cmp::max_by(first, second, &compare))
+    }
+}
+
+/// How an output folds records into its state.
+pub(super) trait Folding<A, T: Form + ?Sized> {
+    fn step(&self, state: &mut A, record: T::Of<'_>) -> Result<()>;
+
+    /// As [`Downstream::forward`].
+    #[inline(always)]
+    fn forward(&self, _state: &mut A, _record: &[u8]) -> Option<Result<()>> {
+        None
+    }
+}
+
+impl<A, T: Form + ?Sized, F: Fn(&mut A, T::Of<'_>) -> Result<()>> Folding<A, T> for F {
+    #[inline(always)]
+    fn step(&self, state: &mut A, record: T::Of<'_>) -> Result<()> {
+        self(state, record)
+    }
+}
+
+struct Counting;
+
+impl<T: Form + ?Sized> Folding<u64, T> for Counting {
+    #[inline(always)]
+    fn step(&self, count: &mut u64, _: T::Of<'_>) -> Result<()> {
+        *count += 1;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn forward(&self, count: &mut u64, _: &[u8]) -> Option<Result<()>> {
+        *count += 1;
+        Some(Ok(()))
     }
 }
 
@@ -128,10 +176,15 @@ struct Folder<A, F> {
     ended: Rc<RefCell<States<A>>>,
 }
 
-impl<T: Form + ?Sized, A, F: Fn(&mut A, T::Of<'_>) -> Result<()>> Downstream<T> for Folder<A, F> {
+impl<T: Form + ?Sized, A, F: Folding<A, T>> Downstream<T> for Folder<A, F> {
     #[inline(always)]
     fn push(&mut self, record: T::Of<'_>, _: Stamp) -> Result<()> {
-        (self.step)(self.state.as_mut().expect("no record follows the end"), record)
+        self.step.step(self.state.as_mut().expect("no record follows the end"), record)
+    }
+
+    #[inline(always)]
+    fn forward(&mut self, record: &[u8]) -> Option<Result<()>> {
+        self.step.forward(self.state.as_mut()?, record)
     }
 
     fn finish(&mut self) -> Result<Step> {

@@ -1,4 +1,4 @@
-//! The step behind `split` and `words`. Its parts borrow from their record, so those that the rest
+//! The step behind `split`, `words` and `flat_map_into`. Its parts may borrow from their record, so those that the rest
 //! of the stage cannot take yet are copied.
 
 use std::collections::VecDeque;
@@ -6,12 +6,11 @@ use std::marker::PhantomData;
 
 use super::Form;
 use super::downstream::{Downstream, RECORDS_PER_TURN, Stamp, Transform};
-use super::form::peek;
 use crate::Result;
 
 /// A way to cut a record into parts.
-pub(super) trait Cut<T: Form + ?Sized> {
-    fn cut(&self, record: &T, each: impl FnMut(T::Of<'_>) -> Result<()>) -> Result<()>;
+pub(super) trait Cut<T: Form + ?Sized, U: Form + ?Sized> {
+    fn cut(&mut self, record: T::Of<'_>, each: impl FnMut(U::Of<'_>) -> Result<()>) -> Result<()>;
 }
 
 pub(super) struct Parts<T: Form + ?Sized, C> {
@@ -28,20 +27,20 @@ impl<T: Form + ?Sized, C> Parts<T, C> {
     }
 }
 
-impl<T: Form + ?Sized, C: Cut<T>> Transform<T, T> for Parts<T, C> {
+impl<T: Form + ?Sized, U: Form + ?Sized, C: Cut<T, U>> Transform<T, U> for Parts<U, C> {
     #[inline(always)]
-    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Downstream<T>) -> Result<()> {
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Downstream<U>) -> Result<()> {
         let Self { cut, waiting, stamps, .. } = self;
         let (mut must_wait, mut kept) = (!stamps.is_empty(), 0);
         cut.cut(
-            peek::<T>(&record),
+            record,
             #[inline(always)]
             |part| {
                 if !must_wait && !next.is_behind() {
                     return next.push(part, stamp);
                 }
                 (must_wait, kept) = (true, kept + 1);
-                T::keep(waiting, part);
+                U::keep(waiting, part);
                 Ok(())
             },
         )?;
@@ -56,10 +55,10 @@ impl<T: Form + ?Sized, C: Cut<T>> Transform<T, T> for Parts<T, C> {
         !self.stamps.is_empty()
     }
 
-    fn turn(&mut self, next: &mut impl Downstream<T>) -> Result<()> {
+    fn turn(&mut self, next: &mut impl Downstream<U>) -> Result<()> {
         for _ in 0..RECORDS_PER_TURN {
             let Some((stamp, left)) = self.stamps.front_mut().filter(|_| !next.is_behind()) else { break };
-            T::lend_first(&mut self.waiting, |part| next.push(part, *stamp))?;
+            U::lend_first(&mut self.waiting, |part| next.push(part, *stamp))?;
             *left -= 1;
             self.stamps.pop_front_if(|(_, left)| *left == 0);
         }

@@ -80,7 +80,7 @@ impl Pipeline {
     #[track_caller]
     pub(super) fn about(&self, name: &'static str, is_live: bool) -> About {
         let node = Node::fused(name, &[]);
-        About { pipeline: self.clone(), node, is_by_key: false, has_event_time: false, is_live }
+        About { pipeline: self.clone(), node, is_by_key: false, has_event_time: false, is_live, cached: None }
     }
 
     pub(super) fn source<'r, T: Form + ?Sized + 'r, R: Source<T> + 'r, M: FnMut(TaskId) -> Result<R> + 'r>(
@@ -94,17 +94,20 @@ impl Pipeline {
 
 /// One task's input.
 pub(super) trait Source<T: Form + ?Sized> {
-    /// Calls `each` with some records, but with none after it has returned false. It is
-    /// [`Step::Waiting`] if it has none for now.
-    fn read_while(&mut self, each: impl FnMut(T::Of<'_>) -> Result<bool>) -> Result<Step>;
+    /// Gives `sink` some records, but none after `go_on` has said no. It is [`Step::Waiting`] if it has none for now.
+    fn pour_while<K: Downstream<T>>(&mut self, sink: &mut K, go_on: impl FnMut(&K) -> bool) -> Result<Step>;
 }
 
 struct Items<I>(I);
 
 impl<I: Iterator> Source<I::Item> for Items<I> {
     #[inline]
-    fn read_while(&mut self, each: impl FnMut(I::Item) -> Result<bool>) -> Result<Step> {
-        Polled(|| Ok(Poll::Ready(self.0.next()))).read_while(each)
+    fn pour_while<K: Downstream<I::Item>>(
+        &mut self,
+        sink: &mut K,
+        go_on: impl FnMut(&K) -> bool,
+    ) -> Result<Step> {
+        Polled(|| Ok(Poll::Ready(self.0.next()))).pour_while(sink, go_on)
     }
 }
 
@@ -112,12 +115,17 @@ struct Polled<P>(P);
 
 impl<T, P: FnMut() -> Result<Poll<Option<T>>>> Source<T> for Polled<P> {
     #[inline]
-    fn read_while(&mut self, mut each: impl FnMut(T) -> Result<bool>) -> Result<Step> {
+    fn pour_while<K: Downstream<T>>(
+        &mut self,
+        sink: &mut K,
+        mut go_on: impl FnMut(&K) -> bool,
+    ) -> Result<Step> {
         let mut step = Step::Waiting;
         while let Poll::Ready(record) = self.0()? {
             let Some(record) = record else { return Ok(Step::Done) };
             step = Step::Working;
-            if !each(record)? {
+            sink.push(record, Stamp::NONE)?;
+            if !go_on(sink) {
                 break;
             }
         }
@@ -160,12 +168,12 @@ impl<T: Form + ?Sized, R: Source<T>, K: Downstream<T>> Feed<K> for Pulled<T, R> 
         let (start, mut has_read) = (self.net.now(), false);
         loop {
             let mut left = self.pace;
-            let step = self.source.read_while(|record| {
+            let step = self.source.pour_while(sink, |sink| {
                 left -= 1;
-                sink.push(record, Stamp::NONE).map(|()| left > 0 && !sink.is_behind())
+                left > 0 && !sink.is_behind()
             })?;
-            if step == Step::Done {
-                return Ok(step);
+            if step == Step::Done || sink.has_enough() {
+                return Ok(Step::Done);
             }
             let time = self.net.now() - start;
             let is_brief = left == 0 && time < TURN / 256;

@@ -49,6 +49,13 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         self.then("filter", move |_| Filter(keep.clone())).by_key_if(is_by_key)
     }
 
+    /// Shows `look` each record, and passes it on.
+    #[track_caller]
+    pub fn inspect(self, look: impl Fn(&T) + 'r) -> Stream<'r, T, impl Flow<'r, T>> {
+        let (keep, is_by_key) = (Rc::new(looking(look)), self.about.is_by_key);
+        self.then("inspect", move |_| Filter(keep.clone())).by_key_if(is_by_key)
+    }
+
     #[track_caller]
     pub(super) fn apply<A: 'r, U: 'r, M, F>(
         self,
@@ -82,6 +89,18 @@ impl<'r, K: 'r, V: 'r, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
     ) -> Stream<'r, (K, U), impl Flow<'r, (K, U)>> {
         let is_by_key = self.about.is_by_key;
         self.apply("map_values", drop, mapping_values(change)).by_key_if(is_by_key)
+    }
+
+    /// The key of each pair.
+    #[track_caller]
+    pub fn keys(self) -> Stream<'r, K, impl Flow<'r, K>> {
+        self.apply("keys", drop, key_alone::<K, V>)
+    }
+
+    /// The value of each pair.
+    #[track_caller]
+    pub fn values(self) -> Stream<'r, V, impl Flow<'r, V>> {
+        self.apply("values", drop, value_alone::<K, V>)
     }
 }
 
@@ -119,6 +138,21 @@ fn keying<K, T>(key: impl Fn(&T) -> K) -> impl Fn(&mut (), T) -> Changed<(K, T)>
 
 fn mapping_values<K, V, U>(change: impl Fn(V) -> U) -> impl Fn(&mut (), (K, V)) -> Changed<(K, U)> {
     move |(), (key, value)| Ok(Some((key, change(value))))
+}
+
+fn key_alone<K, V>((): &mut (), (key, _): (K, V)) -> Changed<K> {
+    Ok(Some(key))
+}
+
+fn value_alone<K, V>((): &mut (), (_, value): (K, V)) -> Changed<V> {
+    Ok(Some(value))
+}
+
+fn looking<T: ?Sized>(look: impl Fn(&T)) -> impl Fn(&T) -> bool {
+    move |record| {
+        look(record);
+        true
+    }
 }
 
 struct Apply<A, F> {

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use super::cache::Contents;
 use super::downstream::{BoxedDownstream, Downstream, Fused, Transform, box_all};
 use super::job::Run;
 use super::plan::Node;
@@ -39,13 +40,15 @@ pub(super) struct About {
     pub(super) has_event_time: bool,
     /// Whether its records may pause while a source waits for input.
     pub(super) is_live: bool,
+    /// The cache that it is, if no step has changed it.
+    pub(super) cached: Option<Rc<Contents>>,
 }
 
 impl About {
     /// The same records after a fused step that may have changed their keys.
     #[track_caller]
     pub(super) fn then(self, name: &'static str) -> Self {
-        Self { node: Node::fused(name, &[&self.node]), is_by_key: false, ..self }
+        Self { node: Node::fused(name, &[&self.node]), is_by_key: false, cached: None, ..self }
     }
 
     /// The budget for the state of the step `name`, under which the profile shows what it takes.
@@ -57,7 +60,24 @@ impl About {
     /// The records that come out of an exchange.
     #[track_caller]
     pub(super) fn exchanged(self, name: &'static str) -> Self {
-        Self { node: Node::exchange(name, &[&self.node]), is_by_key: false, has_event_time: false, ..self }
+        Self {
+            node: Node::exchange(name, &[&self.node]),
+            is_by_key: false,
+            has_event_time: false,
+            cached: None,
+            ..self
+        }
+    }
+
+    /// The pairs that come out of a step by key, once its input has ended.
+    #[track_caller]
+    pub(super) fn keyed(self, name: &'static str) -> Self {
+        Self { is_by_key: true, is_live: false, ..self.exchanged(name) }
+    }
+
+    /// An edge of that `kind` into its step.
+    pub(super) fn spec(&self, kind: &str) -> EdgeSpec {
+        self.node.mark(EdgeSpec::new(kind, &self.pipeline.tasks, &self.pipeline.tasks))
     }
 }
 
@@ -132,10 +152,11 @@ where
     }
 }
 
-type Connect<'r, T> = dyn FnOnce(&mut Run<'r>, Vec<BoxedDownstream<'r, T>>) -> Result<()> + 'r;
+/// Opens the steps before an exchange, which end in `E`. It keeps their types out of those after it.
+pub(super) type Upstream<'r, E> = Box<dyn FnOnce(&mut Run<'r>, E) -> Result<()> + 'r>;
 
 /// Any steps at all. [`Stream::boxed`] makes it.
-pub struct Boxed<'r, T: ?Sized>(Box<Connect<'r, T>>);
+pub struct Boxed<'r, T: ?Sized>(Upstream<'r, Vec<BoxedDownstream<'r, T>>>);
 
 impl<'r, T: Form + ?Sized + 'r> Boxed<'r, T> {
     pub(super) fn new(flow: impl Flow<'r, T>) -> Self {

@@ -27,9 +27,9 @@ impl<'r, S: Flow<'r, str>> Stream<'r, str, S> {
 /// Looks at 64 bytes at a time, so that no branch depends on the length of a word.
 struct Words;
 
-impl Cut<[u8]> for Words {
+impl Cut<[u8], [u8]> for Words {
     #[inline(always)]
-    fn cut(&self, text: &[u8], mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    fn cut(&mut self, text: &[u8], mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let (chunks, rest) = text.as_chunks();
         let mut last = [b' '; 64];
         last[..rest.len()].copy_from_slice(rest);

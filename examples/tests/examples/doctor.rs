@@ -1,6 +1,6 @@
 //! What the doctor reports.
 
-use rankflow_tests::{Launch, example, mpirun};
+use rankflow_tests::{Launch, example, is_on_one_host, mpirun};
 
 use crate::output;
 
@@ -18,7 +18,8 @@ fn it_names_the_launcher_and_the_library_and_says_what_to_change() {
         "the budget is under 64 MiB",
         "the spill folder is on no disk",
     ] {
-        assert_eq!(report.matches(part).count(), 1, "{part} in {report}");
+        let times = if part.starts_with("a budget") && !is_on_one_host() { 2 } else { 1 };
+        assert_eq!(report.matches(part).count(), times, "{part} in {report}");
     }
 }
 

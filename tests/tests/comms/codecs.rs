@@ -1,7 +1,13 @@
 //! Every codec round-trips, at any message and buffer size, and survives damaged bytes.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::fmt::Debug;
+use std::net::SocketAddr;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use bytemuck::{Pod, Zeroable};
 use proptest::collection::{btree_map, vec};
@@ -27,6 +33,27 @@ struct Fields<T> {
 enum Tree {
     Leaf(i64),
     Named(BTreeMap<String, u8>),
+}
+
+#[derive(Clone, Debug, PartialEq, Record)]
+enum Small {
+    Nothing,
+    Byte(u8),
+    Point { x: f32, y: f32 },
+}
+
+#[derive(Clone, Debug, PartialEq, Record)]
+enum Expression<T> {
+    Value(T),
+    Negated(Box<Self>),
+    Sum(Vec<Self>),
+}
+
+#[derive(Clone, Debug, PartialEq, Record)]
+#[record(view)]
+enum Viewed<T> {
+    Nothing,
+    Named { name: String, parts: Vec<T> },
 }
 
 #[derive(Clone, PartialEq, prost::Message, Record)]
@@ -89,10 +116,14 @@ fn round_trips<T: Record + Clone + Debug + PartialEq + Send + Sync>(records: imp
 
         for record in &records {
             let mut bytes = codec::encode::<T>(codec::item(record)).unwrap();
+            let mut used = records[0].clone();
+            codec::refill(&mut used, &bytes).unwrap();
+            prop_assert_eq!(&used, record);
             if !bytes.is_empty() {
                 *at.get_mut(&mut bytes) = byte;
                 // Either is fine, as long as it returns.
                 let _ = (codec::decode::<T>(&bytes), codec::decode::<T>(&bytes[..at.index(bytes.len())]));
+                let _ = (codec::refill(&mut used, &bytes), T::canonicalize(&mut bytes));
             }
         }
         Ok(())
@@ -131,6 +162,38 @@ fn derived_and_foreign_codecs_round_trip() {
     ]);
     round_trips((".{0,400}", vec(any::<i32>(), 0..200)).prop_map(|(text, numbers)| Proto { text, numbers }));
     round_trips(any::<u64>().prop_map(Number));
+}
+
+#[test]
+fn enums_round_trip() {
+    let point = (-9.0..9.0_f32).prop_map(|x| Small::Point { x, y: -x });
+    round_trips(prop_oneof![Just(Small::Nothing), any::<u8>().prop_map(Small::Byte), point]);
+    round_trips(".{0,9}".prop_map(Expression::Value).prop_recursive(4, 30, 4, |inner| {
+        prop_oneof![
+            inner.clone().prop_map(|it| Expression::Negated(it.into())),
+            vec(inner, 0..4).prop_map(Expression::Sum)
+        ]
+    }));
+    let named = any::<(String, Vec<u16>)>().prop_map(|(name, parts)| Viewed::Named { name, parts });
+    round_trips(prop_oneof![Just(Viewed::Nothing), named]);
+}
+
+#[test]
+fn the_types_of_std_round_trip() {
+    round_trips(
+        any::<(HashMap<u8, String>, BTreeMap<i8, ()>, HashSet<u16>, BTreeSet<char>, VecDeque<bool>)>(),
+    );
+    round_trips(any::<(Box<u64>, Arc<str>, Box<[u8]>, Result<u8, String>, PathBuf)>());
+    round_trips(any::<(Duration, SystemTime, SocketAddr, Reverse<u8>, NonZero<i32>, std::ops::Range<u8>)>());
+}
+
+#[test]
+fn equal_maps_and_enums_are_one_key() {
+    let map =
+        |zero: f32| HashMap::<_, _>::from_iter((0..50_u8).map(|key| (key, Small::Point { x: zero, y: 1.0 })));
+    let hash = |map| codec::key_hash::<Box<HashMap<u8, Small>>>(&Box::new(map)).unwrap();
+    assert_eq!(hash(map(0.0)), hash(map(-0.0)));
+    assert_ne!(hash(map(0.0)), hash(map(0.5)));
 }
 
 #[test]

@@ -4,7 +4,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use rankflow::{Channel, Network, Rank, Result, Settings, combine};
+use rankflow::pipeline::Pipeline;
+use rankflow::{Channel, Network, Rank, Record, Result, Settings, combine};
 use rankflow_tests::on_every_transport;
 
 thread_local! {
@@ -127,4 +128,25 @@ fn a_solvers_loop_allocates_nothing() {
     // A rank that is held up for long sends a few control messages.
     let free_steps = rankflow::try_run(Settings::new().ranks(2), program).unwrap();
     assert!(free_steps.iter().all(|&steps| steps > STEPS / 4), "{free_steps:?}");
+}
+
+#[derive(Clone, Record)]
+#[record(view)]
+struct Row {
+    name: String,
+    city: String,
+}
+
+#[test]
+fn rows_are_compared_routed_and_kept_with_no_allocation_for_each() {
+    const ROWS: u64 = 100_000;
+    let counts = rankflow::try_run(Settings::new().ranks(2), |net| {
+        let row = |number| (number % 100, Row { name: format!("name{number}"), city: "city".into() });
+        let rows = Pipeline::new(net).iter(0..ROWS).map(row).cache().run()?;
+        let before = ALLOCATIONS.get();
+        rows.stream().sort_by(|a, b| a.1.name.cmp(b.1.name)).cache().run()?;
+        rows.stream().partition_by_key().rebalance().cache().run()?;
+        Ok(ALLOCATIONS.get() - before)
+    });
+    assert!(counts.as_ref().unwrap().iter().all(|&count| count < ROWS / 20), "{counts:?}");
 }

@@ -20,4 +20,5 @@ mod rounds;
 mod scale;
 mod serde_records;
 mod simulator;
+mod sort_keys;
 mod wire;

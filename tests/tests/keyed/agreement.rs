@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rankflow::keyed::{Join, JoinKind, Joined, KeyedGather, KeyedReduce, Order, Side, Sort};
 use rankflow::{Batch, Partition, Record, codec, reduce};
-use rankflow_tests::on_every_transport;
+use rankflow_tests::{on_every_transport, sorted};
 
 use crate::cases::{Case, Pair, ROUNDS, for_cases, rounds};
 
@@ -33,6 +33,7 @@ fn keyed_reduce_agrees_with_a_map() {
             let numbered = |(key, value): Pair| (key.trim_matches('\0').parse().unwrap_or(0_u32), value);
             let sums = KeyedReduce::between(net, sources, targets, u64::wrapping_add).receive(rounds)?;
             for (round, position, got) in case.drive(sums, numbered)? {
+                let got = sorted(got);
                 let groups = groups(case, position, case.all_pairs(round).into_iter().map(numbered));
                 assert!(
                     got.into_iter().eq(groups.into_iter().map(|(key, values)| (key, values.iter().sum())))
@@ -48,7 +49,7 @@ fn keyed_reduce_agrees_with_a_map() {
                 // Sources come in any order, but each one's values stay in theirs.
                 got.iter_mut()
                     .for_each(|(_, list)| list.sort_by_key(|value| std::cmp::Reverse(value / 10_000)));
-                assert!(got.into_iter().eq(groups(case, position, case.all_pairs(round))));
+                assert!(sorted(got).into_iter().eq(groups(case, position, case.all_pairs(round))));
             }
             Ok(())
         });
@@ -177,7 +178,7 @@ fn operations_feed_each_other_from_their_receivers() {
         for_cases(lab, 6, |net, case| {
             let (sources, targets) = (&case.sources, &case.targets);
             let by_sum = Order::by_key(|pair: &(&str, u64)| std::cmp::Reverse(pair.1));
-            let (mut to_sort, sorted) =
+            let (mut to_sort, ranked) =
                 Sort::<Pair>::between(net, targets, targets, by_sum).collect()?.split();
             let mut sums = KeyedReduce::between(net, sources, targets, u64::wrapping_add).for_each(
                 move |target, sums: Batch<Pair>| {
@@ -187,14 +188,13 @@ fn operations_feed_each_other_from_their_receivers() {
             sources.local().try_for_each(|source| sums.send_all(source, case.pairs(0, source)))?;
             sums.finish()?;
             if let Some(got) =
-                reduce(net, targets, targets.as_slice()[0], sorted.finish()?, |a, b| [a, b].concat())?
+                reduce(net, targets, targets.as_slice()[0], ranked.finish()?, |a, b| [a, b].concat())?
             {
                 let groups =
                     (0..targets.len()).flat_map(|position| groups(case, position, case.all_pairs(0)));
-                let mut expected: Vec<Pair> =
-                    groups.map(|(key, values)| (key, values.iter().sum())).collect();
-                expected.sort_by_key(|pair| std::cmp::Reverse(pair.1));
-                assert!(got == expected);
+                let expected = groups.map(|(key, values)| (key, values.iter().sum()));
+                assert!(got.is_sorted_by_key(|pair| std::cmp::Reverse(pair.1)));
+                assert!(sorted(got) == sorted(expected.collect()));
             }
             Ok(())
         });

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use rankflow::keyed::{Join, JoinKind, KeyedGather, KeyedReduce, Order, Sort, Values};
 use rankflow::{Batch, Error, Network, Partition, Result, Settings, reduce};
-use rankflow_tests::{on_every_transport, placed, smallest};
+use rankflow_tests::{on_every_transport, placed, smallest, sorted};
 
 use crate::cases::{Pair, rounds};
 
@@ -97,7 +97,7 @@ fn keys_that_one_partition_picked_fit_in_memory_as_well_as_any() {
             }
             for (_, counts) in counts.finish()? {
                 assert!(counts.iter().all(|&(_, count): &Pair| count == 8));
-                assert!(counts.iter().map(|(key, _)| key).eq(keys.iter().collect::<BTreeSet<_>>()));
+                assert!(sorted(counts).iter().map(|(key, _)| key).eq(keys.iter().collect::<BTreeSet<_>>()));
             }
             let once: usize = keys.iter().map(|key| key.len() + 10).sum();
             assert!(bytes_to_others(net) < once + once / 4);
@@ -115,10 +115,29 @@ fn a_table_of_many_megabytes_keeps_every_sum() {
         let mut sums = KeyedReduce::between(net, &plan, &plan, u64::wrapping_add).receive(rounds)?;
         sums.send_all(plan.first(), (0..2 * KEYS).map(|number| ((number % KEYS) as u32, number)))?;
         let expected = (0..KEYS).map(|key| (key as u32, 2 * key + KEYS));
-        assert!(sums.finish()?[0].1[0].iter().copied().eq(expected));
+        assert!(sorted(sums.finish()?[0].1.concat()).into_iter().eq(expected));
         Ok(net.budget().spilled())
     };
     assert_eq!(rankflow::try_run(Settings::new().ranks(1), program).unwrap(), [0]);
+}
+
+#[test]
+fn the_order_of_reduced_keys_depends_only_on_the_keys() {
+    let order = |memory: usize, step: u64| {
+        let program = |net: &Network| {
+            let plan = net.plan(1)?;
+            let mut sums = KeyedReduce::between(net, &plan, &plan, u64::wrapping_add).collect()?;
+            sums.send_all(
+                plan.first(),
+                (0..100_000).map(|number| {
+                    (format!("{:0>1$}", number * step % 100_000, (number * step % 20) as usize), 1)
+                }),
+            )?;
+            Ok(sums.finish()?.remove(0).1)
+        };
+        rankflow::try_run(smallest().ranks(1).memory(memory), program).unwrap()
+    };
+    assert!(order(256 << 20, 1) == order(1 << 20, 7919));
 }
 
 fn bytes_to_others(net: &Network) -> usize {
@@ -139,9 +158,8 @@ fn a_sender_stops_combining_when_keys_rarely_repeat() {
             }
             for (_, got) in counts.finish()? {
                 assert!(
-                    got[0]
-                        .iter()
-                        .copied()
+                    sorted(got.concat())
+                        .into_iter()
                         .eq((0..KEYS as u32).map(|key| (key, if key == 0 { 1001 } else { 1 })))
                 );
             }

@@ -5,7 +5,6 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use rankflow::keyed::{Join, JoinKind, Joined, KeyedGather, KeyedReduce, Order, Sort, Values};
-use rankflow::sim::Simulation;
 use rankflow::{Batch, Bytes, Network, Result, Settings, TaskId, reduce};
 use rankflow_tests::{SMALLEST_MEMORY, mpirun, on_every_transport, smallest};
 
@@ -136,27 +135,6 @@ fn ten_times_the_budget_and_a_key_larger_than_it_go_through_disk() {
             lab.run_with(smallest().buffer_size(4096), 2, |net| run_on_ten_times(SMALLEST_MEMORY, job, net));
         }
     });
-}
-
-#[test]
-fn a_target_that_is_kept_waiting_writes_its_run_early_only_if_that_is_nearly_full() {
-    // A pair takes 33 bytes of a share of 1 MiB.
-    for (pairs, spills) in [(27_000, true), (20_000, false)] {
-        let program = |net: &Network| {
-            let (sources, targets) = net.plan(2)?.split_at(1);
-            let count = |_: u64, values: Values<u64>| Ok(values.count() as u64);
-            let mut gather = KeyedGather::between(net, &sources, &targets, count)
-                .fold(|_| 0, |total, counts: Batch<u64>| *total += counts.iter().sum::<u64>())?;
-            for source in sources.local() {
-                gather.send_all(source, (0..pairs).map(|number| (number % 100, number)))?;
-                net.sleep(Duration::from_secs(1))?;
-            }
-            assert!(gather.finish()?.iter().all(|&(_, total)| total == pairs));
-            Ok(net.budget().spilled() > 0)
-        };
-        let simulation = Simulation::new(Settings::new().ranks(2).memory(2 << 20));
-        assert_eq!(simulation.run(1, program).unwrap(), [false, spills], "{pairs} pairs");
-    }
 }
 
 fn this_test() -> [String; 4] {

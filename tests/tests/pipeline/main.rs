@@ -2,6 +2,8 @@
 
 mod files;
 mod flow;
+mod joins;
+mod keys;
 mod memory;
 mod random;
 mod random_timed;
@@ -10,6 +12,7 @@ mod windows;
 
 use rankflow::pipeline::Job;
 use rankflow::{Network, Result};
+use rankflow_tests::sorted;
 
 /// Runs a job that collects, and checks rank 0's records in any order.
 #[track_caller]
@@ -25,9 +28,4 @@ fn assert_gives<T: Ord + std::fmt::Debug + 'static>(
 /// What a job that collects gives on this rank.
 fn on_root<T>(net: &Network, records: impl IntoIterator<Item = T>) -> Vec<T> {
     records.into_iter().filter(|_| net.is_root()).collect()
-}
-
-fn sorted<T: Ord>(mut records: Vec<T>) -> Vec<T> {
-    records.sort();
-    records
 }

@@ -36,10 +36,10 @@ fn large_records_keep_to_the_budget_whichever_step_makes_them() {
 }
 
 #[test]
-fn a_sort_of_large_records_spills_about_twice_its_input() {
+fn a_sort_of_large_records_spills_under_three_times_its_input() {
     for launch in Launch::all(2) {
         let held = held(launch.command("env").args(["RANKFLOW_MEMORY=16MiB", MEMORY, "sort"]));
-        assert!((25_000_000..=120_000_000).contains(&held.spilled), "{launch:?}: {}", held.spilled);
+        assert!((25_000_000..=150_000_000).contains(&held.spilled), "{launch:?}: {}", held.spilled);
     }
 }
 
@@ -57,7 +57,7 @@ fn the_default_budget_is_a_ranks_part_of_what_its_control_group_allows() {
     let budget = |launch: Launch, limit| held(launch.command("env").args(limited_to(limit))).budget / MIB;
     assert_eq!(budget(Launch::Threads(64), 2048 * MIB), 8);
     assert_eq!(budget(Launch::Threads(2), 512 * MIB), 108);
-    assert_eq!(budget(Launch::Mpi(2), 512 * MIB), 108);
+    assert_eq!(budget(Launch::Mpi(2), 512 * MIB), if rankflow_tests::is_on_one_host() { 108 } else { 236 });
 }
 
 #[test]

@@ -118,11 +118,31 @@ fn step<'r>(pipeline: &Pipeline, random: &mut Rng, (stream, plain): Both<'r>) ->
     }
 }
 
+/// A step that keeps some of the records.
+fn selection<'r>(pipeline: &Pipeline, random: &mut Rng, (stream, mut plain): Both<'r>) -> Both<'r> {
+    let number = random.usize(..20);
+    match random.usize(..4) {
+        0 => (stream.enumerate().values().boxed(), plain),
+        1 => (stream.sort().take(number).boxed(), sorted(plain).into_iter().take(number).collect()),
+        kind => {
+            let (other, more) = source(pipeline, random);
+            let keys = groups(&more);
+            plain.retain(|pair| keys.contains_key(&pair.0) == (kind == 2));
+            (if kind == 2 { stream.semi_join(other).boxed() } else { stream.anti_join(other).boxed() }, plain)
+        }
+    }
+}
+
 fn check(net: &Network, seed: u64) -> Result<()> {
     let random = &mut Rng::with_seed(seed);
     let pipeline = Pipeline::on(net, &*placed(net, random.usize(1..6), seed)?)?;
     let (start, steps) = (source(&pipeline, random), random.usize(1..7));
-    let (stream, plain) = chain(&pipeline, random, start, steps);
+    let mut both = chain(&pipeline, random, start, steps);
+    if random.bool() {
+        let selected = selection(&pipeline, random, both);
+        both = step(&pipeline, random, selected);
+    }
+    let (stream, plain) = both;
     let job = stream.cache();
     let (plan, cached) = (job.to_string(), job.run()?);
     let has_first = pipeline.tasks().is_local(pipeline.tasks().as_slice()[0]);

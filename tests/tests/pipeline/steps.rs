@@ -54,11 +54,52 @@ fn keys(net: &Network) -> Result<()> {
     assert_gives(net, rows.collect(), [(1, Some('a'), None), (2, Some('b'), Some('c')), (3, None, Some('d'))])
 }
 
+fn pairs(net: &Network) -> Result<()> {
+    let pipeline = Pipeline::with_tasks(net, 3)?;
+    let pairs = || pipeline.iter([(1_u8, 'a'), (2, 'b'), (1, 'c'), (3, 'b')]);
+    assert_gives(net, pairs().keys().collect(), [1, 1, 2, 3])?;
+    assert_gives(net, pairs().values().collect(), ['a', 'b', 'b', 'c'])?;
+    let sizes = pairs().fold_by_key(0_u64, |size, _| *size += 1, |a, b| a + b);
+    assert_gives(net, sizes.collect(), [(1, 2), (2, 1), (3, 1)])?;
+    let both = pairs().filter(|pair| pair.0 < 3).cogroup(pipeline.iter([(2, 7_u8), (4, 8)]));
+    assert_gives(
+        net,
+        both.collect(),
+        [(1, (vec!['a', 'c'], vec![])), (2, (vec!['b'], vec![7])), (4, (vec![], vec![8]))],
+    )?;
+    let (least, most) = (pairs().min_by(|a, b| a.0.cmp(&b.0)), pairs().max_by(|a, b| a.1.cmp(&b.1)));
+    assert_eq!(least.and(most).run()?, (Some((1, 'a')), Some((1, 'c'))));
+    let lengths = pipeline
+        .iter(TEXT)
+        .map(str::to_owned)
+        .flat_map_into(|line, out| out.extend(line.split_whitespace().map(str::len)));
+    assert_gives(net, lengths.collect(), [2, 2, 2, 3, 2, 2])
+}
+
+fn positions(net: &Network) -> Result<()> {
+    let (pipeline, seen) = (Pipeline::with_tasks(net, 3)?, Cell::new(0));
+    let uneven = || pipeline.generate(|task| [0..2_u64, 0..0, 2..3000][task.index()].clone());
+    assert_eq!(uneven().take(4).collect().run()?, on_root(net, 0..4));
+    assert_eq!(uneven().take(0).count().and(uneven().take(9999).count()).run()?, (0, 3000));
+    assert_eq!(
+        pipeline.generate(|_| 5_u64..).flat_map(|first| first..).take(2).collect().run()?,
+        on_root(net, [5, 6])
+    );
+    assert_eq!(uneven().enumerate().collect().run()?, on_root(net, (0..3000).zip(0..)));
+
+    let sample = |fraction, seed| uneven().sample(fraction, seed).reduce(|a, b| a + b).run();
+    assert_eq!([sample(0.0, 1)?, sample(1.0, 1)?], [None, Some(4_498_500)]);
+    assert!(sample(0.1, 1)? == sample(0.1, 1)? && sample(0.1, 1)? != sample(0.1, 2)?);
+    let kept = uneven().sample(0.1, 1).inspect(|_| seen.update(|seen| seen + 1)).count().run()?;
+    assert!((240..360).contains(&kept) && net.allreduce(seen.get(), |a: u64, b| a + b)? == kept);
+    Ok(())
+}
+
 #[test]
 fn steps_give_what_their_docs_say() {
     on_every_transport(|lab| {
         for ranks in [1, 2, 4] {
-            lab.run(ranks, |net| outputs(net).and_then(|()| keys(net)));
+            lab.run(ranks, |net| [outputs, keys, pairs, positions].iter().try_for_each(|check| check(net)));
         }
     });
 }
@@ -80,7 +121,12 @@ fn floats_fold_to_the_same_bits_on_any_number_of_ranks() {
 #[test]
 fn mistakes_and_failures_end_the_job_with_their_cause() {
     type Case = (fn(&Pipeline, &Network) -> Result<u64>, ErrorKind, &'static str);
-    let cases: [Case; 4] = [
+    let cases: [Case; 5] = [
+        (
+            |pipeline, _| pipeline.iter(0..9_u64).sample(5.0, 1).count().run(),
+            ErrorKind::Usage,
+            "from 0 to 1, not 5",
+        ),
         (
             |pipeline, _| {
                 let check = |number| if number == 777 { Err(Error::msg("no 777")) } else { Ok(number) };

@@ -1,176 +1,159 @@
-//! Hash join: both sides are kept as they come. At the end the smaller is hashed, and the larger
-//! is read past it.
+//! Hash join: both sides are kept as they come, in partitions if both are large. At the end the
+//! smaller side of each partition is hashed, in the cache, and the larger is read past it.
 
-use std::hash::BuildHasher;
+use std::rc::Rc;
 
-use hashbrown::hash_table::Entry as Slot;
-use hashbrown::{DefaultHashBuilder, HashTable};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::index::{Index, IndexBuilder};
 use super::merge::MergeJoin;
-use super::{JoinKind, Made, Method, Row, is_null, side_of};
+use super::probe::Probe;
+use super::{Input, Made, Method, Row, Rule, is_null};
 use crate::keyed::local::{Share, Tagged, Tape, by_key_encoding, split_framed_key};
 use crate::{Budget, Record, Result};
 
-/// The memory of a hashed pair beside its bytes: its [`ChainedRow`], and its part of the table.
-const OVERHEAD: usize = size_of::<ChainedRow>() + 24;
+/// A side with no more bytes is hashed whole.
+const SMALL: usize = 512 << 10;
+/// Tasks are picked by the unseeded hash, so the keys of one task are alike in that.
+const SEED: u64 = 2;
 
-pub(super) struct HashJoin<K> {
-    kind: JoinKind,
-    /// By side.
-    inputs: [Input; 2],
-    /// For the table, or for the sort that stands in for it.
+pub(crate) struct HashJoin<K> {
+    rule: Rule,
+    /// A power of two of them, until they are joined from the last.
+    partitions: Vec<Part>,
+    for_inputs: Share,
+    /// For an index, or for the sort that stands in for it.
     share: Share,
     phase: Phase<K>,
 }
 
-struct Input {
-    tape: Tape,
-    pairs: usize,
-    bytes: usize,
+struct Part {
+    sides: [Tape; 2],
+    /// That of the hash which would divide it, unless to divide it has been no help.
+    seed: Option<u64>,
 }
 
 enum Phase<K> {
-    Filling,
-    Probing(Hashed),
+    Between,
+    Probing(Probe<K>, Box<Tape>),
+    Alone(Probe<K>),
     Merging(Box<MergeJoin<K>>),
 }
 
-/// One side in memory. Rows follow the order of the pairs, never that of the table.
-struct Hashed {
-    side: u8,
-    pairs: Vec<u8>,
-    links: Vec<ChainedRow>,
-    /// The first pair of each key.
-    firsts: HashTable<usize>,
-    hasher: DefaultHashBuilder,
-    /// The next partner of the pair that was pulled from the other side.
-    partner: Option<usize>,
-    /// Once the other side has ended: how many pairs have been checked for having had none.
-    checked: usize,
-}
-
-/// Where a pair's key and value start and it ends, and the next pair of its key.
-struct ChainedRow {
-    bounds: [usize; 3],
-    next: Option<usize>,
-    is_matched: bool,
-}
-
-impl ChainedRow {
-    fn split<'a>(&self, pairs: &'a [u8]) -> (&'a [u8], &'a [u8]) {
-        let [key, value, end] = self.bounds;
-        (&pairs[key..value], &pairs[value..end])
-    }
-}
-
-impl Input {
-    fn memory(&self) -> usize {
-        self.bytes + self.pairs * OVERHEAD
-    }
-}
-
 impl<K: Record> HashJoin<K> {
-    pub(super) fn new(budget: &Budget, kind: JoinKind) -> Self {
-        let for_inputs = Share::new(budget);
-        let inputs = [(); 2].map(|()| Input { tape: Tape::new(&for_inputs), pairs: 0, bytes: 0 });
-        Self { kind, inputs, share: Share::new(budget), phase: Phase::Filling }
+    pub(crate) fn new(budget: &Budget, rule: Rule) -> Self {
+        let (for_inputs, share) = (Share::new(budget), Share::new(budget));
+        Self { rule, partitions: Vec::new(), for_inputs, share, phase: Phase::Between }
+    }
+
+    /// Deals the pairs of `whole` into up to `most` new partitions.
+    #[cold]
+    fn divide(&mut self, mut whole: [Tape; 2], seed: u64, most: usize) -> Result<&mut [Part]> {
+        let (share, first) = (&self.for_inputs, self.partitions.len());
+        // The inputs may have taken all of their own share by now.
+        self.share.hold(share.for_many());
+        let part = |_| Part { sides: [(); 2].map(|()| Tape::among_many(share)), seed: Some(seed + 1) };
+        self.partitions.extend((0..share.fan_out().min(most)).map(part));
+        for side in Input::BOTH {
+            while let Some(pair) = whole[side as usize].pull()? {
+                deal::<K>(&mut self.partitions[first..], seed, side, pair)?;
+            }
+        }
+        Ok(&mut self.partitions[first..])
+    }
+
+    /// Hashes one side whole, which has had all pairs so far.
+    pub(crate) fn take_index(&mut self, side: Input) -> Result<Rc<Index>> {
+        let mut tapes = Vec::from_iter(self.partitions.iter_mut().map(|part| &mut part.sides[side as usize]));
+        let index = index_of::<K>(&self.share, &mut tapes);
+        self.partitions.clear();
+        index
     }
 
     #[cold]
-    fn start(&mut self) -> Result<Phase<K>> {
-        let side = usize::from(self.inputs[1].memory() < self.inputs[0].memory());
-        if self.share.cover(self.inputs[side].memory()) {
-            return Hashed::new::<K>(side as u8, &mut self.inputs[side]).map(Phase::Probing);
+    fn next_phase(&mut self) -> Result<bool> {
+        if let Phase::Probing(probe, _) = std::mem::replace(&mut self.phase, Phase::Between) {
+            self.phase = Phase::Alone(probe);
+            return Ok(true);
         }
-        let mut merge = MergeJoin::new(&self.share, by_key_encoding::<K>(), self.kind);
-        for input in &mut self.inputs {
-            while let Some(pair) = input.tape.pull()? {
-                merge.push(pair)?;
+        let Some(Part { sides: [mut left, mut right], seed }) = self.partitions.pop() else {
+            self.share.hold(0);
+            return Ok(false);
+        };
+        let memory = |tape: &Tape| IndexBuilder::memory([tape.len(), tape.bytes()]);
+        let side = if memory(&right) < memory(&left) { Input::Right } else { Input::Left };
+        let smaller = if side == Input::Left { &mut left } else { &mut right };
+        self.phase = if IndexBuilder::fits(&self.share, [smaller.len(), smaller.bytes()]) {
+            let probe = Probe::new(index_of::<K>(&self.share, &mut [smaller])?, side, self.rule);
+            Phase::Probing(probe, Box::new(if side == Input::Left { right } else { left }))
+        } else if let Some(seed) = seed {
+            let (before, most) = (memory(smaller), 4 * memory(smaller) / self.share.limit());
+            for Part { sides, seed } in self.divide([left, right], seed, most.next_power_of_two())? {
+                // One key may have nearly all.
+                seed.take_if(|_| sides.iter().all(|tape| memory(tape) > before / 2));
+                sides.iter_mut().try_for_each(Tape::close)?;
             }
-        }
-        Ok(Phase::Merging(Box::new(merge)))
+            Phase::Between
+        } else {
+            let mut merge = MergeJoin::new(&self.share, by_key_encoding::<K>(), self.rule);
+            for (side, mut tape) in Input::BOTH.into_iter().zip([left, right]) {
+                while let Some(pair) = tape.pull()? {
+                    merge.push(side, pair)?;
+                }
+            }
+            Phase::Merging(Box::new(merge))
+        };
+        Ok(true)
     }
+}
+
+#[inline]
+fn deal<K: Record>(partitions: &mut [Part], seed: u64, side: Input, pair: Tagged<'_>) -> Result<()> {
+    let hash = xxh3_64_with_seed(split_framed_key::<K>(pair.record)?.0, seed) as usize;
+    partitions[hash & (partitions.len() - 1)].sides[side as usize].push(pair)
+}
+
+fn index_of<K: Record>(share: &Share, tapes: &mut [&mut Tape]) -> Result<Rc<Index>> {
+    let contents = [Tape::len, Tape::bytes].map(|size| tapes.iter().map(|tape| size(tape)).sum());
+    let mut index = IndexBuilder::new(share, contents);
+    for tape in tapes {
+        while let Some(pair) = tape.pull()? {
+            index.push::<K>(pair.record)?;
+        }
+    }
+    Ok(index.finish::<K>())
 }
 
 impl<K: Record> Method for HashJoin<K> {
     #[inline]
-    fn push(&mut self, pair: Tagged<'_>) -> Result<()> {
-        let input = &mut self.inputs[usize::from(side_of(pair.tag))];
-        input.pairs += 1;
-        input.bytes += pair.record.len();
-        input.tape.push(pair)
-    }
-
-    #[inline]
-    fn step(&mut self) -> Result<Made<'_>> {
-        if matches!(self.phase, Phase::Filling) {
-            self.phase = self.start()?;
+    fn push(&mut self, side: Input, pair: Tagged<'_>) -> Result<()> {
+        if !self.rule.is_alone(side, false) && is_null::<K>(pair.record) {
+            return Ok(());
         }
-        match &mut self.phase {
-            Phase::Filling => Ok(Made::End),
-            Phase::Merging(merge) => merge.step(),
-            Phase::Probing(hashed) => {
-                hashed.step::<K>(&mut self.inputs[usize::from(1 - hashed.side)].tape, self.kind)
-            }
+        if self.partitions.is_empty() {
+            let sides = [(); 2].map(|()| Tape::new(&self.for_inputs));
+            self.partitions.push(Part { sides, seed: Some(SEED) });
         }
-    }
-
-    fn reset(&mut self) {
-        self.phase = Phase::Filling;
-        self.share.hold(0);
-        self.inputs.iter_mut().for_each(|input| (input.pairs, input.bytes) = (0, 0));
-    }
-}
-
-impl Hashed {
-    fn new<K: Record>(side: u8, input: &mut Input) -> Result<Self> {
-        let (mut pairs, mut links) = (Vec::with_capacity(input.bytes), Vec::with_capacity(input.pairs));
-        while let Some(Tagged { record, .. }) = input.tape.pull()? {
-            let bounds = [0, split_framed_key::<K>(record)?.0.len(), record.len()].map(|at| pairs.len() + at);
-            links.push(ChainedRow { bounds, next: None, is_matched: false });
-            pairs.extend_from_slice(record);
-        }
-        let (mut firsts, hasher) = (HashTable::with_capacity(links.len()), DefaultHashBuilder::default());
-        for pair in (0..links.len()).rev() {
-            let key = |&pair: &usize| links[pair].split(&pairs).0;
-            if is_null::<K>(key(&pair)) {
-                continue;
-            }
-            let hash = |pair: &usize| hasher.hash_one(key(pair));
-            match firsts.entry(hash(&pair), |first| key(first) == key(&pair), hash) {
-                Slot::Occupied(mut first) => {
-                    links[pair].next = Some(std::mem::replace(first.get_mut(), pair))
-                }
-                Slot::Vacant(first) => drop(first.insert(pair)),
-            }
-        }
-        Ok(Self { side, pairs, links, firsts, hasher, partner: None, checked: 0 })
-    }
-
-    #[inline]
-    fn step<'a, K: Record>(&'a mut self, other: &'a mut Tape, kind: JoinKind) -> Result<Made<'a>> {
-        if self.partner.is_none() && other.pull()?.is_none() {
-            return Ok(self.next_unmatched(kind));
-        }
-        let (other_side, (key, value)) = (1 - self.side, split_framed_key::<K>(other.pulled().record)?);
-        let has_key = |&first: &usize| self.links[first].split(&self.pairs).0 == key;
-        let partner = self.partner.or_else(|| self.firsts.find(self.hasher.hash_one(key), has_key).copied());
-        Ok(match partner.map(|partner| &mut self.links[partner]) {
-            Some(link) => {
-                (link.is_matched, self.partner) = (true, link.next);
-                Made::Row(Row::new(key, other_side, value, Some(link.split(&self.pairs).1)))
-            }
-            None if kind.keeps(other_side) => Made::Row(Row::new(key, other_side, value, None)),
-            None => Made::Nothing,
-        })
-    }
-
-    fn next_unmatched(&mut self, kind: JoinKind) -> Made<'_> {
-        let Some(link) = self.links.get(self.checked).filter(|_| kind.keeps(self.side)) else {
-            return Made::End;
+        let [Part { sides, .. }] = &mut self.partitions[..] else {
+            return deal::<K>(&mut self.partitions, SEED, side, pair);
         };
-        self.checked += 1;
-        let (key, value) = link.split(&self.pairs);
-        if link.is_matched { Made::Nothing } else { Made::Row(Row::new(key, self.side, value, None)) }
+        sides[side as usize].push(pair)?;
+        let is_large = |tape: &Tape| tape.bytes() > SMALL.min(self.share.limit() / 8);
+        if sides[side as usize].len() % 64 == 0 && sides.iter().all(is_large) {
+            let whole = self.partitions.remove(0);
+            self.divide(whole.sides, SEED, usize::MAX)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn step(&mut self, each: &mut impl FnMut(Row<'_>) -> Result<()>) -> Result<bool> {
+        let made = match &mut self.phase {
+            Phase::Between => Made::End,
+            Phase::Probing(probe, other) => probe.step(other)?,
+            Phase::Alone(probe) => probe.step_alone()?,
+            Phase::Merging(merge) => merge.next_row()?,
+        };
+        if made.give(each)? { Ok(true) } else { self.next_phase() }
     }
 }

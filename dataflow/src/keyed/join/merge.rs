@@ -3,13 +3,15 @@
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::side::{LEFT, RIGHT};
-use super::{JoinKind, Made, Method, Row, is_null, side_of};
+use super::{Input, Made, Method, Row, Rule, is_null};
 use crate::keyed::local::{Compare, Share, Sorter, Tagged, Tape, split_framed_key};
 use crate::{Record, Result};
 
+/// In a tag, it sorts left values after right ones.
+const LEFT: u32 = 1 << 31;
+
 pub(super) struct MergeJoin<K> {
-    kind: JoinKind,
+    rule: Rule,
     sorter: Sorter<'static>,
     /// The key being joined, and its right values.
     key: Vec<u8>,
@@ -19,13 +21,15 @@ pub(super) struct MergeJoin<K> {
     /// The left value being joined, and how many right ones it has yet to meet.
     left: Vec<u8>,
     unmet: usize,
+    /// The right value that it meets.
+    right: Vec<u8>,
     key_type: PhantomData<fn(K)>,
 }
 
 impl<K: Record> MergeJoin<K> {
-    pub(super) fn new(share: &Share, order: Rc<dyn Compare>, kind: JoinKind) -> Self {
+    pub(super) fn new(share: &Share, order: Rc<dyn Compare>, rule: Rule) -> Self {
         Self {
-            kind,
+            rule,
             sorter: Sorter::new(share, order),
             key: Vec::new(),
             rights: Tape::new(share),
@@ -33,6 +37,7 @@ impl<K: Record> MergeJoin<K> {
             has_left: false,
             left: Vec::new(),
             unmet: 0,
+            right: Vec::new(),
             key_type: PhantomData,
         }
     }
@@ -54,16 +59,42 @@ impl<K: Record> MergeJoin<K> {
         if !is_same_key {
             key.clone_into(&mut self.key);
         }
-        self.has_left = side_of(tag) == LEFT;
+        self.has_left = tag >= LEFT;
         if self.has_left {
             value.clone_into(&mut self.left);
-            self.unmet = self.right_count;
+            self.unmet = if self.rule.makes_pairs() { self.right_count } else { 0 };
         } else {
             self.rights.push(Tagged { tag: 0, record: value })?;
             self.right_count += 1;
         }
         self.sorter.advance();
         Ok(Next::Pair)
+    }
+
+    #[inline]
+    pub(super) fn next_row(&mut self) -> Result<Made<'_>> {
+        if self.unmet > 0 {
+            self.unmet -= 1;
+            self.rights.pull()?.into_iter().for_each(|right| right.record.clone_into(&mut self.right));
+            self.rights.push(Tagged { tag: 0, record: &self.right })?;
+            return Ok(Made::Row(Row::new(&self.key, Input::Left, &self.left, Some(&self.right))));
+        }
+        Ok(match self.read()? {
+            Next::End => Made::End,
+            Next::Pair if self.has_left && self.rule.is_alone(Input::Left, self.right_count > 0) => {
+                Made::Row(Row::new(&self.key, Input::Left, &self.left, None))
+            }
+            Next::Pair => Made::Nothing,
+            Next::KeyEnds => {
+                self.right_count -= 1;
+                match self.rights.pull()? {
+                    Some(right) if self.rule.is_alone(Input::Right, self.has_left) => {
+                        Made::Row(Row::new(&self.key, Input::Right, right.record, None))
+                    }
+                    _ => Made::Nothing,
+                }
+            }
+        })
     }
 }
 
@@ -75,37 +106,15 @@ enum Next {
 
 impl<K: Record> Method for MergeJoin<K> {
     #[inline]
-    fn push(&mut self, pair: Tagged<'_>) -> Result<()> {
-        self.sorter.push(pair)
-    }
-
-    fn lull(&mut self) -> Result<()> {
-        self.sorter.spill_early()
+    fn push(&mut self, side: Input, Tagged { tag, record }: Tagged<'_>) -> Result<()> {
+        if !self.rule.is_alone(side, false) && is_null::<K>(record) {
+            return Ok(());
+        }
+        self.sorter.push(Tagged { tag: if side == Input::Left { LEFT | tag } else { tag }, record })
     }
 
     #[inline]
-    fn step(&mut self) -> Result<Made<'_>> {
-        if self.unmet > 0 {
-            self.unmet -= 1;
-            self.rights.pull()?;
-            self.rights.push_pulled()?;
-            return Ok(Made::Row(Row::new(&self.key, LEFT, &self.left, Some(self.rights.pulled().record))));
-        }
-        Ok(match self.read()? {
-            Next::End => Made::End,
-            Next::Pair if self.has_left && self.right_count == 0 && self.kind.keeps(LEFT) => {
-                Made::Row(Row::new(&self.key, LEFT, &self.left, None))
-            }
-            Next::Pair => Made::Nothing,
-            Next::KeyEnds => {
-                self.right_count -= 1;
-                match self.rights.pull()? {
-                    Some(right) if !self.has_left && self.kind.keeps(RIGHT) => {
-                        Made::Row(Row::new(&self.key, RIGHT, right.record, None))
-                    }
-                    _ => Made::Nothing,
-                }
-            }
-        })
+    fn step(&mut self, each: &mut impl FnMut(Row<'_>) -> Result<()>) -> Result<bool> {
+        self.next_row()?.give(each)
     }
 }

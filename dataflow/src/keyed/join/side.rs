@@ -1,12 +1,13 @@
 //! The record that says which input of a join a value is from.
 
-use crate::codec::{Codec, Item, Message, View, field, item, own};
+use super::Input;
+use crate::codec::{Item, Message, field, size_of_record};
 use crate::keyed::ToKeyOwner;
 use crate::operation::Sender;
 use crate::{Error, ErrorKind, Partition, Record, Result, TaskId};
 
 /// A value of a join's left input, or of its right.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Record)]
 pub enum Side<L, R> {
     /// Of the left input.
     Left(L),
@@ -14,76 +15,13 @@ pub enum Side<L, R> {
     Right(R),
 }
 
-/// The byte that follows the value. A sort by it brings a key's right values before its left ones.
-pub(super) const RIGHT: u8 = 0;
-pub(super) const LEFT: u8 = 1;
-
-/// The side that an encoding ends with, and what comes before it.
+/// The side of an encoded [`Side`], and the encoding of its value.
 #[inline]
-pub(super) fn split_side(bytes: &[u8]) -> Result<(u8, &[u8])> {
-    match bytes {
-        [rest @ .., side @ (LEFT | RIGHT)] => Ok((*side, rest)),
+pub(super) fn split_side<L: Record, R: Record>(mut bytes: &[u8]) -> Result<(Input, &[u8])> {
+    match bytes.split_off_first() {
+        Some(0) => Ok((Input::Left, field::take::<L>(&mut bytes)?)),
+        Some(1) => Ok((Input::Right, field::take::<R>(&mut bytes)?)),
         _ => Err(Error::new(ErrorKind::Codec, "a record is from neither side of a join")),
-    }
-}
-
-#[inline]
-fn encode_side<V: Record>(value: &Item<V>, side: u8, out: &mut [u8]) -> Result<()> {
-    let (body, last) = out.split_at_mut(out.len() - 1);
-    last[0] = side;
-    V::Codec::encode(value, body)
-}
-
-impl<L: Record, R: Record> Record for Side<L, R> {
-    type Codec = Side<(), ()>;
-}
-
-impl<L: Record, R: Record> Codec<Side<L, R>> for Side<(), ()> {
-    type Item = Side<L, R>;
-    type View<'a> = Side<View<'a, L>, View<'a, R>>;
-
-    #[inline]
-    fn item(value: &Side<L, R>) -> &Side<L, R> {
-        value
-    }
-
-    #[inline]
-    fn size(side: &Side<L, R>) -> Result<usize> {
-        Ok(1 + match side {
-            Side::Left(value) => L::Codec::size(item(value))?,
-            Side::Right(value) => R::Codec::size(item(value))?,
-        })
-    }
-
-    #[inline]
-    fn encode(side: &Side<L, R>, out: &mut [u8]) -> Result<()> {
-        match side {
-            Side::Left(value) => encode_side::<L>(item(value), LEFT, out),
-            Side::Right(value) => encode_side::<R>(item(value), RIGHT, out),
-        }
-    }
-
-    fn view(bytes: &[u8]) -> Result<Self::View<'_>> {
-        match split_side(bytes)? {
-            (LEFT, value) => L::Codec::view(value).map(Side::Left),
-            (_, value) => R::Codec::view(value).map(Side::Right),
-        }
-    }
-
-    fn own(view: Self::View<'_>) -> Side<L, R> {
-        match view {
-            Side::Left(value) => Side::Left(own::<L>(value)),
-            Side::Right(value) => Side::Right(own::<R>(value)),
-        }
-    }
-
-    fn is_canonical() -> bool {
-        L::is_canonical() && R::is_canonical()
-    }
-
-    fn canonicalize(bytes: &mut [u8]) -> Result<()> {
-        let (side, size) = split_side(bytes).map(|(side, value)| (side, value.len()))?;
-        if side == LEFT { L::canonicalize(&mut bytes[..size]) } else { R::canonicalize(&mut bytes[..size]) }
     }
 }
 
@@ -91,19 +29,21 @@ impl<L: Record, R: Record> Codec<Side<L, R>> for Side<(), ()> {
 struct Borrowed<'a, K: Record, V: Record> {
     key: &'a Item<K>,
     value: &'a Item<V>,
-    side: u8,
+    side: Input,
 }
 
-impl<K: Record, V: Record, L, R> Message<(K, Side<L, R>)> for Borrowed<'_, K, V> {
+impl<K: Record, V: Record, L: Record, R: Record> Message<(K, Side<L, R>)> for Borrowed<'_, K, V> {
     #[inline]
     fn size(&self) -> Result<usize> {
-        Ok(field::size::<K>(self.key)? + V::Codec::size(self.value)? + 1)
+        Ok(field::size::<K>(self.key)?
+            + size_of_record::<Side<L, R>>().unwrap_or(1 + field::size::<V>(self.value)?))
     }
 
     #[inline]
     fn encode(&self, mut out: &mut [u8]) -> Result<()> {
         field::write::<K>(self.key, &mut out)?;
-        encode_side::<V>(self.value, self.side, out)
+        field::write::<u8>(&(self.side as u8), &mut out)?;
+        field::write::<V>(self.value, &mut out).map(|()| out.fill(0))
     }
 }
 
@@ -113,14 +53,14 @@ impl<K: Record, L: Record, R: Record> Sender<(K, Side<L, R>), ToKeyOwner> {
     #[inline]
     #[track_caller]
     pub fn send_left(&mut self, source: TaskId, key: &Item<K>, value: &Item<L>) -> Result<()> {
-        self.send_borrowed(source, Borrowed::<K, L> { key, value, side: LEFT })
+        self.send_borrowed(source, Borrowed::<K, L> { key, value, side: Input::Left })
     }
 
     /// Like [`send`](Self::send), for a borrowed key and value of a join's right input.
     #[inline]
     #[track_caller]
     pub fn send_right(&mut self, source: TaskId, key: &Item<K>, value: &Item<R>) -> Result<()> {
-        self.send_borrowed(source, Borrowed::<K, R> { key, value, side: RIGHT })
+        self.send_borrowed(source, Borrowed::<K, R> { key, value, side: Input::Right })
     }
 
     #[inline]

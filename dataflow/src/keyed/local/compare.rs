@@ -1,126 +1,110 @@
-//! Orders of encoded records, in a form that sorts without touching most of them twice.
+//! Orders of encoded records. They work on many at a time, so that each is decoded only once.
 
 use std::cmp::Ordering;
 use std::marker::PhantomData;
-use std::ops::Deref;
 use std::rc::Rc;
 
-use crate::Record;
-use crate::codec::{size_of_record, split_key};
+use super::Tagged;
+use crate::codec::split_key;
+use crate::{Record, Result};
 
-/// What is known of two records whose digits are equal so far.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Tie {
-    /// Their bytes are the same, so their order cannot be seen.
-    Identical,
-    Equal,
-    /// The next digits say more.
-    Deeper,
-    /// Only `compare` can say more.
-    Open,
-}
-
-/// A total order. Where the digits of two records first differ, they are in that order too.
+/// A total order.
 pub(crate) trait Compare {
-    fn compare<'a>(&self, left: &'a [u8], right: &'a [u8]) -> Ordering;
+    /// The indexes of `entries` in order. Equal ones keep theirs.
+    fn sort(&self, entries: &[Tagged<'_>]) -> Result<Vec<u32>>;
 
-    fn digit(&self, _record: &[u8], _depth: usize) -> u64 {
-        0
+    /// For each entry, twice the number of the sorted `splitters` that are less, plus one if any is equal.
+    fn classify<'a>(&self, splitters: &[Tagged<'a>], entries: &[Tagged<'a>]) -> Result<Vec<u32>>;
+}
+
+/// An order that makes something of each record, and compares those.
+pub(crate) trait Keys {
+    type Key<'a>;
+
+    fn key<'a>(&self, entry: Tagged<'a>) -> Result<Self::Key<'a>>;
+
+    /// The same, in the memory of another key.
+    #[inline(always)]
+    fn key_into<'a>(&self, key: &mut Self::Key<'a>, entry: Tagged<'a>) -> Result<()> {
+        self.key(entry).map(|new| *key = new)
     }
 
-    fn tie(&self, _digit: u64, _depth: usize) -> Tie {
-        Tie::Open
-    }
+    fn compare<'a>(&self, left: &Self::Key<'a>, right: &Self::Key<'a>) -> Ordering;
 
-    /// Whether it is known that the first digit says all.
-    fn is_one_digit(&self) -> bool {
-        false
+    /// As [`Compare::sort`].
+    fn sort(&self, entries: &[Tagged<'_>]) -> Result<Vec<u32>> {
+        let (keys, mut order) = (keys_of(self, entries)?, Vec::from_iter(0..entries.len() as u32));
+        order.sort_by(|&left, &right| self.compare(&keys[left as usize], &keys[right as usize]));
+        Ok(order)
     }
 }
 
-/// Byte order. A digit is seven bytes, and then how many were left, up to eight.
-pub(crate) struct Bytewise;
+fn keys_of<'a, O: Keys + ?Sized>(order: &O, entries: &[Tagged<'a>]) -> Result<Vec<O::Key<'a>>> {
+    let mut keys = Vec::with_capacity(entries.len());
+    entries.iter().try_for_each(|&entry| order.key(entry).map(|key| keys.push(key))).map(|()| keys)
+}
 
-impl Compare for Bytewise {
-    #[inline]
-    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
+impl<O: Keys> Compare for O {
+    fn sort(&self, entries: &[Tagged<'_>]) -> Result<Vec<u32>> {
+        Keys::sort(self, entries)
+    }
+
+    fn classify<'a>(&self, splitters: &[Tagged<'a>], entries: &[Tagged<'a>]) -> Result<Vec<u32>> {
+        let Some(&first) = entries.first() else { return Ok(Vec::new()) };
+        let (splitters, mut key, mut classes) =
+            (keys_of(self, splitters)?, self.key(first)?, vec![0; entries.len()]);
+        for (&entry, class) in entries.iter().zip(&mut classes) {
+            self.key_into(&mut key, entry)?;
+            let less = splitters.partition_point(|splitter| self.compare(splitter, &key).is_lt());
+            let is_equal = splitters.get(less).is_some_and(|next| !self.compare(&key, next).is_lt());
+            *class = 2 * less as u32 + u32::from(is_equal);
+        }
+        Ok(classes)
+    }
+}
+
+/// The order of a number that a function makes of each entry.
+pub(crate) struct ByNumber<F>(pub(crate) F);
+
+impl<F: Fn(Tagged<'_>) -> Result<u64>> Keys for ByNumber<F> {
+    type Key<'a> = u64;
+
+    #[inline(always)]
+    fn key(&self, entry: Tagged<'_>) -> Result<u64> {
+        self.0(entry)
+    }
+
+    #[inline(always)]
+    fn compare(&self, left: &u64, right: &u64) -> Ordering {
         left.cmp(right)
     }
 
-    #[inline]
-    fn digit(&self, record: &[u8], depth: usize) -> u64 {
-        let rest = record.get(7 * depth..).unwrap_or_default();
-        let bytes = match (rest.first_chunk(), record.last_chunk()) {
-            (Some(&first), _) => u64::from_be_bytes(first),
-            (None, Some(&last)) => u64::from_be_bytes(last).unbounded_shl(64 - 8 * rest.len() as u32),
-            (None, None) => rest.iter().rev().fold(0, |bytes, &byte| bytes >> 8 | u64::from(byte) << 56),
-        };
-        bytes & !0xff | rest.len().min(8) as u64
-    }
-
-    #[inline]
-    fn tie(&self, digit: u64, _: usize) -> Tie {
-        if digit as u8 == 8 { Tie::Deeper } else { Tie::Identical }
-    }
-}
-
-/// Encodings of one size, up to eight bytes, as the numbers that they would be.
-struct Word;
-
-impl Compare for Word {
-    #[inline]
-    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
-        self.digit(left, 0).cmp(&self.digit(right, 0))
-    }
-
-    #[inline]
-    fn digit(&self, record: &[u8], _: usize) -> u64 {
-        let mut word = [0; 8];
-        word[..record.len()].copy_from_slice(record);
-        u64::from_le_bytes(word)
-    }
-
-    fn tie(&self, _: u64, _: usize) -> Tie {
-        Tie::Equal
+    fn sort(&self, entries: &[Tagged<'_>]) -> Result<Vec<u32>> {
+        Ok(super::radix::sort_numbers(keys_of(self, entries)?))
     }
 }
 
 /// Orders records of `(K, _)` by their keys.
-pub(crate) struct OfKeys<K, P>(P, PhantomData<fn(K)>);
+pub(crate) struct OfKeys<'r, K>(Rc<dyn Compare + 'r>, PhantomData<fn(K)>);
 
-impl<K: Record, P> OfKeys<K, P> {
-    pub(crate) fn new(order: P) -> Self {
-        Self(order, PhantomData)
+impl<'r, K: Record> OfKeys<'r, K> {
+    pub(crate) fn order(of_keys: Rc<dyn Compare + 'r>) -> Rc<dyn Compare + 'r> {
+        Rc::new(Self(of_keys, PhantomData))
     }
 
-    /// A damaged record is reported when it is decoded.
-    #[inline]
-    fn key(record: &[u8]) -> &[u8] {
-        split_key::<K>(record).map_or(&[], |(key, _)| key)
-    }
-}
-
-impl<K: Record, P: Deref<Target: Compare>> Compare for OfKeys<K, P> {
-    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
-        self.0.compare(Self::key(left), Self::key(right))
-    }
-
-    fn digit(&self, record: &[u8], depth: usize) -> u64 {
-        self.0.digit(Self::key(record), depth)
-    }
-
-    fn tie(&self, digit: u64, depth: usize) -> Tie {
-        match self.0.tie(digit, depth) {
-            Tie::Identical => Tie::Equal,
-            tie => tie,
-        }
+    fn keys<'a>(pairs: &[Tagged<'a>]) -> Result<Vec<Tagged<'a>>> {
+        let mut keys = pairs.to_vec();
+        keys.iter_mut().try_for_each(|pair| split_key::<K>(pair.record).map(|(key, _)| pair.record = key))?;
+        Ok(keys)
     }
 }
 
-/// The cheapest order of `(K, _)` that brings equal keys together.
-pub(crate) fn by_key_encoding<K: Record>() -> Rc<dyn Compare> {
-    match size_of_record::<K>() {
-        Some(..=8) => Rc::new(OfKeys::<K, _>::new(&Word)),
-        _ => Rc::new(OfKeys::<K, _>::new(&Bytewise)),
+impl<K: Record> Compare for OfKeys<'_, K> {
+    fn sort(&self, pairs: &[Tagged<'_>]) -> Result<Vec<u32>> {
+        self.0.sort(&Self::keys(pairs)?)
+    }
+
+    fn classify<'a>(&self, splitters: &[Tagged<'a>], pairs: &[Tagged<'a>]) -> Result<Vec<u32>> {
+        self.0.classify(&Self::keys(splitters)?, &Self::keys(pairs)?)
     }
 }

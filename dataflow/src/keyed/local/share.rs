@@ -3,27 +3,33 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::{Budget, Reservation};
+use crate::{Budget, Reservation, SpillQueue};
 
 /// What a structure may use even if the budget has nothing left.
 const LEAST: usize = 16 << 10;
 
+/// The sizes of blocks. Smaller ones cost more in system calls than a further pass would.
+const BLOCKS: (usize, usize) = (512, 32 << 10);
+const FAN_OUTS: (usize, usize) = (8, 256);
+
 /// A part of a reservation, which is given back when this is dropped.
 pub(crate) struct Share {
-    pub(super) budget: Budget,
-    pub(super) whole: Rc<RefCell<Reservation>>,
+    budget: Budget,
+    whole: Rc<RefCell<Reservation>>,
     held: usize,
+    /// What it holds even while it needs less.
+    floor: usize,
 }
 
 impl Share {
     /// The first part of a new reservation.
     pub(crate) fn new(budget: &Budget) -> Self {
-        Self { budget: budget.clone(), whole: Rc::new(RefCell::new(budget.reserve())), held: 0 }
+        Self { budget: budget.clone(), whole: Rc::new(RefCell::new(budget.reserve())), held: 0, floor: 0 }
     }
 
     /// Another part of the same reservation.
     pub(crate) fn part(&self) -> Self {
-        Self { budget: self.budget.clone(), whole: self.whole.clone(), held: 0 }
+        Self { budget: self.budget.clone(), whole: self.whole.clone(), held: 0, floor: 0 }
     }
 
     #[inline]
@@ -43,9 +49,15 @@ impl Share {
 
     /// Holds `bytes` in all, even past the budget.
     pub(crate) fn hold(&mut self, bytes: usize) {
-        let mut whole = self.whole.borrow_mut();
+        let (mut whole, bytes) = (self.whole.borrow_mut(), bytes.max(self.floor));
         whole.shrink(std::mem::replace(&mut self.held, bytes));
         whole.grow(bytes);
+    }
+
+    /// From now on holds half of the reservation, up to `most`, so that queues do not take it all.
+    pub(crate) fn keep_half(&mut self, most: usize) {
+        self.floor = most.min(self.capacity() / 2);
+        self.hold(self.held);
     }
 
     /// Holds at least `bytes` in all, if it may. It takes some more, so that most calls are free.
@@ -63,14 +75,40 @@ impl Share {
         bytes <= limit
     }
 
-    /// A size for blocks on disk, at which some hundreds can be merged at once.
-    pub(super) fn block_size(&self) -> usize {
-        (self.limit() / 256).clamp(2 << 10, 64 << 10)
+    /// What the whole reservation could hold now.
+    fn capacity(&self) -> usize {
+        let whole = self.whole.borrow();
+        LEAST.max(whole.bytes() + whole.available())
+    }
+
+    /// A queue that keeps its blocks in memory as far as the reservation goes.
+    pub(crate) fn queue(&self) -> SpillQueue {
+        SpillQueue::within(
+            &self.budget,
+            Some(self.whole.clone()),
+            (self.capacity() / 256).clamp(2 << 10, 64 << 10),
+        )
+    }
+
+    /// Into how many queues to divide what does not fit. It is a power of two.
+    pub(crate) fn fan_out(&self) -> usize {
+        1 << (self.capacity() / 2 / BLOCKS.1).clamp(FAN_OUTS.0, FAN_OUTS.1).ilog2()
+    }
+
+    /// The memory of the blocks that are being written, in that many queues or twice as many.
+    pub(crate) fn for_many(&self) -> usize {
+        (self.capacity() / 4).min(2 * FAN_OUTS.1 * BLOCKS.1)
+    }
+
+    pub(crate) fn queue_among_many(&self) -> SpillQueue {
+        let block = (self.for_many() / 2 / self.fan_out()).max(BLOCKS.0);
+        SpillQueue::within(&self.budget, Some(self.whole.clone()), block)
     }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
+        self.floor = 0;
         self.hold(0);
     }
 }

@@ -1,20 +1,19 @@
-//! The external sorter: sorted runs the size of its share, and then a merge.
+//! The external sorter. It deals records into buckets as they come, and at the end sorts one bucket
+//! at a time, in the cache. A bucket that is too large for that is dealt again.
+//!
+//! So no sender waits while a run is sorted, and a record is decoded once for each pass.
 
 use std::rc::Rc;
 
-use super::merge::Merge;
-use super::prefetch::prefetch;
-use super::tagged::framed_at;
-use super::{Compare, Share, Tagged, Tape, Tie};
+use super::buckets::{BY_TAG, Bucket, Buckets, Sample};
+use super::{Compare, Share, Tagged, Tape, append_entry, entries_of};
 use crate::Result;
-use crate::codec::field;
 
-/// Records that agree in this many digits are compared, which bounds the recursion.
-const DEEPEST: usize = 32;
-/// How many records are brought into the cache together.
-const FETCHED: usize = 64;
-/// So few records are quicker to compare whole than digit by digit.
-const FEW: usize = 4;
+/// The most bytes that are sorted at once, and the bytes that are dealt at once.
+const SORTED: usize = 2 << 20;
+const DEALT: usize = 128 << 10;
+/// Large records are sorted so many at once if they fit, since only their keys need the cache.
+const FEWEST_SORTED: usize = 2048;
 
 /// Sorts entries by their records, then by their tags, then by when they were pushed.
 ///
@@ -22,63 +21,31 @@ const FEW: usize = 4;
 pub(crate) struct Sorter<'r> {
     order: Rc<dyn Compare + 'r>,
     share: Share,
-    records: Vec<u8>,
-    places: Vec<Place>,
-    runs: Vec<Tape>,
-    longest: usize,
-    reading: Reading<'r>,
-}
-
-/// Where a record is, and the digit that it is being sorted by.
-#[derive(Clone, Copy)]
-struct Place {
-    digit: u64,
-    tag: u32,
-    start: u32,
-}
-
-enum Reading<'r> {
-    NotYet,
-    InMemory { next: usize },
-    Merging(Merge<'r>),
+    /// The entries that have yet to be dealt, or else those being read.
+    batch: Vec<u8>,
+    /// The size of the batch at which it next looks at its memory.
+    full: usize,
+    /// The most bytes to sort at once, once it has had more.
+    most_sorted: usize,
+    filling: Option<Buckets>,
+    is_reading: bool,
+    /// The buckets that have yet to be read, the next on top.
+    stack: Vec<Bucket>,
+    /// The entries of the batch that have yet to be read, the next last: a tag, a start and an end.
+    unread: Vec<(u32, usize, usize)>,
 }
 
 impl<'r> Sorter<'r> {
     pub(crate) fn new(share: &Share, order: Rc<dyn Compare + 'r>) -> Self {
-        Self {
-            order,
-            share: share.part(),
-            records: Vec::new(),
-            places: Vec::new(),
-            runs: Vec::new(),
-            longest: 0,
-            reading: Reading::NotYet,
-        }
+        let (batch, stack, unread) = Default::default();
+        let share = share.part();
+        Self { order, share, batch, full: 0, most_sorted: 0, filling: None, is_reading: false, stack, unread }
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, Tagged { tag, record }: Tagged<'_>) -> Result<()> {
-        let size = self.size() + record.len() + size_of::<Place>();
-        if size > u32::MAX as usize || !self.share.cover(size) {
-            self.spill()?;
-        }
-        self.longest = self.longest.max(record.len());
-        self.places.push(Place { digit: self.order.digit(record, 0), tag, start: self.records.len() as u32 });
-        field::append_bytes(record, &mut self.records);
-        Ok(())
-    }
-
-    /// Writes a run now if one is due soon. A target that sorts a run holds up all senders, and so
-    /// all other targets. If those use the lull, they sort at the same time and not in turn.
-    pub(crate) fn spill_early(&mut self) -> Result<()> {
-        // Records that have fitted so far may never need the disk.
-        let enough = self.share.limit() / 4 * if self.runs.is_empty() { 3 } else { 2 };
-        if matches!(self.reading, Reading::NotYet) && self.size() >= enough { self.spill() } else { Ok(()) }
-    }
-
-    #[inline]
-    fn size(&self) -> usize {
-        self.records.len() + size_of_val(&self.places[..])
+    pub(crate) fn push(&mut self, entry: Tagged<'_>) -> Result<()> {
+        append_entry(entry, &mut self.batch);
+        if self.batch.len() < self.full { Ok(()) } else { self.deal() }
     }
 
     /// Pushes all that is on `tape`.
@@ -89,157 +56,111 @@ impl<'r> Sorter<'r> {
         Ok(())
     }
 
+    #[cold]
+    fn deal(&mut self) -> Result<()> {
+        let (size, limit) = (self.batch.len(), self.share.limit());
+        let buckets = match &mut self.filling {
+            Some(buckets) => buckets,
+            // To sort them takes their keys and their places too.
+            None if size < limit / 4
+                && (size < SORTED || entries_of(&self.batch).nth(FEWEST_SORTED).is_none()) =>
+            {
+                self.full = (2 * size).min(if size < SORTED { SORTED } else { usize::MAX }).min(limit / 4);
+                self.share.hold(3 * self.full);
+                return Ok(());
+            }
+            None => {
+                self.most_sorted = size.min(limit / 8);
+                self.share.hold(3 * self.most_sorted + self.share.for_many());
+                let contents = [entries_of(&self.batch).count(), size];
+                let mut sample = Sample::new(self.share.fan_out() - 1, contents, &self.share);
+                sample.offer(&self.batch);
+                self.filling.insert(sample.into_buckets(&*self.order, false, &self.share)?)
+            }
+        };
+        self.full = DEALT.min(self.most_sorted).max(buckets.overhead());
+        buckets.add(&self.batch, &*self.order).map(|()| self.batch.clear())
+    }
+
     /// The least entry, which stays until [`advance`](Self::advance).
     #[inline]
     pub(crate) fn peek(&mut self) -> Result<Option<Tagged<'_>>> {
-        let has_more = loop {
-            match &mut self.reading {
-                Reading::NotYet => self.start_reading()?,
-                Reading::InMemory { next } => break *next < self.places.len(),
-                Reading::Merging(merge) => break merge.settle()?,
-            }
-        };
-        if !has_more {
-            *self = Self::new(&self.share, self.order.clone());
+        if self.unread.is_empty() {
+            self.load()?;
         }
-        Ok(match &self.reading {
-            Reading::NotYet => None,
-            Reading::InMemory { next } => Some(self.places[*next].entry(&self.records)),
-            Reading::Merging(merge) => Some(merge.least()),
-        })
+        Ok(self.unread.last().map(|&(tag, start, end)| Tagged { tag, record: &self.batch[start..end] }))
     }
 
     /// Drops the entry that [`peek`](Self::peek) gave.
     #[inline]
     pub(crate) fn advance(&mut self) {
-        match &mut self.reading {
-            Reading::NotYet => {}
-            Reading::InMemory { next } => {
-                if next.is_multiple_of(FETCHED) {
-                    fetch(&self.places[*next..], &self.records);
-                }
-                *next += 1;
-            }
-            Reading::Merging(merge) => merge.advance(),
-        }
+        self.unread.pop();
     }
 
     #[cold]
-    fn spill(&mut self) -> Result<()> {
-        if self.places.is_empty() {
-            return Ok(());
-        }
-        sort(&mut self.places, &self.records, &*self.order, 0);
-        let mut run = Tape::on_disk(&self.share);
-        for places in self.places.chunks(FETCHED) {
-            fetch(places, &self.records);
-            places.iter().try_for_each(|place| run.push(place.entry(&self.records)))?;
-        }
-        run.close()?;
-        self.runs.push(run);
-        // The next run may divide the share between the two in another way.
-        self.records.shrink_to_fit();
-        self.places.shrink_to_fit();
-        self.records.clear();
-        self.places.clear();
-        Ok(())
-    }
-
-    #[cold]
-    fn start_reading(&mut self) -> Result<()> {
-        if self.runs.is_empty() {
-            sort(&mut self.places, &self.records, &*self.order, 0);
-            self.reading = Reading::InMemory { next: 0 };
-            return Ok(());
-        }
-        self.spill()?;
-        (self.records, self.places) = (Vec::new(), Vec::new());
-        let block = self.share.block_size().max(self.longest);
-        let at_once = (self.share.limit() / block).max(2);
-        self.share.hold(self.share.limit().min(self.runs.len() * block));
-        while self.runs.len() > at_once {
-            self.merge_neighbours(at_once)?;
-        }
-        self.reading = Reading::Merging(Merge::new(std::mem::take(&mut self.runs), self.order.clone())?);
-        Ok(())
-    }
-
-    /// One pass, which stops once few enough runs are left. Neighbours keep equal entries in order.
-    fn merge_neighbours(&mut self, at_once: usize) -> Result<()> {
-        let mut rest = std::mem::take(&mut self.runs).into_iter();
-        while rest.len() > 1 && self.runs.len() + rest.len() > at_once {
-            let too_many = self.runs.len() + rest.len() - at_once;
-            let mut merge =
-                Merge::new(rest.by_ref().take(at_once.min(too_many + 1)).collect(), self.order.clone())?;
-            let mut run = Tape::on_disk(&self.share);
-            while merge.settle()? {
-                run.push(merge.least())?;
-                merge.advance();
-            }
-            run.close()?;
-            self.runs.push(run);
-        }
-        self.runs.extend(rest);
-        Ok(())
-    }
-}
-
-impl Place {
-    #[inline]
-    fn entry(self, records: &[u8]) -> Tagged<'_> {
-        Tagged { tag: self.tag, record: framed_at(records, self.start as usize) }
-    }
-
-    #[inline]
-    fn arrival(&self) -> u64 {
-        u64::from(self.tag) << 32 | u64::from(self.start)
-    }
-}
-
-/// Starts to bring the first few records into the cache, so that they wait for memory together.
-#[inline]
-fn fetch(places: &[Place], records: &[u8]) {
-    for place in places.iter().take(FETCHED) {
-        prefetch(records, place.start as usize);
-        prefetch(records, place.start as usize + 48);
-    }
-}
-
-/// Sorts places that hold their digits of `depth`, and agree in all before.
-fn sort(places: &mut [Place], records: &[u8], order: &dyn Compare, depth: usize) {
-    places.sort_unstable_by_key(|place| place.digit);
-    // The digits of a few have just been read from their records.
-    let mut fetched = if places.len() <= FETCHED { places.len() } else { 0 };
-    let mut end = 0;
-    while let Some(&Place { digit, .. }) = places.get(end) {
-        let start = end;
-        end += places[start..].iter().take_while(|place| place.digit == digit).count();
-        let tie = if end - start == 1 { Tie::Identical } else { order.tie(digit, depth) };
-        if matches!(tie, Tie::Deeper | Tie::Open) && end > fetched {
-            fetch(&places[start..], records);
-            fetched = start + FETCHED;
-        }
-        let tied = &mut places[start..end];
-        match tie {
-            Tie::Identical => {}
-            Tie::Equal => tied.sort_unstable_by_key(Place::arrival),
-            Tie::Deeper if depth < DEEPEST && tied.len() > FEW => {
-                for places in tied.chunks_mut(FETCHED) {
-                    fetch(places, records);
-                    for place in places {
-                        place.digit = order.digit(place.entry(records).record, depth + 1);
-                    }
+    fn load(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.is_reading, true) {
+            match self.filling.take() {
+                Some(mut buckets) => {
+                    buckets
+                        .add(&self.batch, &*self.order)
+                        .and_then(|()| buckets.stack_on(&mut self.stack))?;
                 }
-                sort(tied, records, order, depth + 1);
-            }
-            Tie::Deeper | Tie::Open => {
-                // If all turn out equal, this leaves the comparisons one pass to make.
-                tied.sort_unstable_by_key(Place::arrival);
-                tied.sort_unstable_by(|left, right| {
-                    let ordering = order.compare(left.entry(records).record, right.entry(records).record);
-                    ordering.then(left.arrival().cmp(&right.arrival()))
-                });
+                None if self.batch.is_empty() => {}
+                None => return self.arrange(false),
             }
         }
+        while let Some(mut bucket) = self.stack.pop() {
+            self.batch.clear();
+            let is_sorted = bucket.tape.len() == 1 || bucket.is_tied && bucket.has_rising_tags;
+            if !is_sorted && bucket.tape.bytes() > self.most_sorted {
+                self.split(bucket)?;
+            } else if bucket.tape.pull_blocks(self.most_sorted + 1, &mut self.batch)? {
+                let is_tied = is_sorted || bucket.is_tied;
+                self.stack.extend(is_sorted.then_some(bucket));
+                return self.arrange(is_tied);
+            }
+        }
+        *self = Self::new(&self.share, self.order.clone());
+        Ok(())
+    }
+
+    /// Puts the batch in order.
+    fn arrange(&mut self, is_tied: bool) -> Result<()> {
+        let mut entries = Vec::from_iter(entries_of(&self.batch));
+        if !entries.is_sorted_by_key(|entry| entry.tag) {
+            entries = BY_TAG.sort(&entries)?.into_iter().map(|index| entries[index as usize]).collect();
+        }
+        let place = |Tagged { tag, record }: Tagged<'_>| {
+            let start = record.as_ptr().addr() - self.batch.as_ptr().addr();
+            (tag, start, start + record.len())
+        };
+        if is_tied {
+            self.unread.extend(entries.into_iter().rev().map(place));
+        } else {
+            self.unread
+                .extend(self.order.sort(&entries)?.iter().rev().map(|&index| place(entries[index as usize])));
+        }
+        Ok(())
+    }
+
+    fn split(&mut self, Bucket { mut tape, is_tied, .. }: Bucket) -> Result<()> {
+        let (order, count) = (if is_tied { &BY_TAG } else { &*self.order }, tape.len());
+        let splitters = (4 * tape.bytes() / self.most_sorted).min(self.share.fan_out() - 1);
+        let mut sample = Sample::new(splitters, [count, tape.bytes()], &self.share);
+        tape.blocks().try_for_each(|block| block.map(|block| sample.offer(&block)))?;
+        let mut buckets = sample.into_buckets(order, is_tied, &self.share)?;
+        while tape.pull_blocks(self.full, &mut self.batch)? {
+            buckets.add(&self.batch, order)?;
+            self.batch.clear();
+        }
+        buckets.stack_on(&mut self.stack)?;
+        // A comparison that calls a record less than itself splits nothing off.
+        self.stack
+            .last_mut()
+            .filter(|only| only.tape.len() == count)
+            .into_iter()
+            .for_each(|only| only.is_tied = true);
+        Ok(())
     }
 }

@@ -1,46 +1,51 @@
 //! A queue of tagged records: in memory while its share allows, then on disk.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use super::{Share, Tagged};
-use crate::codec::field;
-use crate::{Bytes, Result, SpillQueue};
-
-/// A tag is one byte, or this byte and four more.
-const LONG_TAG: u8 = u8::MAX;
-/// The most bytes that a tag and a length take.
-const HEADER: usize = 16;
+use super::tagged::{MOST_FRAMING, take_entry};
+use super::{Share, Tagged, append_entry};
+use crate::{Result, SpillQueue};
 
 pub(crate) struct Tape {
     queue: SpillQueue,
     /// The record that was pulled last. It stays at the queue's front until the next is.
     tag: u32,
     record: Range<usize>,
-    /// For a record on its way from the front to the back.
-    copy: Vec<u8>,
+    /// How many have been pushed, and their bytes.
+    pushed: (usize, usize),
 }
 
 impl Tape {
     pub(crate) fn new(share: &Share) -> Self {
-        Self::over(SpillQueue::within(&share.budget, Some(share.whole.clone()), share.block_size()))
+        Self::over(share.queue())
     }
 
-    pub(super) fn on_disk(share: &Share) -> Self {
-        Self::over(SpillQueue::within(&share.budget, None, share.block_size()))
+    /// One of [`Share::fan_out`] that are written to at once, or of twice as many.
+    pub(crate) fn among_many(share: &Share) -> Self {
+        Self::over(share.queue_among_many())
     }
 
     fn over(queue: SpillQueue) -> Self {
-        Self { queue, tag: 0, record: 0..0, copy: Vec::new() }
+        Self { queue, tag: 0, record: 0..0, pushed: (0, 0) }
+    }
+
+    /// How many records have been pushed.
+    pub(crate) fn len(&self) -> usize {
+        self.pushed.0
+    }
+
+    /// Their bytes, with their framing.
+    pub(crate) fn bytes(&self) -> usize {
+        self.pushed.1
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, Tagged { tag, record }: Tagged<'_>) -> Result<()> {
-        self.queue.push(HEADER + record.len(), |block| {
-            block.push(tag.min(LONG_TAG.into()) as u8);
-            if tag >= LONG_TAG.into() {
-                block.extend_from_slice(&tag.to_ne_bytes());
-            }
-            field::append_bytes(record, block);
+    pub(crate) fn push(&mut self, entry: Tagged<'_>) -> Result<()> {
+        self.queue.push(MOST_FRAMING + entry.record.len(), |block| {
+            let before = block.len();
+            append_entry(entry, block);
+            self.pushed = (self.pushed.0 + 1, self.pushed.1 + block.len() - before);
             Ok(())
         })
     }
@@ -49,13 +54,12 @@ impl Tape {
     #[inline]
     pub(crate) fn pull(&mut self) -> Result<Option<Tagged<'_>>> {
         self.queue.consume(std::mem::take(&mut self.record).end)?;
-        let front = self.queue.front()?;
-        let Some((&tag, mut rest)) = front.split_first() else { return Ok(None) };
-        self.tag = if tag == LONG_TAG { field::read::<u32>(&mut rest)? } else { tag.into() };
-        let record = field::take::<Bytes>(&mut rest)?;
-        let end = front.len() - rest.len();
-        self.record = end - record.len()..end;
-        Ok(Some(Tagged { tag: self.tag, record }))
+        let mut rest = self.queue.front()?;
+        let size = rest.len();
+        Ok(take_entry(&mut rest).inspect(|entry| {
+            let end = size - rest.len();
+            (self.tag, self.record) = (entry.tag, end - entry.record.len()..end);
+        }))
     }
 
     /// What the last [`pull`](Self::pull) gave.
@@ -64,16 +68,25 @@ impl Tape {
         Tagged { tag: self.tag, record: &self.queue.loaded()[self.record.clone()] }
     }
 
-    /// Pushes the record that was pulled last, so that it comes round again.
-    #[inline]
-    pub(crate) fn push_pulled(&mut self) -> Result<()> {
-        let mut copy = std::mem::take(&mut self.copy);
-        self.pulled().record.clone_into(&mut copy);
-        self.push(Tagged { tag: self.tag, record: &copy }).map(|()| self.copy = copy)
+    /// Moves the oldest entries to `out`, until that has `enough` bytes. False if there are none.
+    pub(crate) fn pull_blocks(&mut self, enough: usize, out: &mut Vec<u8>) -> Result<bool> {
+        while out.len() < enough.max(1)
+            && let block @ [_, ..] = self.queue.front()?
+        {
+            let size = block.len();
+            out.extend_from_slice(block);
+            self.queue.consume(size)?;
+        }
+        Ok(!out.is_empty())
+    }
+
+    /// All entries of a tape from which none has been pulled.
+    pub(super) fn blocks(&self) -> impl Iterator<Item = Result<Cow<'_, [u8]>>> {
+        self.queue.blocks()
     }
 
     /// Lets go of the block being written, when no more records will follow.
-    pub(super) fn close(&mut self) -> Result<()> {
+    pub(crate) fn close(&mut self) -> Result<()> {
         self.queue.close()
     }
 }

@@ -41,7 +41,7 @@ impl<'r, T: Record> Sort<'r, T> {
         Builder::new(
             net,
             EdgeSpec::new("sort", sources, targets),
-            Self { order: order.0, record: PhantomData },
+            Self { order: order.encoded, record: PhantomData },
         )
     }
 }
@@ -94,10 +94,6 @@ impl<T: Record> Stage<T, T> for Range<'_> {
         let tag = tag_of(&self.sources, source);
         self.held += records.len() as u64;
         records.iter().try_for_each(|record| self.sorter.push(Tagged { tag, record })).map(|()| records.len())
-    }
-
-    fn lull(&mut self) -> Result<()> {
-        self.sorter.spill_early()
     }
 
     fn give(&mut self, out: &mut Outlet<T>) -> Result<Step> {

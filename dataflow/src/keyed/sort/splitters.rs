@@ -15,8 +15,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::progress::Progress;
 use crate::codec::{Encoded, Keyed, decode, encode, split_key, to_vec};
-use crate::keyed::local::{Compare, OfKeys, Share, Sorter, Tagged, Tape};
-use crate::keyed::stage::{Outlet, Stage, tag_of};
+use crate::keyed::local::{Compare, OfKeys, Share, Sorter, Tagged, Tape, append_entry, entries_of};
+use crate::keyed::stage::{BYTES_PER_CALL, Outlet, Stage, tag_of};
 use crate::{Budget, Bytes, Network, Record, Result, Step, TaskId, Tasks};
 
 /// With this many, a target's part has a standard deviation of 3% of an even one.
@@ -151,33 +151,30 @@ impl Stage<u64, Sample> for Sampler {
     }
 
     fn give(&mut self, out: &mut Outlet<Sample>) -> Result<Step> {
-        give_oldest(&self.waiting.candidates, out, |Tagged { record, .. }, out| {
-            let (record, origin, _) = read_sample(record)?;
-            if !is_sampled(origin, record.len(), self.total, self.targets) {
-                return Ok(());
+        let mut block = Vec::new();
+        let step = pull_oldest(&self.waiting.candidates, &mut block)?;
+        for candidate in entries_of(&block) {
+            let (record, origin, _) = read_sample(candidate.record)?;
+            if is_sampled(origin, record.len(), self.total, self.targets) {
+                out.send(Keyed::<Bytes, _>(
+                    record,
+                    &(origin, weight(record.len(), self.total, self.targets)),
+                ))?;
             }
-            out.send(Keyed::<Bytes, _>(record, &(origin, weight(record.len(), self.total, self.targets))))
-        })
+        }
+        Ok(step)
     }
 }
 
 /// Reads on in the oldest round. There is none if this rank's sources ended in an earlier one.
-#[inline]
-fn give_oldest<U: Record>(
-    rounds: &RefCell<VecDeque<Tape>>,
-    out: &mut Outlet<U>,
-    mut each: impl FnMut(Tagged<'_>, &mut Outlet<U>) -> Result<()>,
-) -> Result<Step> {
+fn pull_oldest(rounds: &RefCell<VecDeque<Tape>>, block: &mut Vec<u8>) -> Result<Step> {
     let rounds = &mut *rounds.borrow_mut();
-    let Some(tape) = rounds.front_mut() else { return Ok(Step::Done) };
-    while out.has_room() {
-        let Some(entry) = tape.pull()? else {
-            rounds.pop_front();
-            return Ok(Step::Done);
-        };
-        each(entry, out)?;
+    block.clear();
+    if rounds.front_mut().map_or(Ok(false), |tape| tape.pull_blocks(BYTES_PER_CALL, block))? {
+        return Ok(Step::Working);
     }
-    Ok(Step::Working)
+    rounds.pop_front();
+    Ok(Step::Done)
 }
 
 pub(super) struct Chooser<'r> {
@@ -194,7 +191,7 @@ pub(super) struct Chooser<'r> {
 
 impl<'r> Chooser<'r> {
     pub(super) fn new(budget: &Budget, order: &Rc<dyn Compare + 'r>, targets: usize) -> Self {
-        let order = Rc::new(OfKeys::<Bytes, _>::new(order.clone()));
+        let order = OfKeys::<Bytes>::order(order.clone());
         Self { budget: budget.clone(), order, targets, sorter: None, total: 0, passed: 0, chosen: 0 }
     }
 }
@@ -234,18 +231,14 @@ impl Stage<Sample, Sample> for Chooser<'_> {
     }
 }
 
-/// The least record of a target, with its first digit.
-struct Splitter {
-    digit: u64,
-    record: Vec<u8>,
-    origin: Origin,
-}
-
 pub(super) struct Dealer<'r> {
     sources: Tasks,
     order: Rc<dyn Compare + 'r>,
     waiting: Rc<Waiting>,
-    splitters: Vec<Splitter>,
+    /// The least record of each target but the first, as entries, and their origins.
+    splitters: Vec<u8>,
+    origins: Vec<Origin>,
+    block: Vec<u8>,
     counts: Vec<u64>,
     progress: Progress,
 }
@@ -259,7 +252,8 @@ impl<'r> Dealer<'r> {
     ) -> Self {
         let (order, waiting, counts) = (order.clone(), waiting.clone(), vec![0; sources.len()]);
         let progress = Progress::new(net, "dividing the records to sort");
-        Self { sources: sources.clone(), order, waiting, splitters: Vec::new(), counts, progress }
+        let (splitters, origins, block) = Default::default();
+        Self { sources: sources.clone(), order, waiting, splitters, origins, block, counts, progress }
     }
 }
 
@@ -267,31 +261,32 @@ impl<T: Record> Stage<Sample, T> for Dealer<'_> {
     fn take(&mut self, _: TaskId, splitters: Encoded<'_, Sample>, _: &mut Outlet<T>) -> Result<usize> {
         for splitter in splitters.iter() {
             let (record, origin, _) = read_sample(splitter)?;
-            self.splitters.push(Splitter {
-                digit: self.order.digit(record, 0),
-                record: record.to_vec(),
-                origin,
-            });
+            append_entry(Tagged { tag: 0, record }, &mut self.splitters);
+            self.origins.push(origin);
         }
         Ok(splitters.len())
     }
 
     fn give(&mut self, out: &mut Outlet<T>) -> Result<Step> {
-        let mut dealt = 0;
-        let step = give_oldest(&self.waiting.records, out, |Tagged { tag, record }, out| {
-            let (digit, count) = (self.order.digit(record, 0), &mut self.counts[tag as usize]);
-            let lane = self.splitters.partition_point(|splitter| {
-                let ordering =
-                    splitter.digit.cmp(&digit).then_with(|| self.order.compare(&splitter.record, record));
-                ordering.then(splitter.origin.cmp(&(tag, *count))).is_le()
-            });
+        let step = pull_oldest(&self.waiting.records, &mut self.block)?;
+        let [splitters, entries] =
+            [&self.splitters, &self.block].map(|bytes| Vec::from_iter(entries_of(bytes)));
+        // Equal records are divided among the targets by their origins.
+        let (ties, dealt) = (self.order.classify(&splitters, &splitters)?, entries.len() as u64);
+        for (&Tagged { tag, record }, class) in entries.iter().zip(self.order.classify(&splitters, &entries)?)
+        {
+            let (mut lane, count) = (class as usize / 2, &mut self.counts[tag as usize]);
+            if class % 2 == 1 {
+                let tied = ties[lane..].partition_point(|&own| own == class);
+                lane += self.origins[lane..lane + tied].partition_point(|&origin| origin <= (tag, *count));
+            }
             *count += 1;
-            dealt += 1;
-            out.send_as(self.sources.as_slice()[tag as usize], lane, record)
-        })?;
+            out.send_as(self.sources.as_slice()[tag as usize], lane, record)?;
+        }
         let totals = &mut *self.waiting.totals.borrow_mut();
         if step == Step::Done {
             self.splitters.clear();
+            self.origins.clear();
             self.counts.fill(0);
             totals.pop_front();
             self.progress.end(dealt);

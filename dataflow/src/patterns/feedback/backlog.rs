@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use super::entrance::InFlight;
 use crate::codec::{Item, Raw, field};
 use crate::edge::EdgeSender;
 use crate::{Budget, Network, Record, Result, SpillQueue, Step, TaskId};
@@ -16,20 +17,37 @@ pub(super) struct Backlog<T> {
     edge: EdgeSender<T>,
     /// Each entry is two fields: a record and its lane.
     pub(super) queue: RefCell<SpillQueue>,
+    tally: Rc<InFlight>,
     has_chore: Cell<bool>,
 }
 
-#[inline]
-pub(super) fn push<T: Record>(queue: &mut SpillQueue, lane: usize, record: &Item<T>) -> Result<()> {
-    queue.push(field::size::<T>(record)? + size_of::<usize>(), |block| {
-        field::append::<T>(record, block).and_then(|()| field::append::<usize>(&lane, block))
-    })
+/// Returns the bytes of the entry. A lane that does not exist stays one that does not.
+#[inline(always)]
+pub(super) fn push<T: Record>(queue: &mut SpillQueue, lane: usize, record: &Item<T>) -> Result<usize> {
+    let (size, lane) =
+        (field::size::<T>(record)? + size_of::<u32>(), u32::try_from(lane).unwrap_or(u32::MAX));
+    queue.push(size, |block| {
+        field::append::<T>(record, block).and_then(|()| field::append::<u32>(&lane, block))
+    })?;
+    Ok(size)
 }
 
 impl<T: Record> Backlog<T> {
-    pub(super) fn new(net: &Network, budget: &Budget, task: TaskId, edge: &EdgeSender<T>) -> Rc<Self> {
+    pub(super) fn new(
+        net: &Network,
+        budget: &Budget,
+        (task, edge): (TaskId, &EdgeSender<T>),
+        tally: &Rc<InFlight>,
+    ) -> Rc<Self> {
         let queue = RefCell::new(SpillQueue::new(budget));
-        Rc::new(Self { net: net.clone(), task, edge: edge.clone(), queue, has_chore: Cell::new(false) })
+        Rc::new(Self {
+            net: net.clone(),
+            task,
+            edge: edge.clone(),
+            queue,
+            tally: tally.clone(),
+            has_chore: Cell::new(false),
+        })
     }
 
     /// Has the pump send what has been pushed.
@@ -46,8 +64,9 @@ impl<T: Record> Backlog<T> {
         let size = rest.len();
         while !rest.is_empty() {
             let record = field::take::<T>(&mut rest)?;
-            self.edge.send(self.task, field::read::<usize>(&mut rest)?, Raw(record))?;
+            self.edge.send(self.task, field::read::<u32>(&mut rest)? as usize, Raw(record))?;
         }
+        self.tally.backlog.update(|bytes| bytes - size);
         self.has_chore.set(size > 0);
         queue.consume(size).map(|()| if size > 0 { Step::Working } else { Step::Done })
     }

@@ -13,6 +13,12 @@ use crate::operation::Sender;
 use crate::patterns::single_lane::SingleLane;
 use crate::{Receiver, Record, Result, Round, Step, TaskId};
 
+/// New records wait while the backlog has so many bytes. It always drains, so they cannot wait for ever.
+const BACKLOG: usize = 256 << 10;
+/// So many new records enter at once as lead on average to about this many more.
+const BURST: u64 = 1 << 14;
+const FEWEST: u64 = 16;
+
 /// The records put in, and those taken.
 pub(super) type Counts = [u64; 2];
 
@@ -23,6 +29,9 @@ pub(super) struct InFlight {
     pub(super) taken: Cell<u64>,
     /// The sums of the last wave, until they have been looked at.
     pub(super) wave: Cell<Option<Counts>>,
+    /// The records that the task has fed back, and the bytes of those that have yet to be sent.
+    pub(super) fed_back: Cell<u64>,
+    pub(super) backlog: Cell<usize>,
 }
 
 /// Ends the loop's edge when the rank's last entrance is dropped. The loop's receivers hold
@@ -43,6 +52,9 @@ pub(super) struct Entrance<T: Record> {
     waves: Sender<Counts, SingleLane>,
     is_counting: bool,
     taken_before: u64,
+    entered: u64,
+    /// Whether the loop gets a turn before the next portion.
+    is_pausing: bool,
 }
 
 impl<T: Record> Entrance<T> {
@@ -60,6 +72,8 @@ impl<T: Record> Entrance<T> {
             waves,
             is_counting: false,
             taken_before: 0,
+            entered: 0,
+            is_pausing: false,
         })
     }
 
@@ -78,8 +92,16 @@ impl<T: Record> Receiver<T> for Entrance<T> {
     type Output = ();
 
     fn receive_encoded(&mut self, _source: TaskId, records: Encoded<'_, T>) -> Result<usize> {
-        self.tally.put.update(|put| put + records.len() as u64);
-        self.inner.0.forward(self.task, self.task, self.lane, records).map(|()| records.len())
+        if std::mem::take(&mut self.is_pausing) || self.tally.backlog.get() > BACKLOG {
+            return Ok(0);
+        }
+        let usual = self.entered.saturating_mul(BURST) / self.tally.fed_back.get().max(1);
+        let portion = records.take(usual.min(self.entered).max(FEWEST) as usize);
+        self.entered += portion.len() as u64;
+        self.tally.put.update(|put| put + portion.len() as u64);
+        self.inner.0.forward(self.task, self.task, self.lane, portion)?;
+        self.is_pausing = portion.len() < records.len();
+        if self.is_pausing { self.inner.0.flush() } else { Ok(()) }.map(|()| portion.len())
     }
 
     fn end_round(&mut self, round: Round) -> Result<Step> {

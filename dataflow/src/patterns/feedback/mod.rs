@@ -25,7 +25,9 @@ pub struct Feedback<'a, T, W> {
     route: &'a mut W,
     edge: &'a EdgeSender<T>,
     backlog: &'a mut SpillQueue,
+    has_room: bool,
     sent: u64,
+    bytes: usize,
 }
 
 impl<T: Record, W: Route<T>> Feedback<'_, T, W> {
@@ -39,10 +41,10 @@ impl<T: Record, W: Route<T>> Feedback<'_, T, W> {
     ///
     /// # Errors
     /// If the record cannot be encoded, or has to spill and cannot.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, record: &Item<T>) -> Result<()> {
         let lane = self.route.lane(self.edge, self.task, record)?;
-        backlog::push::<T>(self.backlog, lane, record).map(|()| self.sent += 1)
+        self.push(lane, record)
     }
 
     /// Like [`send`](Self::send), to `target` in place of the one that the partition would pick.
@@ -51,7 +53,18 @@ impl<T: Record, W: Route<T>> Feedback<'_, T, W> {
     /// As [`send`](Self::send), or if `target` is not one of the operation's.
     #[inline]
     pub fn send_to(&mut self, target: TaskId, record: &Item<T>) -> Result<()> {
-        backlog::push::<T>(self.backlog, self.edge.lane_to(target)?, record).map(|()| self.sent += 1)
+        self.push(self.edge.lane_to(target)?, record)
+    }
+
+    #[inline(always)]
+    fn push(&mut self, lane: usize, record: &Item<T>) -> Result<()> {
+        // A record that went past the backlog would overtake it.
+        self.has_room = self.has_room && self.edge.try_send(self.task, lane, record)?;
+        if !self.has_room {
+            self.bytes += backlog::push::<T>(self.backlog, lane, record)?;
+        }
+        self.sent += 1;
+        Ok(())
     }
 }
 
@@ -79,12 +92,22 @@ impl<'r, T: Record, W: Route<T> + Clone + 'r> Builder<'r, Partition<T, W>> {
             let (step, own_edge, backlog) = (step.clone(), own_edge.clone(), OnceCell::new());
             let take = move |state: &mut S, batch: Batch<'_, T>| {
                 let edge = own_edge.get().expect("receivers are called only once the edge is open");
-                let backlog = backlog.get_or_init(|| Backlog::new(&net, &budget, task, edge));
+                let backlog = backlog.get_or_init(|| Backlog::new(&net, &budget, (task, edge), &tally));
                 let mut queue = backlog.queue.borrow_mut();
-                let mut again = Feedback { task, route: &mut route, edge, backlog: &mut queue, sent: 0 };
+                let mut again = Feedback {
+                    task,
+                    route: &mut route,
+                    edge,
+                    has_room: queue.is_empty(),
+                    backlog: &mut queue,
+                    sent: 0,
+                    bytes: 0,
+                };
                 tally.taken.update(|taken| taken + batch.len() as u64);
                 step.borrow_mut()(state, batch, &mut again)?;
                 tally.put.update(|put| put + again.sent);
+                tally.fed_back.update(|records| records + again.sent);
+                tally.backlog.update(|bytes| bytes + again.bytes);
                 drop(queue);
                 backlog.send_soon();
                 Ok(())

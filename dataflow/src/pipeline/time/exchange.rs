@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Frontier;
 use crate::codec::Encoded;
-use crate::edge::{EdgeSender, EdgeSpec};
+use crate::edge::EdgeSender;
 use crate::pipeline::downstream::{Downstream, Fused, Signal, Stamp, Transform};
 use crate::pipeline::form::{decode, peek};
 use crate::pipeline::stage::{Inlet, in_turn};
@@ -39,7 +39,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
             let unpack = |next| Fused::<_, _, T>::new(Unpack(Frontier::new(tasks.len())), next);
             let inlets = run.inlets(&stage, sinks.into_iter().map(unpack).collect())?;
             let arrivals = inlets.into_iter().map(|inlet| Arrivals::<T, _> { inlet, tasks: tasks.clone() });
-            let spec = stage.node.mark(EdgeSpec::new("timed_partition", &tasks, &tasks));
+            let spec = stage.spec("timed_partition");
             let (edge, results) = spec.open(&run.scope, in_turn(arrivals))?;
             run.wait_for(results);
             let pack = |task| Pack::<T, _> {

@@ -5,21 +5,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::codec::Serde;
 use crate::pipeline::job::usage;
 use crate::{Record, Result};
 
 /// The times from `start` up to, but not including, `end`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Record)]
+#[record(serde, ordered)]
 pub struct Window {
     /// Its first instant.
     pub start: Duration,
     /// The first instant after it.
     pub end: Duration,
-}
-
-impl Record for Window {
-    type Codec = Serde;
 }
 
 /// The shape of windows whose lengths are `L`: a [`Duration`], or a `usize` that counts records.

@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Record;
 use crate::codec::{field, size_of_record};
+use crate::keyed::local::prefetch::prefetch;
 use crate::keyed::local::tagged::framed_at;
 
 /// A key as a slot would hold it, with 0 for the place of a long one.
@@ -18,10 +19,16 @@ pub(super) type Words = [u64; 2];
 const LONG: u64 = 0xff << 56;
 /// Tasks are picked by the unseeded hash, so the keys of one task are alike in that.
 const SEED: u64 = 1;
+/// The bits of a hash that partitions go by, and an even number that makes one multiplier another.
+const USED_BITS: u32 = 48;
+const ANOTHER_MULTIPLIER: u64 = 0xbb67_ae85_84ca_a73a;
 
 /// The keys that are too long for their slots.
 pub(super) struct Keys<K> {
-    pub(super) multiplier: u64,
+    multiplier: u64,
+    /// How many leading bits of their hashes all keys share.
+    pub(super) shared_bits: u32,
+    shift: u32,
     long: Vec<u8>,
     key: PhantomData<fn(K)>,
 }
@@ -30,7 +37,18 @@ impl<K: Record> Keys<K> {
     pub(super) const WORDS: usize = if matches!(size_of_record::<K>(), Some(1..=8)) { 1 } else { 2 };
 
     pub(super) fn new(multiplier: u64) -> Self {
-        Self { multiplier, long: Vec::new(), key: PhantomData }
+        Self { multiplier, shared_bits: 0, shift: 0, long: Vec::new(), key: PhantomData }
+    }
+
+    /// Keys whose hashes are nearly the same get another hash, which tells them apart.
+    pub(super) fn share_bits(&mut self, bits: u32) {
+        let steps = u64::from(bits / USED_BITS).wrapping_sub((self.shared_bits / USED_BITS).into());
+        self.multiplier = self.multiplier.wrapping_add(steps.wrapping_mul(ANOTHER_MULTIPLIER));
+        (self.shared_bits, self.shift) = (bits, bits % USED_BITS);
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.long = Vec::new();
     }
 
     pub(super) fn size(&self) -> usize {
@@ -48,6 +66,11 @@ impl<K: Record> Keys<K> {
             Some(&bytes) if size_of_record::<K>().is_none() => {
                 u128::from_le_bytes(bytes) & ((1 << (8 * key.len())) - 1)
             }
+            // A copy of unknown length, read back at once, would stall.
+            _ if size_of_record::<K>().is_none() && key.len() >= 8 => {
+                let word = |at: usize| u64::from_le_bytes(key[at..at + 8].try_into().expect("it is a word"));
+                u128::from(word(0)) | u128::from(word(key.len() - 8)) << (8 * (key.len() - 8))
+            }
             _ => {
                 let mut bytes = [0; 16];
                 bytes[..key.len()].copy_from_slice(key);
@@ -57,14 +80,23 @@ impl<K: Record> Keys<K> {
         [bytes as u64, if Self::WORDS == 1 { 0 } else { (bytes >> 64) as u64 | (key.len() as u64 + 1) << 56 }]
     }
 
-    /// Only the top bits are well mixed.
+    /// What tells it from the other keys of its partition, in the top bits.
     #[inline(always)]
     pub(super) fn hash(&self, [first, second]: Words) -> u64 {
         let fold = |word: u64| {
             let product = u128::from(word) * u128::from(self.multiplier);
             product as u64 ^ (product >> 64) as u64
         };
-        if Self::WORDS == 1 { fold(first) } else { fold(fold(second) ^ first) }
+        let hash = if Self::WORDS == 1 { fold(first) } else { fold(fold(second) ^ first) };
+        hash << self.shift
+    }
+
+    /// An order of the keys that is the same in every table.
+    #[inline]
+    pub(super) fn rank(&self, slot: &[u64]) -> impl Ord {
+        let (words, long) =
+            (Self::load(slot), Self::is_long(slot).then(|| framed_at(&self.long, slot[0] as usize)));
+        (self.hash(words), words, long)
     }
 
     #[inline(always)]
@@ -90,6 +122,14 @@ impl<K: Record> Keys<K> {
             slot[1] == words[1] && framed_at(&self.long, slot[0] as usize) == key
         } else {
             Self::holds_short(slot, words)
+        }
+    }
+
+    /// Starts to load the key of `slot`, if that is long.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, slot: Option<&[u64]>) {
+        if let (2, Some(slot @ [place, _, ..])) = (Self::WORDS, slot) {
+            prefetch(&self.long, usize::from(Self::is_long(slot)) * *place as usize);
         }
     }
 

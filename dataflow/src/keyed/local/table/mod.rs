@@ -7,8 +7,6 @@ mod key;
 mod slots;
 mod value;
 
-pub(super) use value::append_value;
-
 use self::key::{Keys, Words};
 use self::slots::Slots;
 use self::value::Values;
@@ -21,6 +19,10 @@ use crate::{Record, Result};
 const GROUP: usize = 128;
 /// A key that finds no slot within this many finds the table full, so collisions cost little.
 const MOST_PROBES: usize = 256;
+/// How many slots ahead a long key is fetched while they are drained.
+const AHEAD: usize = 16;
+/// A larger table would be slower than another pass.
+const KEPT: usize = 32 << 20;
 const FIRST_HOMES: usize = 64;
 
 /// Holds one value for each key, as long as its share allows.
@@ -32,8 +34,9 @@ pub(crate) struct Table<K, V> {
     keys: Keys<K>,
     values: Values<V>,
     share: Share,
-    /// The next slot to drain, or 0.
-    drained: usize,
+    has_partitions: bool,
+    /// The next slot to drain, once the full ones have been moved to the front.
+    drained: Option<usize>,
 }
 
 /// A record that is about to be looked up.
@@ -51,12 +54,48 @@ impl<K: Record, V: Record> Table<K, V> {
     /// A table that is filled from another needs another `multiplier`, or keys come in clumps.
     pub(crate) fn new(share: &Share, multiplier: u64) -> Self {
         let (keys, values) = (Keys::new(multiplier), Values::new());
-        Self { slots: Slots::zeroed(0), homes: 0, len: 0, keys, values, share: share.part(), drained: 0 }
+        Self {
+            slots: Slots::zeroed(0),
+            homes: 0,
+            len: 0,
+            keys,
+            values,
+            share: share.part(),
+            has_partitions: false,
+            drained: None,
+        }
     }
 
     /// How many keys it holds.
     pub(crate) fn len(&self) -> usize {
         self.len
+    }
+
+    /// The hash that a table with `multiplier` has for the key that `pair` starts with.
+    #[inline(always)]
+    pub(super) fn first_hash(multiplier: u64, pair: &[u8]) -> Result<u64> {
+        Ok(Keys::<K>::new(multiplier).hash(Keys::<K>::words(field::take::<K>(&mut &*pair)?, pair)))
+    }
+
+    /// The hash of an encoded pair's key, less the bits that all keys of its partition share.
+    #[inline(always)]
+    pub(super) fn hash_of(&self, pair: &[u8], onwards: &[u8]) -> Result<u64> {
+        self.probe(pair, onwards).map(|probe| probe.hash)
+    }
+
+    /// Whether its share has ample room for so many keys.
+    pub(super) fn could_hold(&self, keys: usize, bytes_each: usize) -> bool {
+        keys.saturating_mul(6 * Self::STRIDE * size_of::<u64>() + 2 * bytes_each) <= self.limit()
+    }
+
+    pub(super) fn shared_bits(&self) -> u32 {
+        self.keys.shared_bits
+    }
+
+    /// Readies an empty table for about so many keys, whose hashes share so many leading bits.
+    pub(super) fn start_partition(&mut self, shared_bits: u32, keys: usize) {
+        self.keys.share_bits(shared_bits);
+        self.resize(keys.saturating_mul(3));
     }
 
     /// Combines records until it is full, and returns how many. An empty table takes at least one.
@@ -79,6 +118,9 @@ impl<K: Record, V: Record> Table<K, V> {
                 *home = self.home(probe.hash) * Self::STRIDE;
                 prefetch(slots, *home);
                 prefetch(slots, *home + 2 * Self::STRIDE - 1);
+            }
+            if self.keys.size() > 0 {
+                homes[..group.len()].iter().for_each(|&home| self.keys.prefetch(slots.get(home..)));
             }
             let mut done = 0;
             loop {
@@ -123,18 +165,48 @@ impl<K: Record, V: Record> Table<K, V> {
     /// Nothing may be added until then.
     #[inline]
     pub(crate) fn drain_into(&mut self, record: &mut Vec<u8>) -> Result<bool> {
-        let slots = &*self.slots;
-        while let Some(slot) = slots.get(self.drained * Self::STRIDE..(self.drained + 1) * Self::STRIDE) {
-            self.drained += 1;
-            let (key, value) = slot.split_at(Keys::<K>::WORDS);
-            if !Keys::<K>::is_empty(key) {
-                record.clear();
-                self.keys.append(if self.drained == 1 { &[0; 2] } else { key }, record);
-                return self.values.take(value, record).map(|()| true);
-            }
+        let at = self.drained.unwrap_or_else(|| self.compact());
+        if self.len == 0 {
+            (self.slots, self.homes, self.values, self.drained) = (Slots::zeroed(0), 0, Values::new(), None);
+            self.keys.clear();
+            self.share.hold(0);
+            return Ok(false);
         }
-        *self = Self::new(&self.share, self.keys.multiplier);
-        Ok(false)
+        (self.drained, self.len) = (Some(at + 1), self.len - 1);
+        self.keys.prefetch(self.slots.get((at + AHEAD) * Self::STRIDE..));
+        let (key, value) = self.slots[at * Self::STRIDE..][..Self::STRIDE].split_at(Keys::<K>::WORDS);
+        record.clear();
+        self.keys.append(if at == 0 { &[0; 2] } else { key }, record);
+        self.values.take(value, record).map(|()| true)
+    }
+
+    /// Moves the full slots up to the first, and returns the first that is full.
+    #[cold]
+    fn compact(&mut self) -> usize {
+        let (slots, mut end) = (&mut *self.slots, Self::STRIDE);
+        for start in (Self::STRIDE..slots.len()).step_by(Self::STRIDE) {
+            slots.copy_within(start..start + Self::STRIDE, end);
+            end += usize::from(!Keys::<K>::is_empty(&slots[start..])) * Self::STRIDE;
+        }
+        *self.drained.insert(usize::from(slots.is_empty() || Keys::<K>::is_empty(slots)))
+    }
+
+    /// Has it drain in the order of the hashes. The slots are nearly in that order already.
+    pub(super) fn sort(&mut self) {
+        let (end, slots, keys) = (self.compact() + self.len, &mut *self.slots, &self.keys);
+        let mut greatest = 0;
+        for next in 1..end {
+            let hash = keys.hash(Keys::<K>::load(&slots[next * Self::STRIDE..]));
+            for at in (2..=next).rev().take_while(|_| hash <= greatest) {
+                let (before, own) =
+                    slots[(at - 1) * Self::STRIDE..][..2 * Self::STRIDE].split_at_mut(Self::STRIDE);
+                if keys.rank(before) < keys.rank(own) {
+                    break;
+                }
+                before.swap_with_slice(own);
+            }
+            greatest = greatest.max(hash);
+        }
     }
 
     #[inline(always)]
@@ -181,11 +253,12 @@ impl<K: Record, V: Record> Table<K, V> {
 
     #[inline(never)]
     fn insert(&mut self, probe: &Probe<'_>) -> Result<bool> {
-        if self.len >= self.homes / 2 && !self.grow() && self.len >= self.homes / 8 * 6 {
+        if self.len >= self.homes / 2 && !self.resize(2 * self.homes) && self.len >= self.homes / 8 * 6 {
             return Ok(false);
         }
         let Err(Some(index)) = self.find(probe) else { return Ok(false) };
-        if !self.share.cover(self.size() + probe.key.len() + probe.value.len()) && self.len > 0 {
+        let size = self.size() + probe.key.len() + probe.value.len();
+        if size > self.share.held() && !(size <= self.limit() && self.share.cover(size)) && self.len > 0 {
             return Ok(false);
         }
         let (key, value) = self.slots[index * Self::STRIDE..][..Self::STRIDE].split_at_mut(Keys::<K>::WORDS);
@@ -198,20 +271,32 @@ impl<K: Record, V: Record> Table<K, V> {
     #[cold]
     fn measure_values(&mut self) -> Result<bool> {
         self.values.measure()?;
-        Ok(self.share.cover(self.size()))
+        // To partition one key would gain nothing.
+        Ok(self.len == 1 || self.size() <= self.limit() && self.share.cover(self.size()))
+    }
+
+    /// Keeps room for the partitions that it will combine, whose blocks have been set aside.
+    pub(super) fn keep_room(&mut self) {
+        self.has_partitions = true;
+        self.share.keep_half(KEPT);
+    }
+
+    /// It leaves room for the blocks of partitions.
+    fn limit(&self) -> usize {
+        self.share.limit().saturating_sub(if self.has_partitions { 0 } else { self.share.for_many() })
     }
 
     fn size(&self) -> usize {
         size_of_val(&self.slots[..]) + self.keys.size() + self.values.size()
     }
 
-    /// Doubles the slots, or takes what the share has left if that is worth the move. The keys are
+    /// Grows to `wanted` homes, or takes what the share has left if that is worth the move. The keys are
     /// packed meanwhile, so the old slots and the new are never held together.
-    fn grow(&mut self) -> bool {
+    fn resize(&mut self, wanted: usize) -> bool {
         let slot_size = Self::STRIDE * size_of::<u64>();
         let beside = self.keys.size() + self.values.size() + (self.len + 2) * slot_size;
-        let room = self.share.limit().saturating_sub(beside) / slot_size;
-        let homes = (2 * self.homes).min(room.saturating_sub(MOST_PROBES + 1)).max(FIRST_HOMES);
+        let room = self.limit().saturating_sub(beside) / slot_size;
+        let homes = wanted.min(room.saturating_sub(MOST_PROBES + 1)).max(FIRST_HOMES);
         if homes <= self.homes + self.homes / 4 {
             return false;
         }

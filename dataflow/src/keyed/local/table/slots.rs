@@ -6,7 +6,7 @@ use memmap2::MmapMut;
 use rankflow_comms::huge_pages;
 
 /// From this many bytes on, look-ups would wait more for the page tables than for the slots.
-const LARGE: usize = 4 << 20;
+const LARGE: usize = 2 << 20;
 
 /// Words that start as zeros.
 pub(super) enum Slots {
@@ -21,8 +21,13 @@ impl Slots {
         (bytes >= LARGE)
             .then(|| huge_pages(bytes).ok())
             .flatten()
-            .map_or_else(|| Self::Small(vec![0; words]), Self::Large)
+            .map_or_else(|| Self::Small(touched(words)), Self::Large)
     }
+}
+
+/// Pages that come as zeros fault twice, when they are read and when they are written.
+fn touched(words: usize) -> Vec<u64> {
+    std::iter::repeat_n(std::hint::black_box(0), words).collect()
 }
 
 impl Deref for Slots {

@@ -1,6 +1,6 @@
 //! How a value lies in a slot: as its encoding if that is small and of one size, else as an index.
 
-use crate::codec::{Codec, decode, item, size_of_record};
+use crate::codec::{Codec, decode, field, item, size_of_record};
 use crate::{Record, Result};
 
 /// What the allocator takes for a value beside its bytes.
@@ -89,13 +89,8 @@ impl<V: Record> Values<V> {
             record.extend_from_slice(&bytemuck::cast_slice(slot)[..size]);
             return Ok(());
         }
-        self.outside[slot[0] as usize].take().map_or(Ok(()), |value| append_value(&value, record))
+        self.outside[slot[0] as usize]
+            .take()
+            .map_or(Ok(()), |value| field::append_bare::<V>(&item(&value), record))
     }
-}
-
-/// Adds `value` to `record` as its last field, which has no length.
-pub(crate) fn append_value<V: Record>(value: &V, record: &mut Vec<u8>) -> Result<()> {
-    let start = record.len();
-    record.resize(start + V::Codec::size(item(value))?, 0);
-    V::Codec::encode(item(value), &mut record[start..])
 }

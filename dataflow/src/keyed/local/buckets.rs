@@ -1,0 +1,104 @@
+//! Entries that are dealt into buckets by splitters, so that each bucket can be sorted alone.
+
+use super::compare::ByNumber;
+use super::{Compare, Share, Tagged, Tape, append_entry, entries_of};
+use crate::Result;
+
+/// Each splitter is the best of so many entries.
+const OVERSAMPLING: usize = 8;
+const FEWEST: usize = 3;
+
+/// The order of entries whose records are equal.
+pub(super) const BY_TAG: ByNumber<fn(Tagged<'_>) -> Result<u64>> = ByNumber(|entry| Ok(entry.tag.into()));
+
+pub(super) struct Bucket {
+    pub(super) tape: Tape,
+    /// Whether its records are all equal.
+    pub(super) is_tied: bool,
+    pub(super) has_rising_tags: bool,
+    last_tag: u32,
+}
+
+/// A bucket below each splitter, one for what is equal to it, and one above the last.
+pub(super) struct Buckets {
+    splitters: Vec<u8>,
+    buckets: Vec<Bucket>,
+}
+
+/// Picks evenly among entries, however they are ordered, and keeps copies.
+pub(super) struct Sample {
+    entries: Vec<u8>,
+    splitters: usize,
+    /// Of every 2^32 entries, how many to pick.
+    rate: u64,
+    seen: u64,
+    most_bytes: usize,
+}
+
+impl Sample {
+    /// For up to `splitters` among `count` entries of `bytes` in all.
+    pub(super) fn new(splitters: usize, [count, bytes]: [usize; 2], share: &Share) -> Self {
+        let (limit, each) = (share.limit(), (bytes / count).max(1));
+        // With one splitter, huge records would go to the disk twice as often.
+        let room = (limit / 8).max((FEWEST * each).min(limit));
+        let wanted = (OVERSAMPLING * splitters).min(room / each).max(1);
+        let rate = ((wanted as u64) << 32).div_ceil(count as u64);
+        Self { entries: Vec::new(), splitters, rate, seen: 0, most_bytes: room }
+    }
+
+    pub(super) fn offer(&mut self, block: &[u8]) {
+        for entry in entries_of(block) {
+            // The fraction of the golden ratio leaves no long gap, and follows no period. The first draw is 0.
+            let draw = self.seen.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+            if draw < self.rate && self.entries.len() < self.most_bytes {
+                append_entry(entry, &mut self.entries);
+            }
+            self.seen += 1;
+        }
+    }
+
+    /// `is_tied` says that the records are equal, and that `order` is by tag.
+    pub(super) fn into_buckets(self, order: &dyn Compare, is_tied: bool, share: &Share) -> Result<Buckets> {
+        let (entries, mut splitters, mut count) = (Vec::from_iter(entries_of(&self.entries)), Vec::new(), 0);
+        let step = entries.len().div_ceil(self.splitters);
+        let picked = order.sort(&entries)?.into_iter().skip(step / 2).step_by(step);
+        let picked = Vec::from_iter(picked.map(|index| entries[index as usize]));
+        // A hot key is picked many times, and would be compared with each copy.
+        for (at, class) in order.classify(&picked, &picked)?.into_iter().enumerate() {
+            if at == 0 || class as usize / 2 == at {
+                append_entry(picked[at], &mut splitters);
+                count += 1;
+            }
+        }
+        let bucket = |class| Bucket {
+            tape: Tape::among_many(share),
+            is_tied: is_tied || class % 2 == 1,
+            has_rising_tags: true,
+            last_tag: 0,
+        };
+        Ok(Buckets { splitters, buckets: (0..=2 * count).map(bucket).collect() })
+    }
+}
+
+impl Buckets {
+    /// The bytes of the splitters, which are decoded again for each batch.
+    pub(super) fn overhead(&self) -> usize {
+        self.splitters.len()
+    }
+
+    pub(super) fn add(&mut self, batch: &[u8], order: &dyn Compare) -> Result<()> {
+        let [splitters, entries] = [&self.splitters, batch].map(|bytes| Vec::from_iter(entries_of(bytes)));
+        for (&entry, class) in entries.iter().zip(order.classify(&splitters, &entries)?) {
+            let bucket = &mut self.buckets[class as usize];
+            bucket.has_rising_tags &= std::mem::replace(&mut bucket.last_tag, entry.tag) <= entry.tag;
+            bucket.tape.push(entry)?;
+        }
+        Ok(())
+    }
+
+    /// Adds those that hold anything to `stack`, the first on top.
+    pub(super) fn stack_on(self, stack: &mut Vec<Bucket>) -> Result<()> {
+        let mut filled = self.buckets.into_iter().rev().filter(|bucket| bucket.tape.len() > 0);
+        filled.try_for_each(|mut bucket| bucket.tape.close().map(|()| stack.push(bucket)))
+    }
+}

@@ -1,0 +1,43 @@
+//! What a cached stream keeps for its joins.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use crate::codec::Encoded;
+use crate::keyed::join::{Index, IndexBuilder};
+use crate::keyed::local::Share;
+use crate::pipeline::cache::Contents;
+use crate::{Record, Result, TaskId};
+
+/// All ranks run the same jobs, so they agree on all but the indexes.
+#[derive(Default)]
+pub(in crate::pipeline) struct Kept {
+    /// Whether a job that has run has joined it, and found it too large to broadcast or not asked.
+    pub(super) is_worth_an_index: Cell<bool>,
+    /// The same pairs on the tasks of their keys, if they are not there.
+    pub(super) by_key: OnceCell<Rc<Contents>>,
+    indexes: RefCell<BTreeMap<TaskId, Rc<Index>>>,
+}
+
+impl Contents {
+    /// The index of each local task, if all fit in memory.
+    pub(super) fn indexes<K: Record, V: Record>(&self) -> Result<Option<Vec<Rc<Index>>>> {
+        let indexes = &mut *self.kept.indexes.borrow_mut();
+        if indexes.is_empty() {
+            let share = Share::new(&self.budget);
+            let total = [0, 1].map(|which| self.by_task.values().map(|own| own.size[which]).sum());
+            if !IndexBuilder::fits(&share, total) {
+                return Ok(None);
+            }
+            for (&task, own) in &self.by_task {
+                let mut index = IndexBuilder::new(&share, own.size);
+                for block in own.queue.blocks() {
+                    Encoded::<(K, V)>::new(&block?)?.iter().try_for_each(|pair| index.push::<K>(pair))?;
+                }
+                indexes.insert(task, index.finish::<K>());
+            }
+        }
+        Ok(Some(self.pipeline.tasks().local().map(|task| indexes[&task].clone()).collect()))
+    }
+}
