@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use rankflow::files::{Source, TextLines};
-use rankflow::{Batch, Error, Network, Partition, Result, TaskId, Tasks, combine, reduce};
+use rankflow::{Batch, Network, Partition, Result, TaskId, Tasks, combine, reduce};
 
 /// Counts the connected components of an undirected graph, and the vertices of the largest.
 #[derive(clap::Parser)]
@@ -62,7 +61,7 @@ fn link(net: &Network, plan: &Tasks, args: &Args) -> Result<HashMap<TaskId, Fore
             Ok(())
         },
     )?;
-    let edges = Source::new(TextLines::new().parse_with(parse_edge), [&args.file]).open(net, plan)?;
+    let edges = rankflow_examples::edge_list(&args.file).open(net, plan)?;
     edges.for_each(|task, [a, b]| joins.send_all(task, [[a, b], [b, b]]))?;
     Ok(joins.finish()?.into_iter().collect())
 }
@@ -95,22 +94,4 @@ fn measure(
         }
         climbers.finish()
     })
-}
-
-/// What a spreadsheet writes after `#` in a cell whose formula failed. It starts no comment.
-const FAILED_CELLS: [&str; 7] = ["N/A", "DIV/0!", "NAME?", "NULL!", "NUM!", "REF!", "VALUE!"];
-
-/// `None` for a line with no fields.
-fn parse_edge(line: &str) -> Result<Option<[u64; 2]>> {
-    let (before, comment) = line.split_once('#').unwrap_or((line, ""));
-    let data = if FAILED_CELLS.iter().any(|cell| comment.starts_with(cell)) { line } else { before };
-    let is_separator = |letter: char| letter.is_whitespace() || ",;|\"".contains(letter);
-    let mut numbers = data.split(is_separator).filter(|field| !field.is_empty()).map(str::parse);
-    match [numbers.next(), numbers.next(), numbers.next()] {
-        [None, ..] => Ok(None),
-        [Some(Ok(a)), Some(Ok(b)), None] => Ok(Some([a, b])),
-        _ => Err(Error::msg(format!(
-            "`{line:.60}` is not two vertex numbers; if it is a title or a header, put `#` before it"
-        ))),
-    }
 }

@@ -1,8 +1,11 @@
-//! What the examples share: how they start.
+//! What the examples share: how they start, and how they read a graph.
+
+mod edges;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+pub use edges::edge_list;
 use rankflow::{Error, ErrorKind, Network, Result};
 
 /// Runs `program` on every rank, with logging, a progress bar and its command line.

@@ -5,9 +5,11 @@ mod doctor;
 mod failures;
 mod heat;
 mod join;
+mod kmers;
 mod load_balance;
 mod operations;
 mod outputs;
+mod pagerank;
 mod pipelines;
 
 use std::process::Output;
