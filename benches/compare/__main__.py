@@ -6,6 +6,7 @@ import re
 from cases import CASES, HAND_WRITTEN, OVER_TCP, PEERS, write_inputs
 from measure import FOLDER, measure
 from message_cases import MESSAGE_CASES
+from record_cases import RECORD_CASES
 from report import chart, table
 from tqdm import tqdm
 
@@ -16,7 +17,7 @@ args = parser.parse_args()
 
 cases = [
     case
-    for case in CASES + MESSAGE_CASES
+    for case in CASES + MESSAGE_CASES + RECORD_CASES
     if re.search(args.pattern, f"{case.group}: {case.name} {case.column}")
 ]
 if not cases:
