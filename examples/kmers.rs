@@ -23,12 +23,15 @@ fn main() -> ExitCode {
     rankflow_examples::run(|net, Args { files, k }| {
         let format = Sequences { k: k.into(), is_fastq: false };
         let kmers = Pipeline::new(net)
-            .read_with(Source::new(format, files), Ok)
+            .read_with(Source::new(format, files).max_record(LONGEST_CHROMOSOME), Ok)
             .flat_map(|bases| canonical_kmers(bases, k.into()));
         let spectrum = kmers.counts().values().counts().sort().collect().run()?;
         spectrum.iter().try_for_each(|(times, kmers)| net.println(format_args!("{times}\t{kmers}")))
     })
 }
+
+/// A task whose part of a file starts inside one reads on to its end.
+const LONGEST_CHROMOSOME: usize = 4 << 30;
 
 /// The bases are 0 to 3, so that a complement is 3 less the base.
 const UNKNOWN: u8 = 4;
@@ -45,7 +48,7 @@ fn canonical_kmers(bases: Vec<u8>, k: usize) -> impl Iterator<Item = u64> {
 }
 
 /// A record is a read of FASTQ, or a line of FASTA with as much of the next as its k-mers need.
-/// So tasks can share one chromosome.
+/// So a chromosome is read piece by piece, though by one task.
 #[derive(Clone)]
 struct Sequences {
     k: usize,
@@ -85,8 +88,13 @@ impl Format for Sequences {
         let mut start = 0;
         loop {
             start += lines(&bytes[start..], false).next()?.len();
+            let mut next = lines(&bytes[start..], false);
             // Qualities may start with `@` too, but have no `+` two lines later.
-            if !self.is_fastq || lines(&bytes[start..], false).nth(2)?[0] == b'+' && bytes[start] == b'@' {
+            let is_start = match next.next()?[0] {
+                b'@' if self.is_fastq => next.nth(1)?[0] == b'+',
+                first => first == b'>' && !self.is_fastq,
+            };
+            if is_start {
                 return Some(start);
             }
         }

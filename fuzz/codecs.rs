@@ -27,6 +27,13 @@ enum Choice {
     Named(BTreeMap<String, char>),
 }
 
+#[derive(Debug, PartialEq, Record)]
+enum Variants {
+    Nothing,
+    Number(u16),
+    Named { name: String, tags: BTreeMap<u8, Option<bool>> },
+}
+
 #[derive(PartialEq, prost::Message, Record)]
 #[record(prost)]
 struct Proto {
@@ -54,6 +61,8 @@ fuzz_target!(|bytes: &[u8]| {
         check::<Vec<()>>,
         check::<Option<Option<()>>>,
         check::<Fields>,
+        check::<Variants>,
+        check::<(std::time::SystemTime, Result<std::net::IpAddr, Box<str>>)>,
         check::<Choice>,
         check::<Proto>,
     ];

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{Data, DeriveInput, Error, parse_quote};
 
-use crate::variants::Variant;
+use crate::variants::{Variant, names};
 
 /// Its `Ord`, if it has one. That may be written by hand, so its fields say nothing of it.
 pub(crate) fn by_ord(input: &DeriveInput) -> TokenStream {
@@ -27,6 +27,10 @@ pub(crate) fn by_fields(input: &DeriveInput) -> syn::Result<TokenStream> {
     let (variants, name, codec) = (Variant::all(input)?, &input.ident, quote!(::rankflow::codec));
     let (types, mut generics) =
         (Vec::from_iter(variants.iter().flat_map(|variant| &variant.types)), input.generics.clone());
+    if let Some(field) = types.iter().find(|field| names(field, "Self") || names(field, &name.to_string())) {
+        let problem = "a type that holds itself cannot be `ordered`; derive `Ord` in its place";
+        return Err(Error::new_spanned(field, problem));
+    }
     let bounds = types.iter().map(|field| -> syn::WherePredicate { parse_quote!(#field: #codec::SortKey) });
     generics.make_where_clause().predicates.extend(bounds);
     let (parameters, arguments, bounds) = generics.split_for_impl();
@@ -50,8 +54,8 @@ pub(crate) fn by_fields(input: &DeriveInput) -> syn::Result<TokenStream> {
             (#left, #right) => ::core::cmp::Ordering::Equal #(.then_with(|| #codec::SortKey::order(#ours, #theirs)))*
         });
         writes.push(quote!(#left => {
-            #(#codec::SortKey::write(&#written, flip, out);)*
-            #(#codec::SortKey::write(#ours, flip, out);)*
+            #(#codec::SortKey::write_key(&#written, flip, out);)*
+            #(#codec::SortKey::write_key(#ours, flip, out);)*
         }));
     }
     let tag_bytes = tag_bytes.iter();
@@ -68,7 +72,7 @@ pub(crate) fn by_fields(input: &DeriveInput) -> syn::Result<TokenStream> {
             }
 
             #[inline]
-            fn write(&self, flip: u8, out: &mut impl ::core::iter::Extend<u8>) {
+            fn write_key(&self, flip: u8, out: &mut impl ::core::iter::Extend<u8>) {
                 match self { #(#writes)* }
             }
         }

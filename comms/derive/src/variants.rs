@@ -53,3 +53,9 @@ impl<'a> Variant<'a> {
         quote!(#of_type #(::#name)* { #(#members: #fields),* })
     }
 }
+
+/// Whether `name` stands in a type by itself, and not at the end of a path.
+pub(crate) fn names(of_type: &Type, name: &str) -> bool {
+    let text = quote!(#of_type).to_string().replace(":: ", "_");
+    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|word| word == name)
+}

@@ -29,6 +29,9 @@ pub(crate) fn twin(input: &DeriveInput, name: Ident) -> syn::Result<DeriveInput>
     }
     for field in fields {
         let owned = &field.ty;
+        if crate::variants::names(owned, "Self") {
+            return Err(Error::new_spanned(owned, "with `view`, write the type's name in place of `Self`"));
+        }
         field.ty = parse_quote!(::rankflow::codec::View<'view, #owned>);
         field.attrs.retain(|attribute| attribute.path().is_ident("doc"));
     }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::field::{self, cut_off, stride};
-use super::{Batch, Codec, Record};
+use super::{Batch, Codec, Message, Record};
 use crate::Result;
 
 /// Some records of `T`, still encoded. A relay passes them on as they are.
@@ -164,5 +164,30 @@ impl<'a, T: Record> Encoded<'a, T> {
             views.push(T::Codec::view(bytes)?);
         }
         Ok(Batch::decoded(views))
+    }
+}
+
+/// A record that is already encoded.
+#[derive(Clone, Copy)]
+pub struct Raw<'a>(pub &'a [u8]);
+
+impl<T: Record> Message<T> for Raw<'_> {
+    #[inline(always)]
+    fn size(&self) -> Result<usize> {
+        match T::Codec::SIZE {
+            Some(size) if size != self.0.len() => Err(field::cut_off()),
+            _ => Ok(self.0.len()),
+        }
+    }
+
+    #[inline(always)]
+    fn encode(&self, out: &mut [u8]) -> Result<()> {
+        out.copy_from_slice(self.0);
+        Ok(())
+    }
+
+    #[inline]
+    fn bytes(&self) -> Option<&[u8]> {
+        Some(self.0)
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::{OsStr, OsString};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
 use std::num::{NonZero, Saturating, Wrapping};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -26,14 +26,14 @@ use crate::{Rank, TaskId};
     note = "for any type with `Ord`, wrap the key in `rankflow::codec::ByOrd`, or use `sort_by`"
 )]
 pub trait SortKey {
-    /// What [`write`](Self::write) gives.
+    /// What [`write_key`](Self::write_key) gives.
     const BYTES: KeyBytes = KeyBytes::None;
 
     /// The order of two keys.
     fn order(&self, other: &Self) -> Ordering;
 
     /// Adds its encoding to `out`, each byte XORed with `flip`.
-    fn write(&self, _flip: u8, _out: &mut impl Extend<u8>) {}
+    fn write_key(&self, _flip: u8, _out: &mut impl Extend<u8>) {}
 }
 
 /// The size of a [`SortKey`]'s encoding.
@@ -75,7 +75,7 @@ macro_rules! compared {
 }
 
 compared!({T} ByOrd<T>, {T} BTreeSet<T>, {T} VecDeque<T>, {K, V} BTreeMap<K, V>, {A, B} Result<A, B>);
-compared!(SystemTime, Path, PathBuf, OsStr, OsString, IpAddr, SocketAddr);
+compared!(SystemTime, Path, PathBuf, OsStr, OsString, IpAddr, SocketAddr, SocketAddrV4, SocketAddrV6);
 
 macro_rules! integers {
     ($($type:ty),*) => {$(
@@ -88,7 +88,7 @@ macro_rules! integers {
             }
 
             #[inline]
-            fn write(&self, flip: u8, out: &mut impl Extend<u8>) {
+            fn write_key(&self, flip: u8, out: &mut impl Extend<u8>) {
                 out.extend((self ^ Self::MIN).to_be_bytes().map(|byte| byte ^ flip));
             }
         }
@@ -112,9 +112,9 @@ macro_rules! ordered_as {
             }
 
             #[inline]
-            fn write(&self, flip: u8, out: &mut impl Extend<u8>) {
+            fn write_key(&self, flip: u8, out: &mut impl Extend<u8>) {
                 let $key = self;
-                <$other as SortKey>::write(&$convert, flip, out);
+                <$other as SortKey>::write_key(&$convert, flip, out);
             }
         }
     )*};
@@ -181,7 +181,7 @@ impl SortKey for str {
     }
 
     #[inline]
-    fn write(&self, flip: u8, out: &mut impl Extend<u8>) {
+    fn write_key(&self, flip: u8, out: &mut impl Extend<u8>) {
         out.extend(self.bytes().map(|byte| byte.wrapping_add(1) ^ flip));
         out.extend([flip]);
     }
@@ -196,9 +196,9 @@ impl<T: SortKey> SortKey for Option<T> {
     }
 
     #[inline]
-    fn write(&self, flip: u8, out: &mut impl Extend<u8>) {
-        self.is_some().write(flip, out);
-        self.iter().for_each(|value| value.write(flip, out));
+    fn write_key(&self, flip: u8, out: &mut impl Extend<u8>) {
+        self.is_some().write_key(flip, out);
+        self.iter().for_each(|value| value.write_key(flip, out));
     }
 }
 
@@ -212,8 +212,8 @@ impl<T: SortKey> SortKey for [T] {
     }
 
     #[inline]
-    fn write(&self, flip: u8, out: &mut impl Extend<u8>) {
-        self.iter().map(Some).chain([None]).for_each(|element| element.write(flip, out));
+    fn write_key(&self, flip: u8, out: &mut impl Extend<u8>) {
+        self.iter().map(Some).chain([None]).for_each(|element| element.write_key(flip, out));
     }
 }
 
@@ -229,8 +229,8 @@ impl<T: SortKey, const LENGTH: usize> SortKey for [T; LENGTH] {
     }
 
     #[inline]
-    fn write(&self, flip: u8, out: &mut impl Extend<u8>) {
-        self.iter().for_each(|element| element.write(flip, out));
+    fn write_key(&self, flip: u8, out: &mut impl Extend<u8>) {
+        self.iter().for_each(|element| element.write_key(flip, out));
     }
 }
 
@@ -243,8 +243,8 @@ impl<T: SortKey> SortKey for Reverse<T> {
     }
 
     #[inline]
-    fn write(&self, flip: u8, out: &mut impl Extend<u8>) {
-        self.0.write(!flip, out);
+    fn write_key(&self, flip: u8, out: &mut impl Extend<u8>) {
+        self.0.write_key(!flip, out);
     }
 }
 
@@ -260,9 +260,9 @@ macro_rules! tuples {
             }
 
             #[inline]
-            fn write(&self, flip: u8, out: &mut impl Extend<u8>) {
-                $(self.$at.write(flip, out);)*
-                self.$place.write(flip, out);
+            fn write_key(&self, flip: u8, out: &mut impl Extend<u8>) {
+                $(self.$at.write_key(flip, out);)*
+                self.$place.write_key(flip, out);
             }
         }
 

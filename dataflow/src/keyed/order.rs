@@ -159,7 +159,7 @@ where
 
     #[inline]
     fn write(&self, view: &View<'_, T>, out: &mut impl Extend<u8>) {
-        view.write(0, out);
+        view.write_key(0, out);
     }
 }
 
@@ -175,7 +175,7 @@ impl<T: Record, K: SortKey, F: Fn(&View<'_, T>) -> K> Getter<T> for Computed<F, 
 
     #[inline]
     fn write(&self, view: &View<'_, T>, out: &mut impl Extend<u8>) {
-        self.0(view).write(0, out);
+        self.0(view).write_key(0, out);
     }
 }
 
@@ -191,7 +191,7 @@ impl<T: Record, K: SortKey + ?Sized, F: for<'a> Fn(&'a View<'_, T>) -> &'a K> Ge
 
     #[inline]
     fn write(&self, view: &View<'_, T>, out: &mut impl Extend<u8>) {
-        self.0(view).write(0, out);
+        self.0(view).write_key(0, out);
     }
 }
 

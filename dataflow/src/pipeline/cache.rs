@@ -1,19 +1,18 @@
 //! A stream that is kept, to be read again and again.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::by_key::Kept;
+use super::contents::{Contents, Kept, Records};
 use super::downstream::{Downstream, push_encoded};
 use super::form::peek;
 use super::outputs::Folding;
 use super::sources::Source;
 use super::stream::About;
-use super::{Flow, Job, Pipeline, Sendable, Stream};
+use super::{Flow, Job, Sendable, Stream};
 use crate::codec::{Encoded, field};
-use crate::{Bookmark, Budget, Reservation, Result, SpillQueue, Step, TaskId};
+use crate::{Bookmark, Result, SpillQueue, Step, TaskId};
 
 /// The records of a stream, each on its task and in its order. [`Stream::cache`] makes it.
 ///
@@ -21,21 +20,6 @@ use crate::{Bookmark, Budget, Reservation, Result, SpillQueue, Step, TaskId};
 pub struct Cached<T: ?Sized> {
     pub(super) contents: Rc<Contents>,
     records: PhantomData<fn(&T)>,
-}
-
-pub(super) struct Contents {
-    pub(super) pipeline: Pipeline,
-    pub(super) budget: Budget,
-    pub(super) is_by_key: bool,
-    pub(super) by_task: BTreeMap<TaskId, Records>,
-    pub(super) kept: Kept,
-    _memory: Rc<RefCell<Reservation>>,
-}
-
-pub(super) struct Records {
-    pub(super) queue: SpillQueue,
-    /// How many there are, and their bytes.
-    pub(super) size: [usize; 2],
 }
 
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {

@@ -20,6 +20,7 @@
 mod branch;
 mod by_key;
 mod cache;
+mod contents;
 mod downstream;
 mod exchange;
 mod files;

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::cache::Contents;
+use super::contents::Contents;
 use super::downstream::{BoxedDownstream, Downstream, Fused, Transform, box_all};
 use super::job::Run;
 use super::plan::Node;

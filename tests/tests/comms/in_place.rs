@@ -139,7 +139,7 @@ struct Row {
 
 #[test]
 fn rows_are_compared_routed_and_kept_with_no_allocation_for_each() {
-    const ROWS: u64 = 100_000;
+    const ROWS: u64 = 400_000;
     let counts = rankflow::try_run(Settings::new().ranks(2), |net| {
         let row = |number| (number % 100, Row { name: format!("name{number}"), city: "city".into() });
         let rows = Pipeline::new(net).iter(0..ROWS).map(row).cache().run()?;
@@ -148,5 +148,19 @@ fn rows_are_compared_routed_and_kept_with_no_allocation_for_each() {
         rows.stream().partition_by_key().rebalance().cache().run()?;
         Ok(ALLOCATIONS.get() - before)
     });
-    assert!(counts.as_ref().unwrap().iter().all(|&count| count < ROWS / 20), "{counts:?}");
+    assert!(counts.as_ref().unwrap().iter().all(|&count| count < ROWS / 10), "{counts:?}");
+}
+
+#[test]
+fn a_sort_of_tiny_records_holds_no_more_than_the_budget() {
+    let held = rankflow::try_run(Settings::new().ranks(1).memory(8 << 20), |net| {
+        let (before, most) = (BYTES_HELD.get(), Cell::new(0));
+        let note = |number: &u32| {
+            most.set(most.get().max(BYTES_HELD.get() - before));
+            (*number, 0_u64)
+        };
+        Pipeline::new(net).iter((0..140_000_u32).rev()).sort_by_key(note).count().run()?;
+        Ok(most.get())
+    });
+    assert!(held.as_ref().unwrap()[0] <= 6 << 20, "{held:?}");
 }

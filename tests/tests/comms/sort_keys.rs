@@ -20,7 +20,7 @@ enum Derived<T> {
 
 fn bytes(key: &impl SortKey) -> Vec<u8> {
     let mut bytes = Vec::new();
-    key.write(0, &mut bytes);
+    key.write_key(0, &mut bytes);
     bytes
 }
 

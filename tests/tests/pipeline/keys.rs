@@ -159,3 +159,14 @@ fn a_repeatable_sum_keeps_every_single_number() {
     assert_eq!(sum(&[f64::MAX, f64::MAX, f64::MIN]).to_bits(), f64::MAX.to_bits());
     assert!(sum(&[f64::INFINITY, 1.0, f64::NEG_INFINITY]).is_nan() && sum(&[1.0, f64::NAN]).is_nan());
 }
+
+#[test]
+fn huge_records_that_are_in_order_already_go_to_the_disk_only_a_few_times() {
+    const RECORDS: u64 = 128;
+    let spilled = rankflow::try_run(Settings::new().ranks(1).memory(1 << 20).buffer_size(4096), |net| {
+        let records = Pipeline::new(net).iter(0..RECORDS).map(|number| (number, vec![0_u8; 1 << 19]));
+        assert!(records.sort_by_key(|record| record.0).keys().collect().run()?.into_iter().eq(0..RECORDS));
+        Ok(net.budget().spilled() >> 19)
+    });
+    assert!(spilled.as_ref().unwrap()[0] < 14 * RECORDS, "{spilled:?}");
+}

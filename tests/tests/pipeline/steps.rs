@@ -61,6 +61,16 @@ fn pairs(net: &Network) -> Result<()> {
     assert_gives(net, pairs().values().collect(), ['a', 'b', 'b', 'c'])?;
     let sizes = pairs().fold_by_key(0_u64, |size, _| *size += 1, |a, b| a + b);
     assert_gives(net, sizes.collect(), [(1, 2), (2, 1), (3, 1)])?;
+    let histograms = pairs().fold_by_key(
+        vec![0_u64; 128],
+        |counts, letter| counts[letter as usize] += 1,
+        rankflow::combine::sum,
+    );
+    assert_gives(
+        net,
+        histograms.map_values(|counts| counts[97..100].to_vec()).collect(),
+        [(1, vec![1, 0, 1]), (2, vec![0, 1, 0]), (3, vec![0, 1, 0])],
+    )?;
     let both = pairs().filter(|pair| pair.0 < 3).cogroup(pipeline.iter([(2, 7_u8), (4, 8)]));
     assert_gives(
         net,
@@ -121,7 +131,18 @@ fn floats_fold_to_the_same_bits_on_any_number_of_ranks() {
 #[test]
 fn mistakes_and_failures_end_the_job_with_their_cause() {
     type Case = (fn(&Pipeline, &Network) -> Result<u64>, ErrorKind, &'static str);
-    let cases: [Case; 5] = [
+    let cases: [Case; 6] = [
+        (
+            |pipeline, net| {
+                let pairs =
+                    |pipeline: &Pipeline| pipeline.iter(0..99_u64).key_by(|key| *key).partition_by_key();
+                let kept = pairs(&Pipeline::with_tasks(net, 5)?).cache().run()?;
+                kept.stream().join(kept.stream()).count().run()?;
+                pairs(pipeline).join(kept.stream()).count().run()
+            },
+            ErrorKind::Usage,
+            "must have the same tasks",
+        ),
         (
             |pipeline, _| pipeline.iter(0..9_u64).sample(5.0, 1).count().run(),
             ErrorKind::Usage,

@@ -80,10 +80,10 @@ impl<K: Record> HashJoin<K> {
             self.share.hold(0);
             return Ok(false);
         };
-        let memory = |tape: &Tape| IndexBuilder::memory([tape.len(), tape.bytes()]);
+        let memory = |tape: &Tape| IndexBuilder::memory(tape.contents());
         let side = if memory(&right) < memory(&left) { Input::Right } else { Input::Left };
         let smaller = if side == Input::Left { &mut left } else { &mut right };
-        self.phase = if IndexBuilder::fits(&self.share, [smaller.len(), smaller.bytes()]) {
+        self.phase = if IndexBuilder::fits(&self.share, smaller.contents()) {
             let probe = Probe::new(index_of::<K>(&self.share, &mut [smaller])?, side, self.rule);
             Phase::Probing(probe, Box::new(if side == Input::Left { right } else { left }))
         } else if let Some(seed) = seed {

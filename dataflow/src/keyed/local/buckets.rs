@@ -28,32 +28,50 @@ pub(super) struct Buckets {
 /// Picks evenly among entries, however they are ordered, and keeps copies.
 pub(super) struct Sample {
     entries: Vec<u8>,
-    splitters: usize,
-    /// Of every 2^32 entries, how many to pick.
+    /// That of each. An entry is picked if its draw is below the rate, of 2^32.
+    draws: Vec<u64>,
     rate: u64,
     seen: u64,
-    most_bytes: usize,
+    splitters: usize,
+    limit: usize,
 }
 
 impl Sample {
-    /// For up to `splitters` among `count` entries of `bytes` in all.
-    pub(super) fn new(splitters: usize, [count, bytes]: [usize; 2], share: &Share) -> Self {
-        let (limit, each) = (share.limit(), (bytes / count).max(1));
-        // With one splitter, huge records would go to the disk twice as often.
-        let room = (limit / 8).max((FEWEST * each).min(limit));
-        let wanted = (OVERSAMPLING * splitters).min(room / each).max(1);
-        let rate = ((wanted as u64) << 32).div_ceil(count as u64);
-        Self { entries: Vec::new(), splitters, rate, seen: 0, most_bytes: room }
+    /// For up to `splitters` among `count` entries.
+    pub(super) fn new(splitters: usize, count: usize, share: &Share) -> Self {
+        let rate = (((OVERSAMPLING * splitters) as u64) << 32).div_ceil(count as u64);
+        Self { entries: Vec::new(), draws: Vec::new(), rate, seen: 0, splitters, limit: share.limit() }
     }
 
     pub(super) fn offer(&mut self, block: &[u8]) {
         for entry in entries_of(block) {
-            // The fraction of the golden ratio leaves no long gap, and follows no period. The first draw is 0.
-            let draw = self.seen.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-            if draw < self.rate && self.entries.len() < self.most_bytes {
-                append_entry(entry, &mut self.entries);
-            }
             self.seen += 1;
+            // The fraction of the golden ratio leaves no long gap, so some draw is low enough.
+            let draw = self.seen.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+            if draw < self.rate {
+                append_entry(entry, &mut self.entries);
+                self.draws.push(draw);
+                while self.is_too_large() {
+                    self.thin();
+                }
+            }
+        }
+    }
+
+    /// With one splitter, huge records would go to the disk twice as often as with a few.
+    fn is_too_large(&self) -> bool {
+        let room = if self.draws.len() > FEWEST { self.limit / 8 } else { self.limit };
+        self.draws.len() > 1 && self.entries.len() > room
+    }
+
+    /// Drops the highest quarter of the draws, so that no part of the input is favoured.
+    fn thin(&mut self) {
+        let (entries, draws) = (std::mem::take(&mut self.entries), std::mem::take(&mut self.draws));
+        let mut ranked = draws.clone();
+        self.rate = *ranked.select_nth_unstable(3 * draws.len() / 4).1;
+        for (entry, draw) in entries_of(&entries).zip(draws).filter(|(_, draw)| *draw < self.rate) {
+            append_entry(entry, &mut self.entries);
+            self.draws.push(draw);
         }
     }
 
@@ -81,9 +99,9 @@ impl Sample {
 }
 
 impl Buckets {
-    /// The bytes of the splitters, which are decoded again for each batch.
-    pub(super) fn overhead(&self) -> usize {
-        self.splitters.len()
+    /// The splitters and their bytes, which are decoded again for each batch.
+    pub(super) fn overhead(&self) -> [usize; 2] {
+        [self.buckets.len() / 2, self.splitters.len()]
     }
 
     pub(super) fn add(&mut self, batch: &[u8], order: &dyn Compare) -> Result<()> {

@@ -9,11 +9,22 @@ use super::buckets::{BY_TAG, Bucket, Buckets, Sample};
 use super::{Compare, Share, Tagged, Tape, append_entry, entries_of};
 use crate::Result;
 
-/// The most bytes that are sorted at once, and the bytes that are dealt at once.
-const SORTED: usize = 2 << 20;
-const DEALT: usize = 128 << 10;
+/// The most [`memory`] that is sorted at once, and that is dealt at once.
+const SORTED: usize = 8 << 20;
+const DEALT: usize = 512 << 10;
 /// Large records are sorted so many at once if they fit, since only their keys need the cache.
 const FEWEST_SORTED: usize = 2048;
+
+/// What it takes to sort so many entries of so many bytes: those, their keys and their places.
+#[inline(always)]
+fn memory([count, bytes]: [usize; 2]) -> usize {
+    2 * bytes + 96 * count
+}
+
+/// The bytes of a tape's entries that take so much memory.
+fn bytes_within(room: usize, tape: &Tape) -> usize {
+    (room as u128 * tape.bytes() as u128 / memory(tape.contents()) as u128) as usize
+}
 
 /// Sorts entries by their records, then by their tags, then by when they were pushed.
 ///
@@ -23,9 +34,10 @@ pub(crate) struct Sorter<'r> {
     share: Share,
     /// The entries that have yet to be dealt, or else those being read.
     batch: Vec<u8>,
-    /// The size of the batch at which it next looks at its memory.
+    count: usize,
+    /// The memory of the batch at which it next looks at its share.
     full: usize,
-    /// The most bytes to sort at once, once it has had more.
+    /// The most memory to sort at once, once it has had more.
     most_sorted: usize,
     filling: Option<Buckets>,
     is_reading: bool,
@@ -39,13 +51,25 @@ impl<'r> Sorter<'r> {
     pub(crate) fn new(share: &Share, order: Rc<dyn Compare + 'r>) -> Self {
         let (batch, stack, unread) = Default::default();
         let share = share.part();
-        Self { order, share, batch, full: 0, most_sorted: 0, filling: None, is_reading: false, stack, unread }
+        Self {
+            order,
+            share,
+            batch,
+            count: 0,
+            full: 0,
+            most_sorted: 0,
+            filling: None,
+            is_reading: false,
+            stack,
+            unread,
+        }
     }
 
     #[inline]
     pub(crate) fn push(&mut self, entry: Tagged<'_>) -> Result<()> {
         append_entry(entry, &mut self.batch);
-        if self.batch.len() < self.full { Ok(()) } else { self.deal() }
+        self.count += 1;
+        if memory([self.count, self.batch.len()]) < self.full { Ok(()) } else { self.deal() }
     }
 
     /// Pushes all that is on `tape`.
@@ -58,28 +82,27 @@ impl<'r> Sorter<'r> {
 
     #[cold]
     fn deal(&mut self) -> Result<()> {
-        let (size, limit) = (self.batch.len(), self.share.limit());
+        let (size, room) = (memory([self.count, self.batch.len()]), self.share.limit() / 4 * 3);
         let buckets = match &mut self.filling {
             Some(buckets) => buckets,
-            // To sort them takes their keys and their places too.
-            None if size < limit / 4
-                && (size < SORTED || entries_of(&self.batch).nth(FEWEST_SORTED).is_none()) =>
-            {
-                self.full = (2 * size).min(if size < SORTED { SORTED } else { usize::MAX }).min(limit / 4);
-                self.share.hold(3 * self.full);
+            None if size < room && (size < SORTED || self.count < FEWEST_SORTED) => {
+                self.full = (2 * size).min(if size < SORTED { SORTED } else { room }).min(room);
+                self.share.hold(self.full);
                 return Ok(());
             }
             None => {
-                self.most_sorted = size.min(limit / 8);
-                self.share.hold(3 * self.most_sorted + self.share.for_many());
-                let contents = [entries_of(&self.batch).count(), size];
-                let mut sample = Sample::new(self.share.fan_out() - 1, contents, &self.share);
+                self.most_sorted = size.min(room / 2);
+                self.share.hold(self.most_sorted + self.share.for_many());
+                let mut sample = Sample::new(self.share.fan_out() - 1, self.count, &self.share);
                 sample.offer(&self.batch);
                 self.filling.insert(sample.into_buckets(&*self.order, false, &self.share)?)
             }
         };
-        self.full = DEALT.min(self.most_sorted).max(buckets.overhead());
-        buckets.add(&self.batch, &*self.order).map(|()| self.batch.clear())
+        (self.full, self.count) = (DEALT.min(self.most_sorted).max(memory(buckets.overhead())), 0);
+        buckets.add(&self.batch, &*self.order)?;
+        self.batch.clear();
+        self.batch.shrink_to(self.full);
+        Ok(())
     }
 
     /// The least entry, which stays until [`advance`](Self::advance).
@@ -113,9 +136,10 @@ impl<'r> Sorter<'r> {
         while let Some(mut bucket) = self.stack.pop() {
             self.batch.clear();
             let is_sorted = bucket.tape.len() == 1 || bucket.is_tied && bucket.has_rising_tags;
-            if !is_sorted && bucket.tape.bytes() > self.most_sorted {
+            let piece = if is_sorted { bytes_within(self.most_sorted, &bucket.tape) } else { usize::MAX };
+            if !is_sorted && memory(bucket.tape.contents()) > self.most_sorted {
                 self.split(bucket)?;
-            } else if bucket.tape.pull_blocks(self.most_sorted + 1, &mut self.batch)? {
+            } else if bucket.tape.pull_blocks(piece, &mut self.batch)? {
                 let is_tied = is_sorted || bucket.is_tied;
                 self.stack.extend(is_sorted.then_some(bucket));
                 return self.arrange(is_tied);
@@ -146,11 +170,12 @@ impl<'r> Sorter<'r> {
 
     fn split(&mut self, Bucket { mut tape, is_tied, .. }: Bucket) -> Result<()> {
         let (order, count) = (if is_tied { &BY_TAG } else { &*self.order }, tape.len());
-        let splitters = (4 * tape.bytes() / self.most_sorted).min(self.share.fan_out() - 1);
-        let mut sample = Sample::new(splitters, [count, tape.bytes()], &self.share);
+        let splitters = (4 * memory(tape.contents()) / self.most_sorted).min(self.share.fan_out() - 1);
+        let mut sample = Sample::new(splitters, count, &self.share);
         tape.blocks().try_for_each(|block| block.map(|block| sample.offer(&block)))?;
         let mut buckets = sample.into_buckets(order, is_tied, &self.share)?;
-        while tape.pull_blocks(self.full, &mut self.batch)? {
+        let piece = bytes_within(self.full, &tape);
+        while tape.pull_blocks(piece, &mut self.batch)? {
             buckets.add(&self.batch, order)?;
             self.batch.clear();
         }

@@ -40,6 +40,11 @@ impl Tape {
         self.pushed.1
     }
 
+    /// Both.
+    pub(crate) fn contents(&self) -> [usize; 2] {
+        self.pushed.into()
+    }
+
     #[inline]
     pub(crate) fn push(&mut self, entry: Tagged<'_>) -> Result<()> {
         self.queue.push(MOST_FRAMING + entry.record.len(), |block| {

@@ -25,7 +25,6 @@ pub struct Feedback<'a, T, W> {
     route: &'a mut W,
     edge: &'a EdgeSender<T>,
     backlog: &'a mut SpillQueue,
-    has_room: bool,
     sent: u64,
     bytes: usize,
 }
@@ -58,11 +57,7 @@ impl<T: Record, W: Route<T>> Feedback<'_, T, W> {
 
     #[inline(always)]
     fn push(&mut self, lane: usize, record: &Item<T>) -> Result<()> {
-        // A record that went past the backlog would overtake it.
-        self.has_room = self.has_room && self.edge.try_send(self.task, lane, record)?;
-        if !self.has_room {
-            self.bytes += backlog::push::<T>(self.backlog, lane, record)?;
-        }
+        self.bytes += backlog::push::<T>(self.backlog, lane, record)?;
         self.sent += 1;
         Ok(())
     }
@@ -94,15 +89,8 @@ impl<'r, T: Record, W: Route<T> + Clone + 'r> Builder<'r, Partition<T, W>> {
                 let edge = own_edge.get().expect("receivers are called only once the edge is open");
                 let backlog = backlog.get_or_init(|| Backlog::new(&net, &budget, (task, edge), &tally));
                 let mut queue = backlog.queue.borrow_mut();
-                let mut again = Feedback {
-                    task,
-                    route: &mut route,
-                    edge,
-                    has_room: queue.is_empty(),
-                    backlog: &mut queue,
-                    sent: 0,
-                    bytes: 0,
-                };
+                let mut again =
+                    Feedback { task, route: &mut route, edge, backlog: &mut queue, sent: 0, bytes: 0 };
                 tally.taken.update(|taken| taken + batch.len() as u64);
                 step.borrow_mut()(state, batch, &mut again)?;
                 tally.put.update(|put| put + again.sent);

@@ -37,7 +37,7 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
     }
 
     #[track_caller]
-    fn group<U: 'r, F: Fn(&K, Values<'_, V>) -> U + 'r>(
+    pub(super) fn group<U: 'r, F: Fn(&K, Values<'_, V>) -> U + 'r>(
         self,
         name: &'static str,
         each: F,
@@ -60,7 +60,7 @@ fn by_side<K, V: Record, W: Record>(_: &K, values: Values<'_, Side<V, W>>) -> (V
 
 type Input<K, V, F> = Pairs<K, V, Shared<Grouping<V, F>>>;
 
-struct Grouped<'r, K, V, F> {
+pub(super) struct Grouped<'r, K, V, F> {
     about: About,
     is_local: bool,
     each: F,

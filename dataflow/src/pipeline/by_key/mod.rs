@@ -5,5 +5,3 @@ mod group;
 mod join;
 mod pairs;
 mod reduce;
-
-pub(super) use join::Kept;

@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::pairs::{HoldPairs, Local, PairBatch};
-use crate::codec::{Encoded, Item, Keyed, item};
+use crate::codec::{Encoded, Item, Keyed, field, item};
 use crate::edge::EdgeSender;
 use crate::keyed::local::{Reducer, Share};
-use crate::keyed::{Combiner, Outlet, Stage};
+use crate::keyed::{Combiner, Outlet, Stage, Values};
 use crate::pipeline::downstream::{Downstream, Stamp, push_encoded};
 use crate::pipeline::form::peek;
 use crate::pipeline::held::{Holding, Shared};
@@ -15,6 +15,9 @@ use crate::pipeline::job::Run;
 use crate::pipeline::stream::{About, Upstream};
 use crate::pipeline::{Flow, Form, Sendable, Stream};
 use crate::{Network, Partition, Record, Result, Step, TaskId};
+
+/// A larger state costs more to copy for each value than the values cost to send and group.
+const LARGE_STATE: usize = 256;
 
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Each different record, with how often it came.
@@ -50,20 +53,29 @@ impl<'r, K: Record, V: 'r, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
         start: A,
         step: impl Fn(&mut A, V) + 'r,
         combine: impl Fn(A, A) -> A + 'r,
-    ) -> Stream<'r, (K, A), impl Flow<'r, (K, A)>> {
-        let is_local = self.about.is_by_key;
-        self.map_values(first_step(start, step)).unlisted().reduce_pairs(
-            "fold_by_key",
-            is_local,
-            Halves,
-            combine,
-        )
+    ) -> Stream<'r, (K, A)>
+    where
+        V: Record,
+    {
+        if field::size::<A>(item(&start)).is_ok_and(|size| size > LARGE_STATE) {
+            return self.group("fold_by_key", all_steps(start, step)).boxed();
+        }
+        let (is_local, states) = (self.about.is_by_key, self.map_values(first_step(start, step)).unlisted());
+        states.reduce_pairs("fold_by_key", is_local, Halves, combine).boxed()
     }
 }
 
 // These are no closures in the methods, for the reason given at `Then`.
 
 fn neither((): (), (): ()) {}
+
+fn all_steps<K, A: Clone, V: Record>(start: A, step: impl Fn(&mut A, V)) -> impl Fn(&K, Values<'_, V>) -> A {
+    move |_, values| {
+        let mut state = start.clone();
+        values.for_each(|value| step(&mut state, value));
+        state
+    }
+}
 
 fn first_step<A: Clone, V>(start: A, step: impl Fn(&mut A, V)) -> impl Fn(V) -> A {
     move |value| {

@@ -12,7 +12,7 @@ use crate::keyed::Joined;
 use crate::keyed::join::{HashJoin, Index, Input, Rule};
 use crate::keyed::local::{Share, Tape};
 use crate::pipeline::by_key::pairs::ToOwners;
-use crate::pipeline::cache::Contents;
+use crate::pipeline::contents::Contents;
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::job::Run;
 use crate::pipeline::plan::Node;
@@ -139,6 +139,11 @@ impl<'r, K: Record, V: Record, W: Record, U: 'r, F: Fn(Joined<K, V, W>) -> Optio
     for Join<'r, K, V, W, F>
 {
     fn connect<D: Downstream<U> + 'r>(mut self, run: &mut Run<'r>, sinks: Vec<D>) -> Result<()> {
+        // A side with an index is never connected, which would check this.
+        [&self.left.cached, &self.right.cached]
+            .into_iter()
+            .flatten()
+            .try_for_each(|cached| run.check_tasks(&cached.pipeline))?;
         let indexes = match self.indexed {
             Some(Input::Left) => self.left.indexes()?,
             Some(Input::Right) => self.right.indexes()?,

@@ -6,11 +6,8 @@
 
 mod arm;
 mod connect;
-mod kept;
 mod task;
 mod vote;
-
-pub(in crate::pipeline) use kept::Kept;
 
 use crate::Record;
 use crate::keyed::join::Rule;

@@ -1,4 +1,4 @@
-//! What a cached stream keeps for its joins.
+//! What a cached stream holds: its records, and what it keeps for its joins.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -7,12 +7,27 @@ use std::rc::Rc;
 use crate::codec::Encoded;
 use crate::keyed::join::{Index, IndexBuilder};
 use crate::keyed::local::Share;
-use crate::pipeline::cache::Contents;
-use crate::{Record, Result, TaskId};
+use crate::pipeline::Pipeline;
+use crate::{Budget, Record, Reservation, Result, SpillQueue, TaskId};
+
+pub(super) struct Contents {
+    pub(super) pipeline: Pipeline,
+    pub(super) budget: Budget,
+    pub(super) is_by_key: bool,
+    pub(super) by_task: BTreeMap<TaskId, Records>,
+    pub(super) kept: Kept,
+    pub(super) _memory: Rc<RefCell<Reservation>>,
+}
+
+pub(super) struct Records {
+    pub(super) queue: SpillQueue,
+    /// How many there are, and their bytes.
+    pub(super) size: [usize; 2],
+}
 
 /// All ranks run the same jobs, so they agree on all but the indexes.
 #[derive(Default)]
-pub(in crate::pipeline) struct Kept {
+pub(super) struct Kept {
     /// Whether a job that has run has joined it, and found it too large to broadcast or not asked.
     pub(super) is_worth_an_index: Cell<bool>,
     /// The same pairs on the tasks of their keys, if they are not there.
