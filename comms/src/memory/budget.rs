@@ -41,6 +41,8 @@ pub(crate) enum Account {
     Edges,
     Queues,
     Operations,
+    /// What outlives its job. It is a part of the share of operations.
+    Kept,
 }
 
 /// A rank's memory budget. Operations reserve from it, and spill when it refuses.
@@ -52,7 +54,7 @@ pub struct Budget(Rc<Ledger>, Option<Rc<Counters>>);
 struct Ledger {
     total: usize,
     shares: Shares,
-    used: [Cell<usize>; 3],
+    used: [Cell<usize>; 4],
     peak: Cell<usize>,
     /// Live reservations of operations, which split their share evenly.
     operations: Cell<usize>,
@@ -89,6 +91,12 @@ impl Budget {
     /// Half of the budget is for these, and those that live at the same time split it evenly.
     pub fn reserve(&self) -> Reservation {
         self.open(Account::Operations)
+    }
+
+    /// An empty reservation for what outlives its job, such as a cache. All of these together take at most
+    /// three quarters of that half, so that later operations are not starved.
+    pub fn reserve_to_keep(&self) -> Reservation {
+        self.open(Account::Kept)
     }
 
     /// Counts a small buffer of a fixed size, even past the budget. It takes no part in the split.
@@ -194,7 +202,9 @@ impl Budget {
     fn available(&self, account: Account) -> usize {
         let shares = &self.0.shares;
         let used = |account| self.used_by(account).get();
-        let operations = shares.operations.saturating_sub(used(Account::Edges).saturating_sub(shares.edges));
+        let operations = shares
+            .operations
+            .saturating_sub(used(Account::Edges).saturating_sub(shares.edges) + used(Account::Kept));
         match account {
             Account::Edges => shares.edges.saturating_sub(used(Account::Edges)),
             Account::Queues => {
@@ -203,6 +213,9 @@ impl Budget {
             Account::Operations => {
                 (operations.saturating_sub(used(Account::Operations))).min(self.available(Account::Queues))
             }
+            Account::Kept => (shares.operations / 4 * 3)
+                .saturating_sub(used(Account::Kept))
+                .min(self.available(Account::Operations)),
         }
     }
 }
@@ -226,7 +239,8 @@ impl Reservation {
         if self.account != Account::Operations {
             return free;
         }
-        let even_share = ledger.shares.operations / ledger.operations.get();
+        let even_share = ledger.shares.operations.saturating_sub(self.budget.used_by(Account::Kept).get())
+            / ledger.operations.get();
         free.min(even_share.saturating_sub(self.bytes))
     }
 

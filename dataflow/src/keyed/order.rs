@@ -13,7 +13,7 @@ use crate::{Bytes, Record};
 /// A record whose [`View`] is a [`SortKey`]: numbers, text, bytes, tuples and lists of these, and
 /// derived types that are `Ord`.
 #[diagnostic::on_unimplemented(
-    note = "derive `Ord` for it, or give the order with `sort_by_key` or `sort_by`"
+    note = "derive `Ord` for it, add `#[record(ordered)]`, or give the order with `sort_by_key` or `sort_by`"
 )]
 pub trait Ordered: Record {
     /// Its own order.

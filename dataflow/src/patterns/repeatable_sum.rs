@@ -108,10 +108,17 @@ impl Add for RepeatableSum {
     }
 }
 
+impl AddAssign for RepeatableSum {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
 impl AddAssign<f64> for RepeatableSum {
     #[inline]
     fn add_assign(&mut self, term: f64) {
-        *self = *self + Self::new(term);
+        *self += Self::new(term);
     }
 }
 

@@ -28,7 +28,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     pub fn cache(self) -> Job<'r, Cached<T>> {
         let About { pipeline, is_by_key, .. } = self.about.clone();
         let budget = self.about.budget("cache");
-        let memory = Rc::new(RefCell::new(budget.reserve()));
+        let memory = Rc::new(RefCell::new(budget.reserve_to_keep()));
         let tasks = pipeline.tasks.local().count();
         let block = (memory.borrow().available() / 16 / tasks.max(1)).clamp(1 << 10, 64 << 10);
         memory.borrow_mut().grow(tasks * 2 * block);

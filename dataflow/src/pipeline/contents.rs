@@ -28,23 +28,36 @@ pub(super) struct Records {
 /// All ranks run the same jobs, so they agree on all but the indexes.
 #[derive(Default)]
 pub(super) struct Kept {
-    /// Whether a job that has run has joined it, and found it too large to broadcast or not asked.
-    pub(super) is_worth_an_index: Cell<bool>,
+    pub(super) plan: Cell<Plan>,
     /// The same pairs on the tasks of their keys, if they are not there.
     pub(super) by_key: OnceCell<Rc<Contents>>,
     indexes: RefCell<BTreeMap<TaskId, Rc<Index>>>,
 }
 
+/// What its next join does.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Plan {
+    /// It reads the records, as of any stream.
+    #[default]
+    Read,
+    Index,
+    /// The same as `Read`, for good: it is small enough to broadcast, or too large to index.
+    NeverIndex,
+}
+
 impl Contents {
+    /// The memory for this rank's indexes, if there is enough.
+    pub(super) fn room_for_indexes(&self) -> Option<Share> {
+        let share = Share::of(&self.budget, self.budget.reserve_to_keep());
+        let total = [0, 1].map(|which| self.by_task.values().map(|own| own.size[which]).sum());
+        IndexBuilder::fits(&share, total).then_some(share)
+    }
+
     /// The index of each local task, if all fit in memory.
     pub(super) fn indexes<K: Record, V: Record>(&self) -> Result<Option<Vec<Rc<Index>>>> {
         let indexes = &mut *self.kept.indexes.borrow_mut();
         if indexes.is_empty() {
-            let share = Share::new(&self.budget);
-            let total = [0, 1].map(|which| self.by_task.values().map(|own| own.size[which]).sum());
-            if !IndexBuilder::fits(&share, total) {
-                return Ok(None);
-            }
+            let Some(share) = self.room_for_indexes() else { return Ok(None) };
             for (&task, own) in &self.by_task {
                 let mut index = IndexBuilder::new(&share, own.size);
                 for block in own.queue.blocks() {

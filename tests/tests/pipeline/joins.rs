@@ -147,3 +147,19 @@ fn the_rows_of_one_key_stream_out_within_the_budget() {
         assert!(sum == Some(1_999_000 * 1_999_000) && peak <= 2 << 20, "{sum:?} in {peak} bytes");
     }
 }
+
+#[test]
+fn a_cache_that_outgrows_the_budget_leaves_room_for_its_joins() {
+    const PAIRS: u64 = 600_000;
+    let spilled = rankflow::try_run(Settings::new().ranks(1).memory(8 << 20), |net| {
+        let pairs = |count| Pipeline::new(net).iter(0..count).key_by(|key| *key);
+        let (large, mut spilled) = (pairs(PAIRS).cache().run()?, Vec::new());
+        for count in [10, 10, PAIRS] {
+            let before = net.budget().spilled();
+            assert_eq!(pairs(count).join(large.stream()).count().run()?, count);
+            spilled.push((net.budget().spilled() - before) / (18 * PAIRS));
+        }
+        Ok(spilled)
+    });
+    assert!(matches!(spilled.as_ref().unwrap()[0][..], [0, 0, ..=5]), "{spilled:?}");
+}

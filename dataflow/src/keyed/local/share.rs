@@ -24,7 +24,11 @@ pub(crate) struct Share {
 impl Share {
     /// The first part of a new reservation.
     pub(crate) fn new(budget: &Budget) -> Self {
-        Self { budget: budget.clone(), whole: Rc::new(RefCell::new(budget.reserve())), held: 0, floor: 0 }
+        Self::of(budget, budget.reserve())
+    }
+
+    pub(crate) fn of(budget: &Budget, whole: Reservation) -> Self {
+        Self { budget: budget.clone(), whole: Rc::new(RefCell::new(whole)), held: 0, floor: 0 }
     }
 
     /// Another part of the same reservation.

@@ -12,7 +12,7 @@ use crate::keyed::Joined;
 use crate::keyed::join::{HashJoin, Index, Input, Rule};
 use crate::keyed::local::{Share, Tape};
 use crate::pipeline::by_key::pairs::ToOwners;
-use crate::pipeline::contents::Contents;
+use crate::pipeline::contents::{Contents, Plan};
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::job::Run;
 use crate::pipeline::plan::Node;
@@ -50,7 +50,7 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
     ) -> Stream<'r, U, Join<'r, K, V, W, F>> {
         let inputs = [&self.about, &other.about];
         let has_index = |&side: &Input| {
-            inputs[side as usize].cached.as_ref().is_some_and(|it| it.kept.is_worth_an_index.get())
+            inputs[side as usize].cached.as_ref().is_some_and(|it| it.kept.plan.get() == Plan::Index)
         };
         // An index whose own pairs make rows is read whole in each join.
         let indexed = Input::BOTH.into_iter().filter(has_index).min_by_key(|&side| rule.may_be_alone(side));
@@ -167,13 +167,19 @@ impl<'r, K: Record, V: Record, W: Record, U: 'r, F: Fn(Joined<K, V, W>) -> Optio
         run.start::<U, _, _>(&self.about, rows.zip(sinks.iter().cloned()).collect())?;
 
         for (side, cached) in Input::BOTH.into_iter().zip([&self.left.cached, &self.right.cached]) {
-            let (Some(cached), vote) = (cached.clone(), vote.clone()) else { continue };
-            let net = Network::clone(&run.scope);
+            let Some(cached) = cached.clone().filter(|it| it.kept.plan.get() != Plan::NeverIndex) else {
+                continue;
+            };
+            let (net, vote) = (Network::clone(&run.scope), vote.clone());
+            let has_index = (self.indexed == Some(side)).then_some(in_index.is_some());
             run.afterwards.push(Box::new(move || {
-                // A rank with no task has not heard the outcome, and must plan the next join alike.
-                let is_small = vote.map(|vote| vote.outcome.get() == Some(Outcome::Broadcast(side)));
-                let is_small = is_small.map_or(Ok(false), |own| net.allreduce(own, |a, b| a || b))?;
-                cached.kept.is_worth_an_index.set(!is_small);
+                let is_small = vote.is_some_and(|vote| vote.outcome.get() == Some(Outcome::Broadcast(side)));
+                let fits = has_index.unwrap_or_else(|| {
+                    cached.kept.plan.get() == Plan::Index || cached.room_for_indexes().is_some()
+                });
+                // Ranks differ in their room, and those with no task have not heard the vote.
+                let is_worthwhile = net.allreduce(fits && !is_small, |a, b| a && b)?;
+                cached.kept.plan.set(if is_worthwhile { Plan::Index } else { Plan::NeverIndex });
                 Ok(())
             }));
         }
