@@ -4,6 +4,8 @@ from cases import OPEN_MPI
 from measure import FOLDER, Case, Side
 
 ROWS, SWEPT = 3_000_000, 2_000_000
+# Of the large tables' rows as CSV.
+TENTH = 55_000_000
 KERNELS = {
     "canonical 31-mers": ("kmers 400000", 0.9),
     "PageRank": ("pagerank 19", 0.6),
@@ -36,8 +38,28 @@ def ours(arguments: str, setting: str = "") -> Side:
     return Side(f"{setting} {OPEN_MPI}", f"{FOLDER}/rankflow-records {arguments}")
 
 
-def duckdb(query: str) -> Side:
-    return Side("", f"{FOLDER}/python/bin/python benches/peers/tables.py {query} {FOLDER}/tables")
+def peer(arguments: str) -> Side:
+    return Side("POLARS_MAX_THREADS=2", f"target/python/bin/python benches/peers/tables.py {arguments}")
+
+
+def from_files() -> list[Case]:
+    queries = [(name, query, "csv") for name, query in QUERIES.items() if query not in ("sort-by-key", "nested")]
+    queries += [("nested JSON Lines, filtered and grouped", "nested", "jsonl"), ("the same in gzip", "nested", "jsonl.gz")]
+    cases = []
+    for group, tool, folder in [
+        ("text files, against DuckDB", "duckdb", "tables"),
+        ("text files, against Polars", "polars", "tables"),
+        ("Parquet, against DuckDB", "duckdb", "tables"),
+        ("a budget of a tenth, against DuckDB", "duckdb", "large-tables"),
+    ]:
+        for name, query, extension in queries[:-1] if "Parquet" in group else queries:
+            arguments = f"{query} {FOLDER}/{folder} {'parquet' if 'Parquet' in group else extension}"
+            is_tight = folder == "large-tables"
+            theirs = peer(f"{tool} {arguments} {TENTH if is_tight else ''}")
+            budget = f"RANKFLOW_MEMORY={TENTH // 2}" if is_tight else ""
+            own = Side(f"{budget} {OPEN_MPI}", f"{FOLDER}/rankflow-files query {arguments}")
+            cases.append(Case(group, name.replace("JSON Lines", "rows") if "Parquet" in group else name, None, theirs, own))
+    return cases
 
 
 def sweep() -> list[Case]:
@@ -69,10 +91,11 @@ RECORD_CASES = [
             "tables in memory, against DuckDB",
             name,
             1.0,
-            duckdb(query.removesuffix("-by-key")),
+            peer(f"memory {query.removesuffix('-by-key')} {FOLDER}/tables"),
             ours(f"table {query} {ROWS}"),
         )
         for name, query in QUERIES.items()
     ),
+    *from_files(),
     *sweep(),
 ]

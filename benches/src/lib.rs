@@ -1,5 +1,8 @@
 //! What the benchmark programs share.
 
+pub mod records;
+pub mod tables;
+
 use rankflow::{Network, Rank, Result};
 
 /// Times `work`, which gives this rank's part of a checksum, and prints the baselines' line of JSON.

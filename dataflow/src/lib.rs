@@ -31,6 +31,7 @@
 // Derived code names the crate.
 extern crate self as rankflow;
 
+mod byte_mask;
 pub mod cluster;
 mod entry;
 pub mod files;

@@ -1,9 +1,10 @@
 //! The pages whose Rust blocks run as doctests.
 
 macro_rules! pages {
-    ($($module:ident: $path:literal,)*) => {
+    ($($(#[$needs:meta])? $module:ident: $path:literal,)*) => {
         $(
             #[cfg(doctest)]
+            $(#[$needs])?
             #[doc = include_str!(concat!("../../", $path))]
             mod $module {}
         )*
@@ -22,6 +23,7 @@ pages! {
     readme: "README.md",
     basics: "docs/basics.md",
     collectives: "docs/collectives.md",
+    csv: "docs/csv.md",
     failures: "docs/failures.md",
     files: "docs/files.md",
     guide: "docs/guide.md",
@@ -29,6 +31,9 @@ pages! {
     keyed: "docs/keyed.md",
     messages: "docs/messages.md",
     operations: "docs/operations.md",
+    own_formats: "docs/own-formats.md",
+    #[cfg(feature = "parquet")]
+    parquet: "docs/parquet.md",
     pipelines: "docs/pipelines.md",
     profile: "docs/profile.md",
     settings: "docs/settings.md",

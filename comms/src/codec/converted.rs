@@ -1,4 +1,4 @@
-//! The small types of `std`, each of which is sent as another record.
+//! The small types of `std` and `chrono`, each of which is sent as another record.
 
 use std::cmp::{Ordering, Reverse};
 use std::ffi::OsString;
@@ -9,6 +9,8 @@ use std::ops::{Range, RangeInclusive};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike, Utc};
 
 use super::foreign::failed;
 use super::{Codec, Record, decode, item, size_of_record};
@@ -68,6 +70,11 @@ converted! {
     SystemTime as (bool, Duration):
         |time| time.duration_since(UNIX_EPOCH).map_or_else(|before| (false, before.duration()), |after| (true, after)),
         |(is_after, time)| if is_after { UNIX_EPOCH.checked_add(time) } else { UNIX_EPOCH.checked_sub(time) };
+    NaiveDate as i32: Datelike::num_days_from_ce, NaiveDate::from_num_days_from_ce_opt;
+    NaiveTime as (u32, u32): |time| (time.num_seconds_from_midnight(), time.nanosecond()),
+        |(seconds, nanos)| NaiveTime::from_hms_opt(seconds / 3600, seconds / 60 % 60, seconds % 60)?.with_nanosecond(nanos);
+    NaiveDateTime as (NaiveDate, NaiveTime): |local| (local.date(), local.time()), |(date, time)| Some(date.and_time(time));
+    DateTime<Utc> as NaiveDateTime: DateTime::naive_utc, |local| Some(local.and_utc());
     Ordering as i8: |ordering| *ordering as i8, |number| (-1..=1).contains(&number).then(|| number.cmp(&0));
     OsString as Vec<u8>: |text| text.as_bytes().to_vec(), |bytes| Some(OsString::from_vec(bytes));
     PathBuf as OsString: |path| path.as_os_str().to_owned(), |text| Some(text.into());

@@ -31,6 +31,8 @@ macro_rules! by_value {
     };
 }
 
+#[cfg(feature = "arrow")]
+mod arrow;
 mod batch;
 mod collections;
 mod converted;
@@ -52,6 +54,8 @@ mod tagged;
 mod text;
 mod tuple;
 
+#[cfg(feature = "arrow")]
+pub use arrow::ArrowStream;
 pub use batch::{Batch, BatchIter};
 pub use collections::Collection;
 pub use converted::Converted;

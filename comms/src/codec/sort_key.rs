@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike, Utc};
 
 use super::{Batch, Codec, Record};
 use crate::{Rank, TaskId};
@@ -133,6 +134,10 @@ ordered_as! {
     Ipv4Addr as u32: |address| address.to_bits();
     Ipv6Addr as u128: |address| address.to_bits();
     Duration as (u64, u32): |time| (time.as_secs(), time.subsec_nanos());
+    NaiveDate as i32: |date| date.num_days_from_ce();
+    NaiveTime as (u32, u32): |time| (time.num_seconds_from_midnight(), time.nanosecond());
+    NaiveDateTime as (NaiveDate, NaiveTime): |local| (local.date(), local.time());
+    DateTime<Utc> as NaiveDateTime: |instant| instant.naive_utc();
     () as [u8; 0]: |_unit| [];
     String as str: |text| text[..];
     Bytes as [u8]: |bytes| bytes[..];

@@ -121,6 +121,11 @@ impl Budget {
         self.0.peak.get()
     }
 
+    /// The folder that it spills to.
+    pub fn spill_folder(&self) -> &std::path::Path {
+        &self.0.file.folder
+    }
+
     /// The bytes written to spill files so far.
     pub fn spilled(&self) -> u64 {
         self.0.file.written()

@@ -29,7 +29,7 @@ pub(super) struct Address {
 const LINK: u64 = size_of::<Address>() as u64;
 
 pub(super) struct SpillFile {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     file: OnceCell<File>,
     space: RefCell<FreeSpace>,
     length: Cell<u64>,

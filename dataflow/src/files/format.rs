@@ -1,6 +1,7 @@
 //! What a file format tells sources and sinks.
 
-use crate::Result;
+use super::FolderKey;
+use crate::{Error, Result};
 
 /// How to read records from bytes. Each file is read with a fresh clone.
 ///
@@ -13,6 +14,21 @@ pub trait Format: Clone {
 
     /// What its files hold.
     const CONTENT: Content;
+
+    /// Whether it is told the line of each record, which costs a count of all lines.
+    #[doc(hidden)]
+    const NEEDS_LINES: bool = false;
+
+    /// Gets the line of the next record, or in a binary file its offset.
+    #[doc(hidden)]
+    fn at_line(&mut self, _line: u64) {}
+
+    /// Learns the file's name, and the `key=value` folders that it lies in, before its header.
+    fn in_file(&mut self, _name: &str, _keys: &[FolderKey]) {}
+
+    /// Learns from `first`, which has read the first header of a source with several files, before
+    /// it reads its own.
+    fn follow(&mut self, _first: &Self) {}
 
     /// Reads the start of a file, until it returns [`Parsed::Record`] for the header's end. Every
     /// task that reads a part of the file calls it first.
@@ -29,6 +45,21 @@ pub trait Format: Clone {
     /// # Errors
     /// If the record is bad. The reader adds the file and the line.
     fn parse<'a>(&'a mut self, bytes: &'a [u8], is_last: bool) -> Result<Parsed<Self::Record<'a>>>;
+
+    /// Whether [`parse_easy`](Self::parse_easy) is worth calling.
+    #[doc(hidden)]
+    const HAS_EASY_RECORDS: bool = false;
+
+    /// Calls `each` with the records at the start of `text` in one loop, up to one that is not
+    /// whole or that needs [`parse`](Self::parse). Gives their size, and what `each` said last.
+    #[doc(hidden)]
+    fn parse_easy(
+        &mut self,
+        _text: &str,
+        _each: &mut impl FnMut(Self::Record<'_>) -> Result<bool>,
+    ) -> Result<(usize, bool)> {
+        Ok((0, true))
+    }
 
     /// For a format whose records are its lines: some whole `lines`, with their ends, as one record.
     /// A pipeline asks for that when its next step would split them at line ends anyway.
@@ -55,16 +86,30 @@ pub trait Format: Clone {
     fn scan(&self, state: u8, _bytes: &[u8]) -> u8 {
         state
     }
+
+    /// The size of the record at the start of `bytes`, which [`parse`](Self::parse) has refused.
+    /// `None` asks for more bytes. A format that can be [split](Self::split) need not implement it.
+    ///
+    /// # Errors
+    /// If nothing tells where the next record starts.
+    fn size_of_bad(&self, bytes: &[u8], is_last: bool) -> Result<Option<usize>> {
+        let size = match self.split() {
+            Split::Never => return Err(Error::msg("the format cannot find the next record")),
+            Split::Every(size) => Some(size),
+            Split::Search | Split::Scan { .. } => self.next_record(0, bytes),
+        };
+        Ok(size.filter(|&size| size <= bytes.len()).or(is_last.then_some(bytes.len())))
+    }
 }
 
 /// What the files of a [`Format`] hold, which decides how they are decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
-    /// Any bytes. Only a file named `*.gz` is unpacked, and errors give a byte offset.
+    /// Any bytes. Only a file named as a packed one, such as `*.gz`, is unpacked, and errors give a byte offset.
     Binary,
-    /// Lines of bytes that end with `\n`. Gzip is known by its first bytes, and unpacked.
+    /// Lines of bytes that end with `\n`. A packed file is known by its first bytes, and unpacked.
     Lines,
-    /// Lines that end with `\n`, `\r\n` or `\r`. Gzip is unpacked, UTF-16 becomes UTF-8, and a
+    /// Lines that end with `\n`, `\r\n` or `\r`. A packed file is unpacked, UTF-16 becomes UTF-8, and a
     /// byte-order mark is dropped.
     Text,
 }
@@ -111,47 +156,4 @@ pub enum Split {
         /// How many states the scanner has. It is in state 0 after the header.
         states: u8,
     },
-}
-
-/// How to write records as bytes. Each task writes with a fresh clone.
-pub trait OutputFormat: Clone {
-    /// One record, as it is borrowed for writing.
-    type Item: ?Sized;
-
-    /// The extension of a part's name, such as `csv`.
-    const EXTENSION: &'static str;
-
-    /// Adds a record to the end of `out`.
-    ///
-    /// # Errors
-    /// If the format cannot hold it, so that it would not be read back equal. Whatever it has
-    /// added to `out` by then is dropped.
-    fn write(&mut self, record: &Self::Item, out: &mut Vec<u8>) -> Result<()>;
-
-    /// What a file starts with. It is asked for after the task's first record, if it has any.
-    fn file_header(&self) -> Vec<u8> {
-        Vec::new()
-    }
-
-    /// What all tasks must agree on, in words for an error. It is asked for with the header, and
-    /// by default is the header.
-    fn layout(&self) -> String {
-        format!("the header \"{}\"", self.file_header().escape_ascii())
-    }
-
-    /// Checks the format's own settings, when a sink opens.
-    ///
-    /// # Errors
-    /// If nothing could be written with them.
-    fn check(&self) -> Result<()> {
-        Ok(())
-    }
-
-    /// Checks the first bytes of a file, of which it gets up to 64.
-    ///
-    /// # Errors
-    /// If a source would take them for something else, such as gzip.
-    fn check_start(_bytes: &[u8]) -> Result<()> {
-        Ok(())
-    }
 }

@@ -2,7 +2,8 @@
 //!
 //! A [`Source`] gives each task a [`Reader`] of its own part of the input, and a [`Sink`] gives
 //! each task a [`Writer`]. A format says what the records are: [`Lines`], [`TextLines`], [`Csv`],
-//! [`CsvRows`], [`JsonLines`], or a [`Format`] of your own.
+//! [`CsvRows`], [`JsonLines`], [`JsonArray`], with cargo features `Parquet` and `ArrowIpc`, or a
+//! [`Format`] or [`Splits`] of your own.
 //!
 //! ```no_run
 //! use rankflow::files::{Lines, Sink, Source};
@@ -22,15 +23,36 @@
 //! ```
 
 mod agree;
+mod bgzf;
+mod compression;
+mod folder_key;
 mod format;
 mod formats;
+mod input_file;
+mod line_counter;
+mod output_format;
+mod places;
 mod read;
+mod signatures;
+mod stamp;
 mod write;
 
-pub use format::{Content, Format, OutputFormat, Parsed, Split};
+pub use compression::Compression;
+pub use folder_key::FolderKey;
+pub use format::{Content, Format, Parsed, Split};
 pub use formats::*;
-pub use read::{Input, InputPath, Reader, Source};
-pub use write::{Output, Sink, Staged, Writer};
+pub use input_file::InputFile;
+pub use output_format::{OutputFormat, OutputName, Section};
+pub use places::{BadRow, Place, WithBadRows, WithPlaces};
+#[doc(hidden)]
+pub use read::Block;
+pub(crate) use read::BlockParser;
+pub use read::{Extent, FileRange, Input, InputPath, Lend, Listing, Reader, RecordOf, Source, Splits};
+pub use write::{Output, Partitioned, Sink, Staged, Writer};
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::{fs, io};
 
 use crate::Network;
 
@@ -42,4 +64,8 @@ const LOST_AND_FOUND: &str = "lost+found";
 /// The bytes that a task reads or writes at a time: few enough to stay in the processor's cache.
 fn block_size(net: &Network) -> usize {
     (net.budget().total() / 64).clamp(4 << 10, 128 << 10)
+}
+
+fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
 }

@@ -67,7 +67,7 @@ impl<T: Sendable + ?Sized> Folding<Records, T> for Keep {
 impl<T: Sendable + ?Sized> Cached<T> {
     /// The records again. If they were partitioned by key, the stream knows that they still are.
     #[track_caller]
-    pub fn stream<'r>(&'r self) -> Stream<'r, T, impl Flow<'r, T>> {
+    pub fn stream<'r>(&self) -> Stream<'r, T, impl Flow<'r, T> + use<'r, T>> {
         self.contents.stream()
     }
 }

@@ -3,49 +3,17 @@
 use std::borrow::Borrow;
 use std::rc::Rc;
 
-use serde::de::DeserializeOwned;
-
 use super::downstream::{Downstream, Stamp};
 use super::form::peek;
 use super::job::Run;
+use super::parts::{Cut, Parts};
+use super::readable::Streamable;
 use super::sources::Source;
 use super::stage::in_turn;
 use super::stream::About;
 use super::{Flow, Form, Job, Pipeline, Sendable, Stream};
-use crate::files::{
-    self, Csv, Format, JsonLines, Lines, OutputFormat, ParsedLines, Reader, TextLines, Writer,
-};
+use crate::files::{self, Block, BlockParser, OutputFormat, Reader, RecordOf, Splits, Writer};
 use crate::{LoadBalance, Record, Result, Step};
-
-/// A format whose records a stream holds as they are. [`Pipeline::read_with`] takes any other.
-pub trait Readable: Format + 'static {
-    /// What the stream holds.
-    type Form: Sendable + ?Sized;
-
-    /// The record itself.
-    fn form<'a>(record: Self::Record<'a>) -> <Self::Form as Form>::Of<'a>;
-}
-
-macro_rules! readable {
-    ($($format:ty $(, $record:ident $(: $bound:path)?)? => $form:ty;)*) => {$(
-        impl$(<$record: Record $(+ $bound)?>)? Readable for $format {
-            type Form = $form;
-
-            #[inline(always)]
-            fn form<'a>(record: Self::Record<'a>) -> <$form as Form>::Of<'a> {
-                record
-            }
-        }
-    )*};
-}
-
-readable! {
-    Lines => [u8];
-    TextLines => str;
-    ParsedLines<T>, T => T;
-    Csv<T>, T: DeserializeOwned => T;
-    JsonLines<T>, T: DeserializeOwned => T;
-}
 
 impl Pipeline {
     /// The records of files, folders or stdin. Each task reads its own part, in order.
@@ -53,7 +21,7 @@ impl Pipeline {
     /// What only one task can read, such as gzip or a pipe, is dealt to all tasks, unless the next
     /// exchange or output depends on the order of the input.
     #[track_caller]
-    pub fn read<'r, F: Readable>(
+    pub fn read<'r, F: Streamable>(
         &self,
         source: files::Source<F>,
     ) -> Stream<'r, F::Form, impl Flow<'r, F::Form> + use<'r, F>> {
@@ -70,9 +38,9 @@ impl Pipeline {
         convert: C,
     ) -> Stream<'r, T, impl Flow<'r, T> + use<'r, F, T, C>>
     where
-        F: Format + 'static,
+        F: Splits + 'static,
         T: Record,
-        C: Fn(F::Record<'_>) -> Result<T> + 'r,
+        C: Fn(RecordOf<'_, F>) -> Result<T> + 'r,
     {
         let about = self.about("read", true);
         Stream::new(about.clone(), Files { about, source, convert: Rc::new(convert) })
@@ -80,23 +48,23 @@ impl Pipeline {
 }
 
 /// Makes a format's record into a stream's.
-trait Convert<F: Format + 'static, T: Form + ?Sized>: Clone {
-    fn convert<'a>(&self, record: F::Record<'a>) -> Result<T::Of<'a>>;
+trait Convert<F: Splits + 'static, T: Form + ?Sized>: Clone {
+    fn convert<'a>(&self, record: RecordOf<'a, F>) -> Result<T::Of<'a>>;
 }
 
 #[derive(Clone)]
 struct AsItIs;
 
-impl<F: Readable> Convert<F, F::Form> for AsItIs {
+impl<F: Streamable> Convert<F, F::Form> for AsItIs {
     #[inline(always)]
-    fn convert<'a>(&self, record: F::Record<'a>) -> Result<<F::Form as Form>::Of<'a>> {
+    fn convert<'a>(&self, record: RecordOf<'a, F>) -> Result<<F::Form as Form>::Of<'a>> {
         Ok(F::form(record))
     }
 }
 
-impl<F: Format + 'static, T, C: Fn(F::Record<'_>) -> Result<T>> Convert<F, T> for Rc<C> {
+impl<F: Splits + 'static, T, C: Fn(RecordOf<'_, F>) -> Result<T>> Convert<F, T> for Rc<C> {
     #[inline(always)]
-    fn convert<'a>(&self, record: F::Record<'a>) -> Result<<T as Form>::Of<'a>> {
+    fn convert<'a>(&self, record: RecordOf<'a, F>) -> Result<<T as Form>::Of<'a>> {
         self(record)
     }
 }
@@ -107,37 +75,77 @@ struct Files<F, C> {
     convert: C,
 }
 
-impl<'r, T: Sendable + ?Sized, F: Format + 'static, C: Convert<F, T> + 'r> Flow<'r, T> for Files<F, C> {
+impl<'r, T: Sendable + ?Sized, F: Splits + 'static, C: Convert<F, T> + 'r> Flow<'r, T> for Files<F, C> {
     fn connect<K: Downstream<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
         let Self { about, source, convert } = self;
         let input = source.open(&run.scope, &run.tasks)?;
         let is_spread = input.needs_spreading() && !about.node.is_order_needed();
+        let dealing = format!("spreading the {}", about.node.label());
+        if is_spread && input.has_blocks {
+            let (tasks, joins_lines) = (run.tasks.len(), about.node.may_join_lines());
+            let readers = Vec::from_iter(input.into_iter().map(|reader| reader.joining_lines(joins_lines)));
+            let mut parsers = Vec::from_iter(readers.iter().map(Reader::block_parser)).into_iter();
+            let parse = move |_| {
+                let parser = parsers.next().expect("one was made for each local task");
+                Parts::<T, _>::new(Parsing(parser, convert.clone()))
+            };
+            let blocks = about
+                .pipeline
+                .clone()
+                .source(about, in_turn(readers.into_iter().map(move |reader| Blocks(reader, tasks))));
+            return spread::<Block, _>(blocks, dealing).then::<T, _>("parse", parse).flow.connect(run, sinks);
+        }
         // Where the lines are cut depends on the budget, so it must not decide which task gets them.
         let joins_lines = about.node.may_join_lines() && !is_spread;
         let converted =
             move |reader: Reader<F>| Converted(reader.joining_lines(joins_lines), convert.clone());
         let readers = in_turn(input.into_iter().map(converted));
-        let dealing = format!("spreading the {}", about.node.label());
         let read = about.pipeline.clone().source::<T, _, _>(about, readers);
-        if !is_spread {
-            return read.flow.connect(run, sinks);
-        }
-        // In strict turns, so that each task gets the same records on every run.
-        let deal = |run: &Run<'r>| Ok(LoadBalance::between(&run.scope, &run.tasks, &run.tasks).round_robin());
-        read.exchange::<T, _, _>("spread", deal).named(dealing).flow.connect(run, sinks)
+        if is_spread { spread(read, dealing).flow.connect(run, sinks) } else { read.flow.connect(run, sinks) }
     }
 }
 
-struct Converted<F, C>(Reader<F>, C);
+/// In strict turns, so that each task gets the same records on every run.
+fn spread<'r, T: Sendable + ?Sized, S: Flow<'r, T>>(
+    stream: Stream<'r, T, S>,
+    name: String,
+) -> Stream<'r, T, impl Flow<'r, T>> {
+    let deal = |run: &Run<'r>| Ok(LoadBalance::between(&run.scope, &run.tasks, &run.tasks).round_robin());
+    stream.exchange::<T, _, _>("spread", deal).named(name)
+}
 
-impl<T: Form + ?Sized, F: Format + 'static, C: Convert<F, T>> Source<T> for Converted<F, C> {
+/// A task's input as bytes, for so many tasks to parse.
+struct Blocks<F: Splits>(Reader<F>, usize);
+
+impl<F: Splits> Source<Block> for Blocks<F> {
+    fn pour_while<K: Downstream<Block>>(&mut self, sink: &mut K, _: impl FnMut(&K) -> bool) -> Result<Step> {
+        let (block, step) = self.0.next_block(self.1)?;
+        block.map_or(Ok(()), |block| sink.push(block, Stamp::NONE)).map(|()| step)
+    }
+}
+
+struct Parsing<F: Splits, C>(BlockParser<F>, C);
+
+impl<T: Form + ?Sized, F: Splits + 'static, C: Convert<F, T>> Cut<Block, T> for Parsing<F, C> {
+    #[inline]
+    fn cut(&mut self, block: Block, mut each: impl FnMut(T::Of<'_>) -> Result<()>) -> Result<()> {
+        self.0.parse(block, |record| each(self.1.convert(record)?).map(|()| true))
+    }
+}
+
+struct Converted<F: Splits, C>(Reader<F>, C);
+
+impl<T: Form + ?Sized, F: Splits + 'static, C: Convert<F, T>> Source<T> for Converted<F, C> {
     #[inline]
     fn pour_while<K: Downstream<T>>(
         &mut self,
         sink: &mut K,
         mut go_on: impl FnMut(&K) -> bool,
     ) -> Result<Step> {
-        self.0.read_while(|record| sink.push(self.1.convert(record)?, Stamp::NONE).map(|()| go_on(sink)))
+        self.0.read_while(
+            #[inline(always)]
+            |record| sink.push(self.1.convert(record)?, Stamp::NONE).map(|()| go_on(sink)),
+        )
     }
 }
 

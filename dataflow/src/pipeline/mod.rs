@@ -17,6 +17,8 @@
 //! The steps between two exchanges are a *stage*, and compile to one loop. All stages run at once,
 //! each at the pace of the next.
 
+#[cfg(feature = "arrow")]
+mod batches;
 mod branch;
 mod by_key;
 mod cache;
@@ -33,6 +35,7 @@ mod parts;
 mod plan;
 mod positions;
 mod read_ahead;
+mod readable;
 mod sorts;
 mod sources;
 mod stage;
@@ -45,10 +48,10 @@ mod words;
 use std::time::Duration;
 
 pub use cache::Cached;
-pub use files::Readable;
 pub use flat_map::Splitter;
 pub use form::{Form, Sendable};
 pub use job::Job;
+pub use readable::{Readable, Streamable};
 pub use stream::{Boxed, Flow, Stream};
 pub use time::{Window, Windows};
 

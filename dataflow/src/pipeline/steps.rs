@@ -163,7 +163,9 @@ struct Apply<A, F> {
 impl<T: Form + ?Sized, U, A, F: Fn(&mut A, T::Of<'_>) -> Result<Option<U>>> Transform<T, U> for Apply<A, F> {
     #[inline(always)]
     fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Downstream<U>) -> Result<()> {
-        (self.change)(&mut self.state, record)?.map_or(Ok(()), |changed| next.push(changed, stamp))
+        // Behind `map_or`, the rest of the stage would not be inlined.
+        let Some(changed) = (self.change)(&mut self.state, record)? else { return Ok(()) };
+        next.push(changed, stamp)
     }
 }
 

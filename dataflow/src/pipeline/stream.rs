@@ -92,6 +92,13 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         Stream::new(self.about, Boxed::new(self.flow))
     }
 
+    /// Keeps the records in the order of the input, which a source gives up to spread what only one
+    /// task can read. An output that shows the order does so by itself.
+    pub fn in_order(self) -> Self {
+        self.about.node.keep_order();
+        self
+    }
+
     /// Names the last source or exchange so far, for reports. The profile counts the steps that
     /// follow it, up to the next exchange, as its receivers.
     pub fn named(self, name: impl Into<String>) -> Self {

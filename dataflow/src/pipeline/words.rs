@@ -5,6 +5,7 @@ use std::hint::select_unpredictable;
 use super::parts::{Cut, Parts};
 use super::{Flow, Stream};
 use crate::Result;
+use crate::byte_mask::byte_mask;
 
 impl<'r, S: Flow<'r, [u8]>> Stream<'r, [u8], S> {
     /// The runs of bytes other than space, `\t`, `\n`, `\v`, `\f` and `\r`. They borrow from their record.
@@ -55,11 +56,5 @@ impl Cut<[u8], [u8]> for Words {
 /// A bit for each byte that parts words, lowest first.
 #[inline(always)]
 fn spaces_in(chunk: &[u8; 64]) -> u64 {
-    let mut flags = [0; 64];
-    for (flag, byte) in flags.iter_mut().zip(chunk) {
-        *flag = u8::from((*byte == b' ') | (byte.wrapping_sub(b'\t') <= b'\r' - b'\t'));
-    }
-    // The product moves the low bit of each byte into the top byte.
-    let bits = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().rev().fold(0, |all, eight| all << 8 | bits(eight))
+    byte_mask(chunk, |byte| (byte == b' ') | (byte.wrapping_sub(b'\t') <= b'\r' - b'\t'))
 }

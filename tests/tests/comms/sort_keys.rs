@@ -46,6 +46,7 @@ fn keys_sort_as_their_ord_does() {
     sorts_as(any::<(bool, i64)>(), Ord::cmp);
     sorts_as(any::<(Option<bool>, [i8; 2], u128, char)>(), Ord::cmp);
     sorts_as(any::<Duration>(), Ord::cmp);
+    sorts_as(any::<i64>().prop_map(chrono::DateTime::from_timestamp_nanos), Ord::cmp);
     sorts_as((TEXT, TEXT.prop_map(Reverse)), Ord::cmp);
     sorts_as(vec(vec(prop_oneof![Just(0_u8), Just(255)], 0..3), 0..3), Ord::cmp);
     let derived = prop_oneof![

@@ -119,8 +119,7 @@ fn no_half_row_is_left_after_a_panic_or_an_ignored_error() {
 
 #[test]
 fn a_dash_is_not_taken_for_the_name_of_an_output() {
-    for sink in [Sink::file(Lines, "-"), Sink::parts(Lines, "-")] {
-        let opened = try_run(Settings::new().ranks(1), |net| sink.open(net, &*net.plan(1)?).map(drop));
-        assert_says(&opened.unwrap_err(), "cannot write -: a sink cannot write to stdout");
-    }
+    let opened =
+        try_run(Settings::new().ranks(1), |net| Sink::parts(Lines, "-").open(net, &net.plan(1)?).map(drop));
+    assert_says(&opened.unwrap_err(), "cannot write -: stdout cannot hold a folder");
 }

@@ -70,10 +70,7 @@ fn an_open_file_is_read_whole_if_it_is_replaced_and_refused_if_it_is_written_to(
             ),
         ];
         for (change, expected) in changes {
-            assert_says(
-                &lines_despite(content, change).unwrap_err(),
-                &format!("log: the file has {expected}"),
-            );
+            assert_says(&lines_despite(content, change).unwrap_err(), &format!(": the file has {expected}"));
         }
     }
 }

@@ -82,9 +82,13 @@ fn packed_files_go_whole_to_different_tasks_and_plain_ones_are_shared() {
     on_every_transport(|lab| {
         lab.run(3, |net| {
             let (folder, plan) = (scratch.shared(net)?, net.plan(3)?);
-            for (name, is_whole, each) in [("plain", false, 1999..=2001), ("packed", true, 6000..=6000)] {
+            for (name, is_uneven, each) in [
+                ("plain", false, 1999..=2001),
+                ("packed", false, 6000..=6000),
+                ("packed/a.gz", true, 0..=6000),
+            ] {
                 let input = Source::new(Lines, [folder.join(name)]).open(net, &plan)?;
-                assert_eq!(input.needs_spreading(), is_whole);
+                assert_eq!(input.needs_spreading(), is_uneven);
                 let mut count = 0;
                 input.for_each(|_, line| {
                     count += u32::from(line == b"line");

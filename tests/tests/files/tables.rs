@@ -126,7 +126,7 @@ fn a_bad_or_ambiguous_table_is_an_error_that_names_the_cause() {
     for (table, expected) in [
         (
             "item;unit_price\n\"a\nb\";1\n\nc;1,5\n",
-            "line 5: column \"unit_price\" has \"1,5\": write numbers as 1234.5",
+            "line 5: column \"unit_price\" has \"1,5\": if that is a decimal comma",
         ),
         ("item,unit_price\na,1\nb,2,3\n", "line 3: this row has 3 fields, but the table has 2"),
         ("item,unit_price\na,1\nTotal\n", "line 3: this row has 1 field, but the table has 2"),
@@ -146,7 +146,7 @@ fn a_bad_or_ambiguous_table_is_an_error_that_names_the_cause() {
 fn rows_come_with_their_header_and_files_must_agree_on_it() {
     let scratch =
         Scratch::new().with("0", "").with("a", "Title\nx,ID,y\n1,2,3\n").with("b", "x;y;ID\n4;5;6\n");
-    let scratch = scratch.with("c", "\nID,y,x\n");
+    let scratch = scratch.with("c", "\nID,y,z\n");
     on_every_transport(|lab| {
         let read = |net: &Network, names: &[&str]| {
             let folder = scratch.shared(net)?;
@@ -178,8 +178,12 @@ fn json_lines_are_read_into_types_and_a_bad_one_has_its_true_line() {
         };
         lab.run(3, |net| read(net, "good", 5).map(|sales| assert_eq!(sales, ["a\nb|1.5|None"; 500])));
         for (name, tasks, expected) in [
-            ("wrong", 5, "wrong, line 1001: invalid type: integer `7`, expected a string at column 9"),
-            ("pretty", 1, "pretty, line 1: EOF while parsing a list at column 1; each line must hold"),
+            (
+                "wrong",
+                5,
+                "wrong, line 1001: field \"item\" has 7: invalid type: integer `7`, expected a string at column 9",
+            ),
+            ("pretty", 1, "pretty, line 1: it is a JSON array; read it with `JsonArray`"),
         ] {
             let read = |net: &Network| read(net, name, tasks).map(drop);
             lab.fails_with(smallest(), 3, read, |error| assert_says(error, expected));

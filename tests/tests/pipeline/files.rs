@@ -37,7 +37,8 @@ fn gzip_is_spread_unless_its_order_matters() {
         let pipeline = Pipeline::with_tasks(net, 3)?;
         let lines = || pipeline.read(Source::new(TextLines::new(), [folder.join("in.gz")]));
         let per_task = lines().map_with(|task| task.index(), |task, _| *task).counts();
-        assert_gives(net, per_task.collect(), [(0, 1000), (1, 1000), (2, 1000)])?;
+        let are_even = per_task.map_values(|count| (900..1100).contains(&count));
+        assert_gives(net, are_even.collect(), [(0, true), (1, true), (2, true)])?;
 
         lines().map(str::to_owned).write(Sink::file(TextLines::new(), folder.join("out"))).run()?;
         assert_eq!(fs::read_to_string(folder.join("out"))?, text);

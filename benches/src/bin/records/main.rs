@@ -3,14 +3,14 @@
 mod graphs;
 mod kmers;
 mod sweep;
-mod tables;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use rankflow::pipeline::Pipeline;
-use rankflow::{Network, Rank, Result};
+use rankflow::pipeline::{Cached, Flow, Pipeline, Stream};
+use rankflow::{Network, Result};
+use rankflow_bench::records::{measure, mix, own_part};
+use rankflow_bench::tables::{self, Query, Storage, TableRow};
 
 #[derive(Parser)]
 #[command(about, name = "rankflow-records")]
@@ -24,9 +24,7 @@ enum Workload {
     /// Counts its triangles
     Triangles { scale: u32 },
     /// Runs a query on a cached table
-    Table { query: tables::Query, rows: u64 },
-    /// Writes the tables as files, for other tools
-    WriteTables { rows: u64, folder: PathBuf },
+    Table { query: Query, rows: u64 },
     /// Runs so many jobs that each count a hundred numbers by key
     SmallJobs { jobs: u64 },
     /// Runs one step on generated records
@@ -40,8 +38,10 @@ fn main() -> ExitCode {
         Workload::Pagerank { scale } => graphs::pagerank(net, *scale),
         Workload::Bfs { scale } => graphs::search(net, *scale),
         Workload::Triangles { scale } => graphs::triangles(net, *scale),
-        Workload::Table { query, rows } => tables::run(net, *query, *rows),
-        Workload::WriteTables { rows, folder } => tables::write(net, *rows, folder),
+        Workload::Table { query: Query::Nested, rows } => {
+            tables::run_nested(&InMemory(net), &InMemory(net), *rows)
+        }
+        Workload::Table { query, rows } => tables::run(&InMemory(net), *query, *rows),
         Workload::SmallJobs { jobs } => small_jobs(net, *jobs),
         Workload::Sweep(case) => sweep::run(net, case),
     })
@@ -53,33 +53,28 @@ fn small_jobs(net: &Network, jobs: u64) -> Result<()> {
     measure(net, || (0..jobs).map(job).sum(), Ok)
 }
 
-/// Times `work`, and prints a line of JSON with the sum of what `check` makes of its result on each rank.
-fn measure<T>(
-    net: &Network,
-    work: impl FnOnce() -> Result<T>,
-    check: impl FnOnce(T) -> Result<u64>,
-) -> Result<()> {
-    net.barrier()?;
-    let start = net.now();
-    let result = work()?;
-    net.barrier()?;
-    let seconds = (net.now() - start).as_secs_f64();
-    if let Some(checksum) = net.reduce(Rank::ROOT, check(result)?, u64::wrapping_add)? {
-        println!(r#"{{"seconds":{seconds:.6},"checksum":"{checksum:016x}"}}"#);
+/// From cached tables to a cached result.
+struct InMemory<'a>(&'a Network);
+
+impl Storage for InMemory<'_> {
+    fn table<T: TableRow>(
+        &self,
+        _: &str,
+        rows: u64,
+        make: impl Fn(u64) -> T + 'static,
+    ) -> Result<Stream<'static, T, impl Flow<'static, T>>> {
+        Ok(tables::generated(self.0, rows, make).cache().run()?.stream())
     }
-    Ok(())
-}
 
-/// A random number for each number, as in `kernels.c`.
-fn mix(number: u64) -> u64 {
-    let mut bits = number.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ bits >> 31
-}
-
-/// This rank's part of `0..count`.
-fn own_part(net: &Network, count: u64) -> std::ops::Range<u64> {
-    let (here, ranks) = (net.rank().index() as u64, net.ranks() as u64);
-    count * here / ranks..count * (here + 1) / ranks
+    fn time<T: TableRow>(
+        &self,
+        query: Stream<'static, T, impl Flow<'static, T>>,
+        weight: impl Fn(T) -> u64,
+    ) -> Result<()> {
+        let check = |result: Cached<T>| {
+            let mut sum = 0;
+            result.stream().for_each(|row| sum += weight(row)).run().map(|()| sum)
+        };
+        measure(self.0, || query.cache().run(), check)
+    }
 }

@@ -2,8 +2,9 @@
 
 use memchr::{memchr, memchr2};
 
-use crate::files::read::misreading;
-use crate::files::{Content, Format, OutputFormat, Parsed, Split};
+use super::names::check_extension;
+use crate::files::signatures::misreading;
+use crate::files::{Content, Format, OutputFormat, OutputName, Parsed, Split};
 use crate::{Error, Result};
 
 /// Lines as `&[u8]`, exactly as they are: only `\n` ends one, and only that is left out.
@@ -42,6 +43,10 @@ impl Format for Lines {
 impl OutputFormat for Lines {
     type Item = [u8];
     const EXTENSION: &'static str = "txt";
+
+    fn prepare(&mut self, output: &OutputName<'_>) -> Result<()> {
+        check_extension(output.extension, "lines", &[])
+    }
 
     #[inline]
     fn write(&mut self, line: &[u8], out: &mut Vec<u8>) -> Result<()> {
@@ -117,6 +122,10 @@ impl Format for TextLines {
 impl OutputFormat for TextLines {
     type Item = str;
     const EXTENSION: &'static str = Lines::EXTENSION;
+
+    fn prepare(&mut self, output: &OutputName<'_>) -> Result<()> {
+        Lines.prepare(output)
+    }
 
     #[inline]
     fn write(&mut self, line: &str, out: &mut Vec<u8>) -> Result<()> {
@@ -211,7 +220,8 @@ pub(super) fn text(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|cause| {
         let byte = bytes[cause.valid_up_to()];
         Error::msg(format_args!(
-            "the byte 0x{byte:02X} is not UTF-8 text; save the file as UTF-8, and a workbook as CSV"
+            "the byte 0x{byte:02X} is not UTF-8 text; name the file's encoding on the source, such as \
+             `encoding(\"windows-1252\")`"
         ))
     })
 }

@@ -1,29 +1,29 @@
 //! Sources: from paths to a reader for each task.
 
-mod decode;
-mod layout;
+mod bytes;
+mod lend;
 mod listing;
-mod parser;
-mod piece;
-mod place;
+mod options;
 mod reader;
-mod stamp;
+mod runs;
+mod splits;
+mod walk;
 mod window;
 
-use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub(super) use decode::misreading;
-use layout::Layout;
-use parser::{Limits, Parser};
-use piece::Piece;
+pub use lend::Lend;
+use options::Options;
+pub(crate) use reader::BlockParser;
 pub use reader::Reader;
+pub use splits::{Block, Extent, FileRange, Listing, RecordOf, Splits};
 
-use super::{Format, block_size};
-use crate::{Error, ErrorKind, Network, Result, Step, TaskId, Tasks};
-
-const DEFAULT_MAX_RECORD: usize = 256 << 20;
+use super::input_file::STDIN;
+use super::{Format, InputFile};
+use crate::{Error, ErrorKind, Network, Result, TaskId, Tasks};
 
 /// One path in a list. The components of a path are not, so that a `&PathBuf` is never taken for a
 /// list.
@@ -37,28 +37,32 @@ impl InputPath for PathBuf {}
 impl InputPath for std::ffi::OsString {}
 impl<P: InputPath + ?Sized> InputPath for &P {}
 
-/// Files to read, and their format.
+/// What to read: files and their format, or [`Splits`] of your own.
 #[derive(Clone)]
 #[must_use]
 pub struct Source<F> {
     pub(super) format: F,
-    paths: Vec<PathBuf>,
-    is_verbatim: bool,
-    max_record: usize,
-    /// Pipes whose header has been read, which cannot be read from their start again.
-    begun: Rc<RefCell<Vec<Parser<F>>>>,
+    pub(super) options: Options,
 }
 
-impl<F: Format> Source<F> {
-    /// The records of `paths`, which are files, folders, pipes, or `-` for stdin.
+impl<F: Splits> Source<F> {
+    /// The records of `paths`, which are files, folders, globs, pipes, or `-` for stdin.
     ///
-    /// A folder stands for all files under it, in the order of their names, except hidden ones.
+    /// A folder stands for all files under it, in the order of their names, except hidden ones and
+    /// other tools' markers.
     pub fn new(format: F, paths: impl IntoIterator<Item = impl InputPath>) -> Self {
-        let paths = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
-        Self { format, paths, is_verbatim: false, max_record: DEFAULT_MAX_RECORD, begun: Rc::default() }
+        Self {
+            format,
+            options: Options::new(paths.into_iter().map(|path| path.as_ref().to_owned()).collect()),
+        }
     }
 
-    /// The records of one file, folder or pipe.
+    /// The records of splits that need no files.
+    pub fn of(splits: F) -> Self {
+        Self { format: splits, options: Options::new(Vec::new()) }
+    }
+
+    /// The records of one file, folder, glob or pipe.
     ///
     /// ```compile_fail,E0277
     /// use rankflow::files::{Lines, Source};
@@ -71,18 +75,22 @@ impl<F: Format> Source<F> {
 
     /// The records of rank 0's stdin.
     pub fn stdin(format: F) -> Self {
-        Self::new(format, [listing::STDIN])
-    }
-
-    /// Gives the format the bytes as they are stored: nothing is unpacked, decoded or dropped.
-    pub fn verbatim(self) -> Self {
-        Self { is_verbatim: true, ..self }
+        Self::new(format, [STDIN])
     }
 
     /// Refuses a record of more than `bytes`, in place of 256 MiB. A record is held whole, so this
     /// bounds what a quote that is never closed can cost.
-    pub fn max_record(self, bytes: usize) -> Self {
-        Self { max_record: bytes, ..self }
+    pub fn max_record(mut self, bytes: usize) -> Self {
+        self.options.max_record = bytes;
+        self
+    }
+
+    /// The files and pipes that its paths stand for now, as this rank sees them.
+    ///
+    /// # Errors
+    /// If a path cannot be read.
+    pub fn files(&self) -> Result<Vec<InputFile>> {
+        walk::walk(&self.options.paths, false)
     }
 
     /// Divides the input among `tasks`. Every rank calls it, and it waits for them all.
@@ -96,13 +104,48 @@ impl<F: Format> Source<F> {
         if tasks.is_empty() {
             return Err(Error::new(ErrorKind::Usage, "a source needs at least one task"));
         }
-        let files = listing::agree_on(net, self)?;
-        let layout = Layout::new(net, tasks, files, &self.format, self.limits(net))?;
+        let files = listing::agree_on(net, tasks, &self.options.paths)?;
+        let listing = Listing { net, tasks, files, options: &self.options };
+        let splits: Rc<[_]> = self.format.list(&listing)?.into();
+        let extents = Vec::from_iter(splits.iter().map(|split| split.1));
+        let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(&extents);
+        if net.allreduce(Some(digest), |one, other| one.filter(|_| one == other))?.is_none() {
+            return Err(Error::new(
+                ErrorKind::Mismatch,
+                "the ranks have listed different splits; every rank must give the same",
+            ));
+        }
+        let mut shares = BTreeMap::<_, Vec<_>>::new();
+        for (split, task) in listing.owners(&extents)?.into_iter().enumerate() {
+            shares.entry(task).or_default().push(split);
+        }
+        let needs_spreading = is_uneven(&extents, shares.values(), tasks.len());
         let reader = |task| {
-            let pieces = layout.pieces_of(task, &self.format).into_iter().map(|piece| self.resume(piece));
-            Reader::new(net, task, pieces.collect())
+            Reader::new(
+                net,
+                task,
+                self.format.clone(),
+                splits.clone(),
+                shares.remove(&task).unwrap_or_default(),
+            )
         };
-        Ok(Input { readers: tasks.local().map(reader).collect(), needs_spreading: layout.needs_spreading() })
+        let has_blocks = self.format.has_blocks() && extents.iter().all(|extent| extent.size().is_some());
+        Ok(Input { readers: tasks.local().map(reader).collect(), needs_spreading, has_blocks })
+    }
+}
+
+impl<F: Format> Source<F> {
+    /// Gives the format the bytes as they are stored: nothing is unpacked, decoded or dropped.
+    pub fn verbatim(mut self) -> Self {
+        self.options.is_verbatim = true;
+        self
+    }
+
+    /// Reads text in this encoding, such as `windows-1252`, `latin2`, `shift_jis` or `utf-16le`. A
+    /// byte-order mark still decides for its own file.
+    pub fn encoding(mut self, name: impl Into<String>) -> Self {
+        self.options.encoding = Some(name.into());
+        self
     }
 
     /// On rank 0, the format once it has read the first header.
@@ -110,42 +153,36 @@ impl<F: Format> Source<F> {
         if !net.is_root() {
             return Ok(None);
         }
-        for file in listing::files_of(self)? {
-            let mut parser = self.resume(Piece::whole(&file, &self.format, self.limits(net))).open(net)?;
-            while parser.is_in_header && parser.seek_header()? != Step::Done {
-                net.wait_until(|| parser.is_ready())?;
-            }
-            let found = (!parser.is_in_header).then(|| parser.format.clone());
-            self.begun.borrow_mut().extend(file.size.is_none().then_some(parser));
-            if found.is_some() {
-                return Ok(found);
-            }
-        }
-        let paths: Vec<_> = self.paths.iter().map(|path| path.display().to_string()).collect();
-        Err(Error::msg(format_args!("{} is empty, so it has no header", paths.join(", "))))
+        let found = bytes::first_header(net, &self.format, &self.options, self.files()?)?;
+        let paths: Vec<_> = self.options.paths.iter().map(|path| path.display().to_string()).collect();
+        found
+            .map(Some)
+            .ok_or_else(|| Error::msg(format_args!("{} is empty, so it has no header", paths.join(", "))))
     }
+}
 
-    fn resume(&self, piece: Piece<F>) -> Piece<F> {
-        let mut begun = self.begun.borrow_mut();
-        let found = begun.iter().position(|parser| parser.file.path() == piece.file.path());
-        Piece { begun: found.map(|at| begun.remove(at)), ..piece }
-    }
-
-    fn limits(&self, net: &Network) -> Limits {
-        Limits { block: block_size(net), max_record: self.max_record }
-    }
+/// Whether some task would read much more than its part, if `shares` are the splits of each.
+fn is_uneven<'a>(extents: &[Extent], shares: impl Iterator<Item = &'a Vec<usize>>, tasks: usize) -> bool {
+    let size = |share: &Vec<usize>| share.iter().filter_map(|&split| extents[split].size()).sum::<u64>();
+    let sizes = Vec::from_iter(shares.map(size));
+    let run = runs::Runs::new(sizes.iter().sum(), tasks).size;
+    let live = extents.iter().filter(|&&extent| extent == Extent::Live).count();
+    let has_pipe = extents.contains(&Extent::LiveOnRoot);
+    tasks > 1 && (has_pipe || (1..tasks).contains(&live) || sizes.iter().any(|&size| size > run + run / 4))
 }
 
 /// An open [`Source`]: a [`Reader`] for each of this rank's tasks, in their order.
 #[must_use]
-pub struct Input<F> {
+pub struct Input<F: Splits> {
     readers: Vec<Reader<F>>,
     needs_spreading: bool,
+    /// Whether its records can be spread before they are parsed.
+    pub(crate) has_blocks: bool,
 }
 
-impl<F: Format> Input<F> {
-    /// Whether one task of several has to read a whole file or pipe, so that its records are
-    /// better spread before any costly step. It is the same on every rank.
+impl<F: Splits> Input<F> {
+    /// Whether one task of several has to read a pipe, or much more than its part because a file
+    /// cannot be split, so that its records are better spread before any costly step. It is the same on every rank.
     pub fn needs_spreading(&self) -> bool {
         self.needs_spreading
     }
@@ -154,12 +191,12 @@ impl<F: Format> Input<F> {
     ///
     /// # Errors
     /// As [`Reader::read`], or if the job fails.
-    pub fn for_each(self, mut each: impl FnMut(TaskId, F::Record<'_>) -> Result<()>) -> Result<()> {
+    pub fn for_each(self, mut each: impl FnMut(TaskId, RecordOf<'_, F>) -> Result<()>) -> Result<()> {
         reader::drain(self.readers, &mut each)
     }
 }
 
-impl<F> IntoIterator for Input<F> {
+impl<F: Splits> IntoIterator for Input<F> {
     type Item = Reader<F>;
     type IntoIter = std::vec::IntoIter<Reader<F>>;
 

@@ -1,47 +1,75 @@
 //! One task's records, a block at a time.
 
 use std::collections::VecDeque;
+use std::io::{self, IsTerminal};
+use std::rc::Rc;
 
-use super::parser::Parser;
-use super::piece::Piece;
-use crate::files::{Format, block_size};
+use hashbrown::HashMap;
+
+use super::splits::{Block, Extent, RecordOf, Splits};
+use crate::files::block_size;
 use crate::statistics::{Meter, Unit};
 use crate::{Network, Reservation, Result, Step, TaskId};
+
+/// The size of a block that another task parses. It must not depend on the budget, since it decides
+/// which task gets a record.
+const DEALT_BLOCK: usize = 32 << 10;
+
+type AllSplits<F> = Rc<[(<F as Splits>::Split, Extent)]>;
 
 /// The records of one task, in the order of the input.
 ///
 /// Pipes come after files, and are read by turns, since any of them may never end.
 #[must_use]
-pub struct Reader<F> {
+pub struct Reader<F: Splits> {
     net: Network,
     task: TaskId,
-    closed: VecDeque<Piece<F>>,
-    /// One file, or all the pipes.
-    open: VecDeque<Parser<F>>,
+    format: F,
+    splits: AllSplits<F>,
+    /// Those of this task that are not open yet, so that it has few files open.
+    closed: VecDeque<usize>,
+    /// One split, or all the live ones, each with the progress that has been counted.
+    open: VecDeque<(usize, F::Reader, u64)>,
     /// `None` if someone types the input, which a progress bar would draw over.
     meter: Option<Meter>,
     joins_lines: bool,
+    /// The bytes of the blocks so far.
+    dealt: usize,
     _memory: Reservation,
 }
 
-impl<F: Format> Reader<F> {
-    pub(super) fn new(net: &Network, task: TaskId, mut pieces: Vec<Piece<F>>) -> Self {
-        pieces.sort_by_key(|piece| piece.file.size.is_none());
-        let _memory = net.budget().charge(if pieces.is_empty() { 0 } else { block_size(net) });
-        let meter = (!pieces.iter().any(Piece::is_typed_in)).then(|| net.meter("reading", Unit::Bytes));
-        meter.iter().for_each(|meter| meter.expect(pieces.iter().map(Piece::size).sum()));
+impl<F: Splits> Reader<F> {
+    pub(super) fn new(
+        net: &Network,
+        task: TaskId,
+        format: F,
+        splits: AllSplits<F>,
+        mut own: Vec<usize>,
+    ) -> Self {
+        own.sort_by_key(|&split| splits[split].1.size().is_none());
+        let _memory = net.budget().charge(if own.is_empty() { 0 } else { block_size(net) });
+        let is_typed_in =
+            own.iter().any(|&split| splits[split].1 == Extent::LiveOnRoot) && io::stdin().is_terminal();
+        let meter = (!is_typed_in).then(|| net.meter("reading", Unit::Bytes));
+        meter
+            .iter()
+            .for_each(|meter| meter.expect(own.iter().filter_map(|&split| splits[split].1.size()).sum()));
+        let (closed, open) = (own.into(), VecDeque::new());
         Self {
             net: net.clone(),
             task,
-            closed: pieces.into(),
-            open: VecDeque::new(),
+            format,
+            splits,
+            closed,
+            open,
             meter,
             joins_lines: false,
+            dealt: 0,
             _memory,
         }
     }
 
-    /// Whether it gives several lines [as one record](Format::as_one_record).
+    /// Whether it gives several lines [as one record](crate::files::Format::as_one_record).
     pub(crate) fn joining_lines(self, joins_lines: bool) -> Self {
         Self { joins_lines, ..self }
     }
@@ -61,7 +89,7 @@ impl<F: Format> Reader<F> {
     /// # Errors
     /// If a file cannot be read, a record is bad, or `each` fails.
     #[inline]
-    pub fn read(&mut self, mut each: impl FnMut(F::Record<'_>) -> Result<()>) -> Result<Step> {
+    pub fn read(&mut self, mut each: impl FnMut(RecordOf<'_, F>) -> Result<()>) -> Result<Step> {
         self.read_while(|record| each(record).map(|()| true))
     }
 
@@ -71,13 +99,42 @@ impl<F: Format> Reader<F> {
     /// # Errors
     /// As [`read`](Self::read).
     #[inline]
-    pub fn read_while(&mut self, mut each: impl FnMut(F::Record<'_>) -> Result<bool>) -> Result<Step> {
+    pub fn read_while(&mut self, mut each: impl FnMut(RecordOf<'_, F>) -> Result<bool>) -> Result<Step> {
+        self.advance(|_, reader| F::read(reader, &mut each))
+    }
+
+    /// The next records as bytes, for one of `tasks` tasks to parse. The first blocks are small, so
+    /// that a few costly records are spread too.
+    pub(crate) fn next_block(&mut self, tasks: usize) -> Result<(Option<Block>, Step)> {
+        let (size, mut block) = ((self.dealt / tasks / 8).min(DEALT_BLOCK), Block::default());
+        let step = self.advance(|split, reader| {
+            block.split = split;
+            F::cut_block(reader, size, &mut block)
+        })?;
+        self.dealt += block.bytes.len();
+        Ok(((!block.bytes.is_empty()).then_some(block), step))
+    }
+
+    /// What parses the blocks that this task gets, of any task's splits.
+    pub(crate) fn block_parser(&self) -> BlockParser<F> {
+        BlockParser {
+            format: self.format.clone(),
+            splits: self.splits.clone(),
+            open: HashMap::new(),
+            joins_lines: self.joins_lines,
+        }
+    }
+
+    #[inline]
+    fn advance(&mut self, mut read: impl FnMut(usize, &mut F::Reader) -> Result<Step>) -> Result<Step> {
         self.open_next()?;
         for _ in 0..self.open.len() {
-            let parser = &mut self.open[0];
-            let (start, step) = (parser.window.position()?, parser.read(self.joins_lines, &mut each)?);
-            let read = parser.window.position()? - start;
-            self.meter.iter().for_each(|meter| meter.advance(read));
+            let (split, reader, counted) = &mut self.open[0];
+            let (step, size) = (read(*split, reader)?, self.splits[*split].1.size());
+            let progress = size.filter(|_| step == Step::Done).unwrap_or_else(|| F::progress(reader));
+            let progress = progress.min(size.unwrap_or(u64::MAX)).max(*counted);
+            let gain = progress - std::mem::replace(counted, progress);
+            self.meter.iter().for_each(|meter| meter.advance(gain));
             match step {
                 Step::Done => drop(self.open.pop_front()),
                 Step::Working | Step::Waiting => self.open.rotate_left(1),
@@ -95,32 +152,73 @@ impl<F: Format> Reader<F> {
 
     /// False while [`read`](Self::read) would say [`Step::Waiting`].
     pub fn is_ready(&self) -> bool {
-        self.open.is_empty() || self.open.iter().any(Parser::is_ready)
+        self.open.is_empty() || self.open.iter().any(|open| F::is_ready(&open.1))
     }
 
     /// Calls `each` with every record, and pumps meanwhile.
     ///
     /// # Errors
     /// As [`read`](Self::read), or if the job fails.
-    pub fn for_each(self, mut each: impl FnMut(F::Record<'_>) -> Result<()>) -> Result<()> {
+    pub fn for_each(self, mut each: impl FnMut(RecordOf<'_, F>) -> Result<()>) -> Result<()> {
         drain(vec![self], &mut |_, record| each(record))
     }
 
     fn open_next(&mut self) -> Result<()> {
         if self.open.is_empty() {
-            let is_pipe = self.closed.front().is_some_and(|piece| piece.file.size.is_none());
-            let count = if is_pipe { self.closed.len() } else { self.closed.len().min(1) };
-            self.open =
-                self.closed.drain(..count).map(|piece| piece.open(&self.net)).collect::<Result<_>>()?;
+            let is_live = self.closed.front().is_some_and(|&split| self.splits[split].1.size().is_none());
+            let count = if is_live { self.closed.len() } else { self.closed.len().min(1) };
+            let open =
+                |split: usize| Ok((split, open(&self.format, &self.splits[split].0, self.joins_lines)?, 0));
+            self.open = self.closed.drain(..count).map(open).collect::<Result<_>>()?;
         }
         Ok(())
     }
 }
 
+fn open<F: Splits>(format: &F, split: &F::Split, joins_lines: bool) -> Result<F::Reader> {
+    let mut reader = format.open(split.clone())?;
+    if joins_lines {
+        F::join_lines(&mut reader);
+    }
+    Ok(reader)
+}
+
+pub(crate) struct BlockParser<F: Splits> {
+    format: F,
+    splits: AllSplits<F>,
+    open: HashMap<usize, F::Reader>,
+    joins_lines: bool,
+}
+
+impl<F: Splits> BlockParser<F> {
+    /// How many splits it keeps open. Each has a file open, and a header to read again if it is dropped.
+    const MOST_OPEN: usize = 64;
+
+    #[inline]
+    pub(crate) fn parse(
+        &mut self,
+        block: Block,
+        mut each: impl FnMut(RecordOf<'_, F>) -> Result<bool>,
+    ) -> Result<()> {
+        let split = block.split;
+        let mut reader = match self.open.remove(&split) {
+            Some(reader) => reader,
+            None => open(&self.format, &self.splits[split].0, self.joins_lines)?,
+        };
+        F::take_block(&mut reader, block)?;
+        while F::read(&mut reader, &mut each)? != Step::Done {}
+        if self.open.len() == Self::MOST_OPEN {
+            self.open.clear();
+        }
+        self.open.insert(split, reader);
+        Ok(())
+    }
+}
+
 /// Reads them all to their ends, by turns.
-pub(super) fn drain<F: Format>(
+pub(super) fn drain<F: Splits>(
     readers: Vec<Reader<F>>,
-    each: &mut impl FnMut(TaskId, F::Record<'_>) -> Result<()>,
+    each: &mut impl FnMut(TaskId, RecordOf<'_, F>) -> Result<()>,
 ) -> Result<()> {
     let mut readers = VecDeque::from(readers);
     while let Some(mut reader) = readers.pop_front() {

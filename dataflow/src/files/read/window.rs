@@ -1,15 +1,15 @@
 //! The bytes that have been read and not yet parsed.
 
-use std::io::{self, Read, Seek};
+use std::io::{self, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
-use super::stamp::Stored;
+use crate::files::stamp::Stored;
 
-/// How many blocks a pipe's thread may read ahead.
+/// How many blocks a thread may read ahead.
 const READ_AHEAD: usize = 4;
 /// How long to wait for more of a record that is already longer than a block, before it is parsed
 /// again from its start.
@@ -17,25 +17,30 @@ const PATIENCE: Duration = Duration::from_millis(1);
 
 /// Where bytes come from.
 pub(super) enum Feed {
-    Range(Stored, Range<u64>),
-    /// Decoded bytes, and the file that they come from unless it is a pipe.
-    Stream(Box<dyn Read>, Option<Stored>),
-    Thread(Receiver<io::Result<Vec<u8>>>),
+    Range(Arc<Stored>, Range<u64>),
+    Stream(Box<dyn Read>),
+    /// An empty block is the end. The feed waits for the blocks of a file, but not for a pipe's.
+    Thread {
+        blocks: Receiver<io::Result<Vec<u8>>>,
+        is_pipe: bool,
+    },
 }
 
 impl Feed {
-    /// Opens and reads a stream on a thread, because both may wait for ever. The thread ends at
-    /// the stream's end, or at its first bytes after the feed is dropped.
+    /// Opens and reads a stream on a thread, because a pipe may wait for ever, and unpacking can
+    /// run beside the parsing. The thread ends at the stream's end, or at its first bytes after
+    /// the feed is dropped.
     pub(super) fn on_thread(
         block: usize,
-        open: impl FnOnce() -> io::Result<Box<dyn Read>> + Send + 'static,
+        is_pipe: bool,
+        open: impl FnOnce() -> io::Result<Box<dyn Read + Send>> + Send + 'static,
     ) -> io::Result<Self> {
         let (sender, blocks) = bounded(READ_AHEAD);
         let pass_on = move |sender: &crossbeam_channel::Sender<_>| {
             let (mut stream, mut buffer) = (open()?, vec![0; block]);
             loop {
                 match stream.read(&mut buffer) {
-                    Ok(size) if size > 0 && sender.send(Ok(buffer[..size].to_vec())).is_ok() => {}
+                    Ok(size) if sender.send(Ok(buffer[..size].to_vec())).is_ok() && size > 0 => {}
                     Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                     end => return end.map(drop),
                 }
@@ -43,7 +48,7 @@ impl Feed {
         };
         let read = move || pass_on(&sender).or_else(|error| sender.send(Err(error)));
         std::thread::Builder::new().name("rankflow reader".to_owned()).spawn(read)?;
-        Ok(Self::Thread(blocks))
+        Ok(Self::Thread { blocks, is_pipe })
     }
 }
 
@@ -54,13 +59,40 @@ pub(super) struct Window {
     unparsed: Range<usize>,
     /// The offset of the first unparsed byte in the file, after decoding.
     pub(super) offset: u64,
+    first_offset: u64,
     pub(super) is_last: bool,
+    /// Whether it keeps what has been parsed, to be [rewound](Self::rewound).
+    pub(super) keeps_all: bool,
 }
 
 impl Window {
     pub(super) fn new(feed: Feed, block: usize) -> Self {
         let offset = if let Feed::Range(_, range) = &feed { range.start } else { 0 };
-        Self { feed, block, buffer: Vec::new(), unparsed: 0..0, offset, is_last: false }
+        Self {
+            feed,
+            block,
+            buffer: Vec::new(),
+            unparsed: 0..0,
+            offset,
+            first_offset: offset,
+            is_last: false,
+            keeps_all: false,
+        }
+    }
+
+    /// With all its bytes in it, which are at `offset` in their file.
+    pub(super) fn holding(bytes: Vec<u8>, offset: u64) -> Self {
+        let empty = Self::new(Feed::Stream(Box::new(io::empty())), 0);
+        Self { unparsed: 0..bytes.len(), buffer: bytes, offset, is_last: true, ..empty }
+    }
+
+    pub(super) fn rewound(self) -> Self {
+        Self { unparsed: 0..self.unparsed.end, offset: 0, keeps_all: false, ..self }
+    }
+
+    /// Drops `byte` if it is the very last.
+    pub(super) fn drop_last(&mut self, byte: u8) {
+        self.unparsed.end -= usize::from(self.is_last && self.bytes().last() == Some(&byte));
     }
 
     #[inline]
@@ -73,17 +105,13 @@ impl Window {
         self.offset += size as u64;
     }
 
-    /// How far it has come in the bytes as they are stored.
-    pub(super) fn position(&mut self) -> io::Result<u64> {
-        match &mut self.feed {
-            Feed::Stream(_, Some(stored)) => stored.file.stream_position(),
-            _ => Ok(self.offset),
-        }
+    pub(super) fn consumed(&self) -> u64 {
+        self.offset - self.first_offset
     }
 
     /// Whether [`fill`](Self::fill) may have something.
     pub(super) fn is_ready(&self) -> bool {
-        let Feed::Thread(blocks) = &self.feed else { return true };
+        let Feed::Thread { blocks, is_pipe: true } = &self.feed else { return true };
         let mut select = crossbeam_channel::Select::new();
         select.recv(blocks);
         select.try_ready().is_ok()
@@ -92,10 +120,14 @@ impl Window {
     /// Reads a block, or as much again as is unparsed, so that a long record is parsed only a few
     /// times. False if a pipe has nothing yet.
     pub(super) fn fill(&mut self) -> io::Result<bool> {
-        let kept = self.unparsed.len();
+        if self.is_last {
+            return Ok(true);
+        }
+        let dropped = if self.keeps_all { 0 } else { self.unparsed.start };
+        let kept = self.unparsed.end - dropped;
         let wanted = kept + kept.max(self.block);
-        self.buffer.copy_within(self.unparsed.clone(), 0);
-        self.unparsed = 0..kept;
+        self.buffer.copy_within(dropped..self.unparsed.end, 0);
+        self.unparsed = self.unparsed.start - dropped..kept;
         if self.buffer.len() > 4 * wanted {
             self.buffer.truncate(wanted);
             self.buffer.shrink_to_fit();
@@ -104,36 +136,36 @@ impl Window {
             Feed::Range(stored, range) => {
                 let end = kept + (range.end - range.start).min((wanted - kept) as u64) as usize;
                 self.buffer.resize(self.buffer.len().max(end), 0);
-                let read = stored.file.read_exact_at(&mut self.buffer[kept..end], range.start);
-                stored.check().and(read.map_err(explain_end))?;
+                stored.read_exact_at(&mut self.buffer[kept..end], range.start)?;
                 range.start += (end - kept) as u64;
                 (self.unparsed.end, self.is_last) = (end, range.is_empty());
             }
-            Feed::Stream(stream, stored) => {
+            Feed::Stream(stream) => {
                 self.buffer.truncate(kept);
-                let read = stream.take((wanted - kept) as u64).read_to_end(&mut self.buffer);
-                stored.as_ref().map_or(Ok(()), Stored::check).and(read)?;
+                stream.take((wanted - kept) as u64).read_to_end(&mut self.buffer)?;
                 (self.unparsed.end, self.is_last) = (self.buffer.len(), self.buffer.len() < wanted);
             }
-            Feed::Thread(blocks) => {
+            Feed::Thread { blocks, is_pipe } => {
                 self.buffer.truncate(kept);
+                let patience = match is_pipe {
+                    true if kept > self.block => PATIENCE,
+                    true => Duration::ZERO,
+                    false => Duration::MAX,
+                };
                 while self.buffer.len() < wanted && !self.is_last {
-                    match blocks.recv_timeout(if kept > self.block { PATIENCE } else { Duration::ZERO }) {
-                        Ok(block) => self.buffer.extend(block?),
-                        Err(RecvTimeoutError::Disconnected) => self.is_last = true,
+                    let block = match blocks.recv_timeout(patience) {
+                        Ok(block) => block?,
+                        Err(RecvTimeoutError::Disconnected) => {
+                            return Err(io::Error::other("its decoder has failed"));
+                        }
                         Err(RecvTimeoutError::Timeout) => break,
-                    }
+                    };
+                    self.is_last = block.is_empty();
+                    self.buffer.extend(block);
                 }
                 self.unparsed.end = self.buffer.len();
             }
         }
         Ok(self.is_last || self.unparsed.end > kept)
-    }
-}
-
-fn explain_end(error: io::Error) -> io::Error {
-    match error.kind() {
-        io::ErrorKind::UnexpectedEof => io::Error::other("the file is shorter than its size says"),
-        _ => error,
     }
 }

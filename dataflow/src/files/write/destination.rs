@@ -10,20 +10,12 @@ use tempfile::TempPath;
 
 use super::disk::sync_folder;
 use super::draft::hidden;
+use super::naming::{Arrangement, Naming, is_part};
 use super::stage::Stage;
 use super::{Sink, in_place};
-use crate::files::OutputFormat;
 use crate::files::agree::share;
+use crate::files::{OutputFormat, Section, names_in};
 use crate::{Context, Error, Network, Result};
-
-const PART: &str = "part-";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Arrangement {
-    File,
-    /// With this extension.
-    Parts(&'static str),
-}
 
 #[derive(Clone)]
 pub(super) struct Destination {
@@ -35,29 +27,41 @@ pub(super) struct Destination {
     may_replace: bool,
     /// Whether the folder of parts stays, and the parts are moved into it.
     is_filled_in_place: bool,
+    pub(super) naming: Naming,
     pub(super) check_start: fn(&[u8]) -> Result<()>,
+    pub(super) joint: &'static [u8],
+    pub(super) footer: fn(&[Section]) -> Result<Vec<u8>>,
 }
 
 impl Destination {
     /// Checks that the name is free, and that all ranks see the same folder.
     #[track_caller]
     pub(super) fn agree_on<F: OutputFormat>(net: &Network, sink: &Sink<F>) -> Result<Self> {
-        let Sink { path: name, shape, may_replace, .. } = sink;
+        let Sink { path: name, shape, may_replace, packing, .. } = sink;
+        let name = if *shape == Arrangement::Stdout { Path::new("stdout") } else { name };
+        let naming = Naming::of(name, F::EXTENSION, *packing)
+            .map_err(Error::msg)
+            .with_context(|| cannot_write(name))?;
         let path = fs::canonicalize(name).or_else(|_| std::path::absolute(name));
         let mut destination = Self {
-            name: name.clone(),
+            name: name.to_owned(),
             path: PathBuf::new(),
             shape: *shape,
             may_replace: *may_replace,
             is_filled_in_place: false,
+            naming,
             check_start: F::check_start,
+            joint: F::JOINT,
+            footer: F::file_footer,
         };
-        if name.as_os_str() == "-" {
-            let refusal = "a sink cannot write to stdout; give it a path, or `./-` for one named `-`";
-            return destination.explain(Err(Error::msg(refusal)));
+        if *shape == Arrangement::Stdout {
+            return Ok(Self { path: net.budget().spill_folder().join(name), ..destination });
+        } else if name.as_os_str() == "-" {
+            return destination
+                .explain(Err(Error::msg("stdout cannot hold a folder; write `./-` for one named `-`")));
         }
         destination.path = destination.explain(path)?;
-        if *shape != Arrangement::File {
+        if shape.is_folder() {
             // Hosts may mount it differently, and one that cannot reach its parent is enough.
             let is_needed = in_place::is_needed_for(&destination.path);
             destination.is_filled_in_place = !share(net, is_needed.then_some(()))?.is_empty();
@@ -77,7 +81,7 @@ impl Destination {
 
     /// Says that `result` was part of writing this output.
     pub(super) fn explain<T>(&self, result: Result<T, impl Into<Error>>) -> Result<T> {
-        result.with_context(|| format!("cannot write {}", self.name.display()))
+        result.with_context(|| cannot_write(&self.name))
     }
 
     /// Every rank calls it.
@@ -104,7 +108,7 @@ impl Destination {
             kind => kind.into(),
         })?;
         let stage = Stage { folder: folder.keep(), is_owned: true };
-        if self.shape != Arrangement::File {
+        if self.shape.is_folder() {
             fs::create_dir(stage.output())?;
         }
         Ok(stage)
@@ -118,13 +122,15 @@ impl Destination {
         };
         let refusal = match self.shape {
             Arrangement::File if !found.is_file() => "it exists, and is not a regular file".to_owned(),
-            Arrangement::Parts(_) if !found.is_dir() => "it exists, and is not a folder".to_owned(),
-            Arrangement::Parts(_) if self.content()?.is_empty() => return Ok(Some(found)),
+            _ if self.shape.is_folder() && !found.is_dir() => "it exists, and is not a folder".to_owned(),
+            _ if found.is_dir() && self.content()?.is_empty() => return Ok(Some(found)),
             Arrangement::File if in_place::is_mount_point(&self.path) => {
                 "it is a mount point, which cannot be replaced; mount its folder".to_owned()
             }
             _ if !self.may_replace => "it already exists; remove it, or ask to overwrite it".to_owned(),
-            Arrangement::Parts(_) if let Some(other) = self.other_than_parts()? => {
+            _ if found.is_dir()
+                && let Some(other) = self.other_than_parts(Path::new(""), self.content()?)? =>
+            {
                 format!("it holds {}, and only a folder of nothing but parts is replaced", other.display())
             }
             _ => return Ok(Some(found)),
@@ -136,16 +142,21 @@ impl Destination {
         if self.is_filled_in_place {
             return in_place::content(&self.path);
         }
-        fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name())).collect()
+        names_in(&self.path)
     }
 
-    fn other_than_parts(&self) -> io::Result<Option<PathBuf>> {
-        for name in self.content()? {
-            let number = name.to_str().and_then(|name| name.strip_prefix(PART)?.split('.').next());
-            if number.is_none_or(|number| number.parse::<u32>().is_err())
-                || !fs::symlink_metadata(self.path.join(&name))?.is_file()
-            {
-                return Ok(Some(name.into()));
+    /// Among `names`, which are in the folder `inside` the output.
+    fn other_than_parts(&self, inside: &Path, names: Vec<OsString>) -> io::Result<Option<PathBuf>> {
+        for name in names {
+            let (text, name) = (name.to_str().unwrap_or_default(), inside.join(&name));
+            let kind = fs::symlink_metadata(self.path.join(&name))?.file_type();
+            let other = if kind.is_dir() && text.contains('=') && self.shape == Arrangement::Partitions {
+                self.other_than_parts(&name, names_in(&self.path.join(&name))?)?
+            } else {
+                (!(kind.is_file() && is_part(text))).then_some(name)
+            };
+            if other.is_some() {
+                return Ok(other);
             }
         }
         Ok(None)
@@ -161,9 +172,9 @@ impl Destination {
             Arrangement::File if !self.may_replace => {
                 TempPath::try_from_path(new)?.persist_noclobber(&self.path).map_err(|failed| failed.error)?;
             }
-            Arrangement::Parts(_) if self.is_filled_in_place => in_place::publish(&mut stage, &self.path)?,
+            _ if self.is_filled_in_place => in_place::publish(&mut stage, &self.path)?,
             // A rename replaces only an empty folder.
-            Arrangement::Parts(_) if self.may_replace && old.is_some() => {
+            _ if self.shape.is_folder() && self.may_replace && old.is_some() => {
                 let aside = stage.aside();
                 fs::rename(&self.path, &aside)?;
                 fs::rename(new, &self.path)
@@ -175,8 +186,6 @@ impl Destination {
     }
 }
 
-/// The name of a part. All have as many digits, so that they sort in the order of their tasks.
-pub(super) fn part_name(position: usize, parts: usize, extension: &str) -> String {
-    let digits = (parts.ilog10() as usize + 1).max(5);
-    format!("{PART}{position:0digits$}.{extension}")
+fn cannot_write(name: &Path) -> String {
+    format!("cannot write {}", name.display())
 }

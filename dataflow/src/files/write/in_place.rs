@@ -12,7 +12,7 @@ use rustix::fs::{Access, access};
 use super::disk::sync_folder;
 use super::draft::HIDDEN;
 use super::stage::Stage;
-use crate::files::{LOST_AND_FOUND, UNFINISHED};
+use crate::files::{LOST_AND_FOUND, UNFINISHED, names_in};
 
 pub(super) fn is_needed_for(folder: &Path) -> bool {
     let is_writable = |parent| access(parent, Access::WRITE_OK).is_ok();
@@ -36,8 +36,7 @@ pub(super) fn is_mount_point(path: &Path) -> bool {
 
 /// The names in `folder`, but for those of drafts and of the file system itself.
 pub(super) fn content(folder: &Path) -> io::Result<Vec<OsString>> {
-    let mut names =
-        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    let mut names = names_in(folder)?;
     names.retain(|name| !name.as_bytes().starts_with(HIDDEN.as_bytes()) && name != LOST_AND_FOUND);
     Ok(names)
 }

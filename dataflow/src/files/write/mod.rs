@@ -4,19 +4,27 @@ mod destination;
 mod disk;
 mod draft;
 mod in_place;
+mod naming;
 mod output;
 mod part;
+mod partitioned;
 mod splice;
 mod stage;
+mod stdout;
 mod writer;
 
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use destination::{Arrangement, Destination};
+use destination::Destination;
+use naming::Arrangement;
 pub use output::{Output, Staged};
+pub use partitioned::Partitioned;
+use serde::Serialize;
 pub use writer::Writer;
 
-use super::OutputFormat;
+use super::{Compression, OutputFormat};
 use crate::{Error, ErrorKind, Network, Result, Tasks};
 
 /// Where to write records, and in which format.
@@ -27,17 +35,53 @@ pub struct Sink<F> {
     path: PathBuf,
     shape: Arrangement,
     may_replace: bool,
+    /// `None` leaves it to the name.
+    packing: Option<Option<Compression>>,
 }
 
 impl<F: OutputFormat> Sink<F> {
-    /// One file, with the first task's records, then the second's, and so on.
+    /// One file, with the first task's records, then the second's, and so on. The path `-` is stdout.
+    ///
+    /// A name such as `a.csv.gz` packs it. One that says another format is an error.
     pub fn file(format: F, path: impl AsRef<Path>) -> Self {
-        Self { format, path: path.as_ref().to_owned(), shape: Arrangement::File, may_replace: false }
+        let path = path.as_ref().to_owned();
+        let shape = if path.as_os_str() == "-" { Arrangement::Stdout } else { Arrangement::File };
+        Self { format, path, shape, may_replace: false, packing: None }
+    }
+
+    /// The bytes of one file, which the first rank prints at the commit. Until then they wait in
+    /// the spill folder.
+    pub fn stdout(format: F) -> Self {
+        Self::file(format, "-")
     }
 
     /// A folder with a file for each task: `part-00000.csv` and so on.
     pub fn parts(format: F, folder: impl AsRef<Path>) -> Self {
-        Self { shape: Arrangement::Parts(F::EXTENSION), ..Self::file(format, folder) }
+        Self { shape: Arrangement::Parts, ..Self::file(format, folder) }
+    }
+
+    /// A folder with one inside for each key, such as `year=2031` if `column` is `year`. Each has a
+    /// part for every task that had such records. A key is text, a number, a `bool`, a date, or an
+    /// `Option` of those.
+    pub fn partitioned<K, C>(
+        format: F,
+        folder: impl AsRef<Path>,
+        column: impl Into<String>,
+        key: C,
+    ) -> Sink<Partitioned<F, K, C>>
+    where
+        K: Serialize + Hash + Eq,
+        C: Fn(&F::Item) -> K,
+    {
+        Sink {
+            shape: Arrangement::Partitions,
+            ..Sink::file(Partitioned::new(format, column.into(), Rc::new(key)), folder)
+        }
+    }
+
+    /// Packs the output so, or with `None` not at all, whatever its name.
+    pub fn compression(self, compression: impl Into<Option<Compression>>) -> Self {
+        Self { packing: Some(compression.into()), ..self }
     }
 
     /// Whether to replace a file, or a folder of parts, that is already there. The old output
@@ -48,7 +92,7 @@ impl<F: OutputFormat> Sink<F> {
 
     /// Whether it is one file, in which the order of the tasks shows.
     pub fn is_one_file(&self) -> bool {
-        self.shape == Arrangement::File
+        !self.shape.is_folder()
     }
 
     /// Makes a writer for each local task of `tasks`, in their order. Every rank calls it, and it
@@ -63,9 +107,16 @@ impl<F: OutputFormat> Sink<F> {
             return Err(Error::new(ErrorKind::Usage, "a sink needs at least one task"));
         }
         let destination = Destination::agree_on(net, self)?;
-        destination.explain(self.format.check())?;
+        let mut format = self.format.clone();
+        destination
+            .explain(format.prepare(&destination.naming.for_format()).and_then(|()| format.check()))?;
+        if let Some(compression) = destination.naming.compression {
+            // A feature that is missing shows now, and not after all the work.
+            destination.explain(compression.pack(&[], &mut Vec::new()))?;
+        }
         let mut output = Output::new(net, tasks, destination);
-        let writer = |task| Ok(Writer::new(net, self.format.clone(), output.add_part(task)?));
+        let count = tasks.local().count();
+        let writer = |task| Ok(Writer::new(net, format.clone(), output.add_part(task)?, count));
         let writers = tasks.local().map(writer).collect::<Result<_>>()?;
         Ok((output, writers))
     }

@@ -1,16 +1,19 @@
 //! Committing: the tasks' drafts become one file or a folder, which then gets its name.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::destination::{Arrangement, Destination, part_name};
+use super::destination::Destination;
 use super::draft::Draft;
+use super::naming::Arrangement;
 use super::part::{Finished, HEAD, TaskOutput};
 use super::stage::Stage;
-use super::{disk, splice};
+use super::{disk, partitioned, splice, stdout};
+use crate::files::Section;
 use crate::files::agree::share;
-use crate::{Error, ErrorKind, Network, Result, TaskId, Tasks};
+use crate::{Error, ErrorKind, Network, Record, Result, TaskId, Tasks};
 
 /// An open [`Sink`](super::Sink). Unless it is committed, nothing appears and nothing is left.
 #[must_use = "an output appears only when it is committed"]
@@ -29,7 +32,10 @@ impl Output {
     pub(super) fn add_part(&mut self, task: TaskId) -> Result<TaskOutput> {
         let (destination, finished) = (self.destination.clone(), Finished::default());
         let draft = destination.explain(Draft::in_folder(destination.folder()))?;
-        let starts_file = destination.shape != Arrangement::File || self.position(task) == 0;
+        let starts_file = destination.shape.is_folder() || self.position(task) == 0;
+        // The parts of each key are packed before they go into the draft.
+        let compression =
+            destination.naming.compression.filter(|_| destination.shape != Arrangement::Partitions);
         self.parts.push((task, finished.clone()));
         Ok(TaskOutput {
             task,
@@ -37,6 +43,9 @@ impl Output {
             draft,
             starts_file,
             header: None,
+            compression,
+            has_records: false,
+            summary: Vec::new(),
             size: 0,
             head: Vec::new(),
             damage: None,
@@ -69,13 +78,35 @@ impl Output {
             .iter()
             .map(|(task, part)| part.take().map(|part| *part).ok_or_else(|| unfinished(task)));
         let mut parts: Vec<TaskOutput> = destination.explain(parts.collect())?;
-        self.settle_header(&mut parts)?;
+        let header = self.settle_header(&mut parts)?;
         self.check_start(&parts)?;
-        let mut sizes = share(net, parts.iter().map(|part| (self.position(part.task) as u64, part.size)))?;
-        sizes.sort_unstable();
-        let sizes: Vec<_> = sizes.into_iter().map(|(_, size)| size).collect();
-        let stage = destination.stage(net)?;
+        let sizes = self.end_files(&mut parts, header)?;
+        let content = match destination.shape {
+            Arrangement::Stdout => Whole::Drafts(parts),
+            Arrangement::Partitions => Whole::Staged(self.deal(parts)?),
+            Arrangement::File | Arrangement::Parts => Whole::Staged(self.put_together(parts, &sizes)?),
+        };
+        // No output of the job may be published before all have passed.
+        net.barrier()?;
+        Ok(Staged { net: self.net, tasks: self.tasks, destination: self.destination, content })
+    }
 
+    #[track_caller]
+    fn deal(&self, parts: Vec<TaskOutput>) -> Result<Stage> {
+        let (destination, stage) = (&*self.destination, self.destination.stage(&self.net)?);
+        for part in parts {
+            let name = destination.naming.part(self.position(part.task), self.tasks.len());
+            destination.explain(partitioned::deal(&self.net, &part.draft.file, &stage.output(), &name))?;
+            destination.explain(part.draft.discard().and(disk::sync_folder(&stage.output())))?;
+        }
+        Ok(stage)
+    }
+
+    /// Makes files of drafts, which have these `sizes`.
+    #[track_caller]
+    fn put_together(&self, parts: Vec<TaskOutput>, sizes: &[u64]) -> Result<Stage> {
+        let (net, destination) = (&self.net, &*self.destination);
+        let stage = destination.stage(net)?;
         let (starts, rest): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| part.starts_file);
         for part in starts {
             let path = self.path_in(&stage, self.position(part.task));
@@ -91,11 +122,55 @@ impl Output {
         }
         net.barrier()?;
         if net.is_root() {
-            destination.explain(self.check_whole(&stage, &sizes))?;
+            destination.explain(self.check_whole(&stage, sizes))?;
         }
-        // No output of the job may be published before all have passed.
-        net.barrier()?;
-        Ok(Staged { net: self.net, destination: self.destination, stage })
+        Ok(stage)
+    }
+
+    /// Adds joints and footers to the drafts, and gives the sizes that those of all tasks then have.
+    #[track_caller]
+    fn end_files(&self, parts: &mut [TaskOutput], header: u64) -> Result<Vec<u64>> {
+        let destination = &*self.destination;
+        let footer = |sections: &[Section]| destination.explain((destination.footer)(sections));
+        let section =
+            |part: &mut TaskOutput, start| Section { start, summary: std::mem::take(&mut part.summary) };
+        if destination.shape.is_folder() {
+            for part in parts.iter_mut() {
+                let footer = footer(&[section(part, header)])?;
+                part.end_file(&footer, part.size == 0)?;
+            }
+        } else {
+            let has_records = self.in_order(parts.iter().map(|part| (part.task, part.has_records)))?;
+            for part in parts.iter_mut().filter(|part| part.has_records) {
+                if has_records[self.position(part.task) + 1..].contains(&true) {
+                    part.append(destination.joint)?;
+                }
+            }
+            let sizes = self.in_order(parts.iter().map(|part| (part.task, part.size)))?;
+            let start = |position: usize| if position == 0 { header } else { sizes[..position].iter().sum() };
+            let own = parts
+                .iter_mut()
+                .map(|part| (self.position(part.task), section(part, start(self.position(part.task)))));
+            let last = self.tasks.as_slice()[self.tasks.len() - 1];
+            let ender = self.tasks.rank_of(last);
+            if let Some(sections) = self.net.gather(ender, Vec::from_iter(own))?
+                && let Some(part) = parts.last_mut()
+            {
+                let sections = BTreeMap::from_iter(sections.into_iter().flatten());
+                part.end_file(
+                    &footer(&Vec::from_iter(sections.into_values()))?,
+                    sizes.iter().all(|&size| size == 0),
+                )?;
+            }
+        }
+        self.in_order(parts.iter().map(|part| (part.task, part.size)))
+    }
+
+    /// The values of all tasks, on every rank.
+    #[track_caller]
+    fn in_order<T: Record>(&self, own: impl Iterator<Item = (TaskId, T)>) -> Result<Vec<T>> {
+        let all = share(&self.net, own.map(|(task, value)| (self.position(task), value)))?;
+        Ok(BTreeMap::from_iter(all).into_values().collect())
     }
 
     fn position(&self, task: TaskId) -> usize {
@@ -104,19 +179,20 @@ impl Output {
 
     /// The file that a task's bytes go to.
     fn path_in(&self, stage: &Stage, position: usize) -> PathBuf {
-        match self.destination.shape {
-            Arrangement::File => stage.output(),
-            Arrangement::Parts(extension) => {
-                stage.output().join(part_name(position, self.tasks.len(), extension))
-            }
+        let Destination { shape, naming, .. } = &*self.destination;
+        if shape.is_folder() {
+            stage.output().join(naming.part(position, self.tasks.len()))
+        } else {
+            stage.output()
         }
     }
 
     /// A task with no record may not know the header, so it gets that of the first task that does.
+    /// Gives its size.
     #[track_caller]
-    fn settle_header(&self, parts: &mut [TaskOutput]) -> Result<()> {
+    fn settle_header(&self, parts: &mut [TaskOutput]) -> Result<u64> {
         let known = parts.iter().find_map(|part| part.header.clone());
-        let Some(first) = share(&self.net, known)?.into_iter().next() else { return Ok(()) };
+        let Some(first) = share(&self.net, known)?.into_iter().next() else { return Ok(0) };
         for part in parts {
             match &part.header {
                 None if part.starts_file => part.append(&first.0)?,
@@ -127,19 +203,17 @@ impl Output {
                 _ => {}
             }
         }
-        Ok(())
+        Ok(first.0.len() as u64)
     }
 
     /// If the first task has few bytes or none, one file starts with those of others.
     #[track_caller]
     fn check_start(&self, parts: &[TaskOutput]) -> Result<()> {
-        if self.destination.shape != Arrangement::File {
+        if self.destination.shape.is_folder() {
             return Ok(());
         }
-        let mut heads =
-            share(&self.net, parts.iter().map(|part| (self.position(part.task) as u64, part.head.clone())))?;
-        heads.sort_unstable();
-        let start: Vec<u8> = heads.into_iter().flat_map(|(_, head)| head).take(HEAD).collect();
+        let heads = self.in_order(parts.iter().map(|part| (part.task, part.head.clone())))?;
+        let start: Vec<u8> = heads.into_iter().flatten().take(HEAD).collect();
         self.destination.explain((self.destination.check_start)(&start))
     }
 
@@ -157,8 +231,15 @@ impl Output {
 #[must_use = "an output appears only when it is published"]
 pub struct Staged {
     net: Network,
+    tasks: Tasks,
     destination: Rc<Destination>,
-    stage: Stage,
+    content: Whole,
+}
+
+enum Whole {
+    Staged(Stage),
+    /// For stdout.
+    Drafts(Vec<TaskOutput>),
 }
 
 impl Staged {
@@ -167,12 +248,18 @@ impl Staged {
     /// # Errors
     /// If the name has been taken meanwhile, or the job fails.
     #[track_caller]
-    pub fn publish(mut self) -> Result<()> {
+    pub fn publish(self) -> Result<()> {
+        let mut stage = match self.content {
+            Whole::Staged(stage) => stage,
+            Whole::Drafts(parts) => {
+                return self.destination.explain(stdout::print(&self.net, &self.tasks, parts));
+            }
+        };
         // From here on rank 0 may be moving it, and no other may take from it.
-        self.stage.is_owned = self.net.is_root();
+        stage.is_owned = self.net.is_root();
         self.net.barrier()?;
         if self.net.is_root() {
-            self.destination.explain(self.destination.publish(self.stage))?;
+            self.destination.explain(self.destination.publish(stage))?;
         }
         self.net.barrier()?;
         // Until the folder is opened again, NFS remembers that it had no such name.

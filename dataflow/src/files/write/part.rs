@@ -1,12 +1,14 @@
 //! What one task has written.
 
 use std::cell::Cell;
-use std::io::Write;
+use std::io::{self, Write};
 use std::rc::Rc;
 
 use super::destination::Destination;
 use super::disk;
 use super::draft::Draft;
+use super::naming::Arrangement;
+use crate::files::Compression;
 use crate::{Error, Result, TaskId};
 
 /// How many of a file's first bytes its format gets to check.
@@ -22,9 +24,13 @@ pub(super) struct TaskOutput {
     pub(super) starts_file: bool,
     /// The format's header and layout, from the first record on.
     pub(super) header: Option<(Vec<u8>, String)>,
+    pub(super) compression: Option<Compression>,
+    pub(super) has_records: bool,
+    /// What the format gave at its end.
+    pub(super) summary: Vec<u8>,
     /// The bytes in the draft.
     pub(super) size: u64,
-    /// The first of them.
+    /// The first that it was given.
     pub(super) head: Vec<u8>,
     /// Why the draft may hold only some of its bytes. The program may have ignored that error.
     pub(super) damage: Option<String>,
@@ -41,8 +47,21 @@ impl TaskOutput {
                 .destination
                 .explain(Err(Error::msg(format_args!("an earlier write failed: {damage}"))));
         }
-        let written = self.write(bytes).inspect_err(|error| self.damage = Some(error.to_string()));
-        self.destination.explain(written)
+        let written = self.write(bytes);
+        self.unless_failed(written)
+    }
+
+    /// Adds the last bytes of a file, which is `is_empty` so far.
+    pub(super) fn end_file(&mut self, footer: &[u8], is_empty: bool) -> Result<()> {
+        self.append(footer)?;
+        let mut end = Vec::new();
+        let ended = self.compression.map_or(Ok(()), |it| it.end(is_empty && footer.is_empty(), &mut end));
+        self.destination.clone().explain(ended.and_then(|()| self.store(&end)))
+    }
+
+    /// After an error that has lost records, nothing more is written.
+    pub(super) fn unless_failed(&mut self, result: Result<()>) -> Result<()> {
+        self.destination.explain(result.inspect_err(|error| self.damage = Some(error.to_string())))
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -52,11 +71,20 @@ impl TaskOutput {
                 (self.destination.check_start)(&self.head)?;
             }
         }
+        let Some(compression) = self.compression.filter(|_| !bytes.is_empty()) else {
+            return Ok(self.store(bytes)?);
+        };
+        let mut packed = Vec::new();
+        compression.pack(bytes, &mut packed)?;
+        Ok(self.store(&packed)?)
+    }
+
+    fn store(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.draft.file.write_all(bytes)?;
         let handed_over = self.size / DISK_STEP * DISK_STEP;
         self.size += bytes.len() as u64;
         // The other drafts are copied and dropped, and need never reach the disk.
-        if self.starts_file {
+        if self.starts_file && matches!(self.destination.shape, Arrangement::File | Arrangement::Parts) {
             disk::start_writing(&self.draft.file, handed_over..self.size / DISK_STEP * DISK_STEP);
         }
         Ok(())

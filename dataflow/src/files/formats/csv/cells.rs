@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use serde::ser::{self, Impossible, Serialize, Serializer};
 
-use super::guess::passes_for_a_value;
-use super::quoting::Quoting;
-use crate::files::formats::Refusal;
+use super::quoting::{Quoting, passes_for_a_value};
+use crate::files::formats::refusal::Refusal;
+use crate::files::formats::times::TimeKind;
 
 type Result<T = ()> = std::result::Result<T, Refusal>;
 
@@ -57,6 +57,8 @@ pub(super) struct Cells {
     pub(super) depends_on_quotes: bool,
     /// Whether one is empty because its struct has skipped it.
     pub(super) has_skipped: bool,
+    pub(super) has_quotes: bool,
+    has_list: bool,
 }
 
 impl Cells {
@@ -65,13 +67,13 @@ impl Cells {
     pub(super) fn fill<T: Serialize + ?Sized>(
         &mut self,
         record: &T,
-        quoting: Quoting,
+        quoting: Quoting<'_>,
         out: &mut Vec<u8>,
     ) -> Result {
         self.list.clear();
         self.keys.clear();
         (self.shape, self.quoted_empties, self.depends_on_quotes) = (RowKind::InOrder, 0, false);
-        self.has_skipped = false;
+        (self.has_skipped, self.has_quotes) = (false, false);
         let mut filler = Filler {
             cells: self,
             out,
@@ -87,6 +89,13 @@ impl Cells {
             Some(name) => refusal.at(format_args!("column {name:?}")),
             None => refusal.at(format_args!("field {}", filler.cells.list.len() + 1)),
         })
+    }
+
+    /// The name of each, unless the row has a list or a map in it.
+    pub(super) fn fixed_keys(&self) -> Option<Vec<Option<&'static str>>> {
+        let key = |cell: &Cell| if let Key::Field(name) = cell.key { Some(name) } else { None };
+        (!self.has_list && matches!(self.shape, RowKind::InOrder | RowKind::Struct))
+            .then(|| self.list.iter().map(key).collect())
     }
 
     #[inline]
@@ -107,7 +116,7 @@ impl Cells {
 struct Filler<'a> {
     cells: &'a mut Cells,
     out: &'a mut Vec<u8>,
-    quoting: Quoting,
+    quoting: Quoting<'a>,
     /// Of the next cell.
     key: Key,
     is_nested: bool,
@@ -127,17 +136,14 @@ impl Filler<'_> {
         if self.is_after_list {
             return Err(cannot_hold("a value after a list", "put the list last, or use an array"));
         }
-        // A string that this misses only gets quotes that it does not need.
-        let strings = [type_name::<String>(), type_name::<&String>(), type_name::<str>()];
-        let lent = [type_name::<&str>(), type_name::<&&str>()];
-        self.is_string = strings.contains(&type_name::<T>()) || lent.contains(&type_name::<T>());
+        self.is_string = is_string::<T>();
         self.value_type = type_name::<T>();
         value.serialize(self)
     }
 
     #[inline]
     fn end_cell(&mut self, start: usize) -> Result {
-        self.out.push(self.quoting.delimiter);
+        self.out.push(self.quoting.syntax.delimiter);
         self.cells.list.push(Cell { key: std::mem::take(&mut self.key), bytes: start..self.out.len() });
         self.is_in_some = false;
         Ok(())
@@ -184,6 +190,15 @@ impl Filler<'_> {
     fn close(&mut self) -> Result {
         if self.is_in_some { Err(empty_some()) } else { Ok(()) }
     }
+}
+
+/// A string that this misses only gets quotes that it does not need.
+#[inline(always)]
+pub(super) fn is_string<T: ?Sized>() -> bool {
+    let name = type_name::<T>();
+    name == type_name::<String>()
+        || name == type_name::<&String>()
+        || matches!(name, "str" | "&str" | "&&str")
 }
 
 #[cold]
@@ -234,7 +249,7 @@ impl Serializer for &mut Filler<'_> {
     numbers!(itoa: serialize_i8 i8, serialize_i16 i16, serialize_i32 i32, serialize_i64 i64);
     numbers!(itoa: serialize_u8 u8, serialize_u16 u16, serialize_u32 u32, serialize_u64 u64);
     numbers!(itoa: serialize_i128 i128 usual if fits_64_bits, serialize_u128 u128 usual if fits_64_bits);
-    numbers!(ryu: serialize_f32 f32 usual if f32::is_finite, serialize_f64 f64 usual if f64::is_finite);
+    numbers!(zmij: serialize_f32 f32 usual if f32::is_finite, serialize_f64 f64 usual if f64::is_finite);
 
     fn serialize_bool(self, value: bool) -> Result {
         self.plain(if value { "true" } else { "false" })
@@ -244,19 +259,28 @@ impl Serializer for &mut Filler<'_> {
         self.serialize_str(value.encode_utf8(&mut [0; 4]))
     }
 
+    #[inline]
     fn serialize_str(self, text: &str) -> Result {
+        if self.quoting.has_date_formats()
+            && let Some(kind) = TimeKind::named(self.value_type)
+        {
+            let start = self.out.len();
+            self.quoting.time(kind, text, self.out)?;
+            return self.end_cell(start);
+        }
         // Under a name, even a string may be read by its looks, or get a default if it is empty.
         let goes_by_looks = !self.is_string || !matches!(self.key, Key::None);
         let must_quote = if text.is_empty() {
             self.cells.depends_on_quotes |=
                 self.is_in_some || !self.is_string || self.cells.shape == RowKind::Flattened;
             self.cells.quoted_empties += usize::from(goes_by_looks || self.is_in_some);
+            self.quoting.check_empty(self.is_in_some)?;
             goes_by_looks || self.is_in_some
         } else {
             goes_by_looks && passes_for_a_value(text)
         };
         let start = self.out.len();
-        self.quoting.text(text, must_quote, self.out)?;
+        self.cells.has_quotes |= self.quoting.text(text, must_quote, self.out)?;
         self.end_cell(start)
     }
 
@@ -274,7 +298,9 @@ impl Serializer for &mut Filler<'_> {
             let what = "an entry with no value in a flattened map, which would be read as no entry";
             return Err(cannot_hold(what, "leave it out"));
         }
-        self.end_cell(self.out.len())
+        let start = self.out.len();
+        self.quoting.null(self.out);
+        self.end_cell(start)
     }
 
     #[inline]
@@ -310,6 +336,7 @@ impl Serializer for &mut Filler<'_> {
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Result<Self> {
+        self.cells.has_list = true;
         self.open("a list", RowKind::InOrder)
     }
 

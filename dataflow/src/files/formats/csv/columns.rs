@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
-use super::Options;
 use super::cells::{Cells, RowKind};
-use super::header::{brief, numbered};
+use super::options::Options;
+use crate::files::formats::names::{brief, numbered};
 use crate::{Error, Result};
 
 pub(super) struct Columns {

@@ -2,13 +2,14 @@
 
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
-use super::fault::{Cause, Fault, Result};
 use super::guess::{Guess, Look};
-use super::header::numbered;
-use super::seen::Seen;
+use super::row::Row;
 use super::syntax::Field;
-use super::table::Row;
-use super::text::Text;
+use crate::files::formats::fault::{Cause, Fault, Result};
+use crate::files::formats::names::numbered;
+use crate::files::formats::seen::Seen;
+use crate::files::formats::spellings::{Spellings, null_bit};
+use crate::files::formats::text::Text;
 
 /// What the record's type makes of an empty field in one column. `serde` tells only when it is
 /// tried, so that is learned, and the row is read again.
@@ -19,6 +20,8 @@ pub(super) struct Empty {
     pub(super) is_none_in_quotes: bool,
     /// Whether it is a struct's string, to which `""` is text even in a row of nothing else.
     is_string: bool,
+    /// The [spellings of nothing](null_bit) that its `Option` cannot hold as a value.
+    nulls: u16,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -60,12 +63,12 @@ pub(super) struct Map {
     pub(super) has_fields: bool,
 }
 
-pub(super) struct Cursor<'de> {
+pub(super) struct Cursor<'a, 'de> {
     row: Row<'de>,
-    fields: &'de [Field],
-    empties: &'de mut [Empty],
+    spellings: &'de Spellings,
+    empties: &'a mut [Empty],
     /// Empty until the type has rejected one.
-    guesses: &'de mut [Guess],
+    guesses: &'a mut [Guess],
     matching: Matching,
     reading: Reading,
     column: usize,
@@ -79,20 +82,20 @@ pub(super) struct Cursor<'de> {
     pub(super) map: Option<Map>,
 }
 
-impl<'de> Cursor<'de> {
+impl<'a, 'de> Cursor<'a, 'de> {
     #[inline]
     pub(super) fn new(
         row: Row<'de>,
-        fields: &'de [Field],
-        empties: &'de mut [Empty],
-        guesses: &'de mut [Guess],
+        spellings: &'de Spellings,
+        empties: &'a mut [Empty],
+        guesses: &'a mut [Guess],
         matching: Matching,
         reading: Reading,
     ) -> Self {
         let (column, is_nested, may_omit, has_learned) = (0, false, false, false);
         Self {
             row,
-            fields,
+            spellings,
             empties,
             guesses,
             matching,
@@ -106,13 +109,37 @@ impl<'de> Cursor<'de> {
         }
     }
 
+    /// Reads one column as a field, unless a struct is to take its default. It fails unless that is
+    /// all there is to it.
+    #[inline]
+    pub(super) fn read_one<S: DeserializeSeed<'de>>(
+        row: Row<'de>,
+        spellings: &'de Spellings,
+        empties: &'a mut [Empty],
+        column: usize,
+        is_in_struct: bool,
+        seed: S,
+    ) -> Result<Option<S::Value>> {
+        let cursor = Self::new(row, spellings, empties, &mut [], Matching::InOrder, Reading::Exact);
+        let mut cursor = Self { column, is_nested: true, is_in_struct, may_omit: is_in_struct, ..cursor };
+        if is_in_struct && cursor.is_omitted() {
+            return Ok(None);
+        }
+        let value = seed.deserialize(&mut cursor)?;
+        if cursor.has_learned || cursor.column != column + 1 {
+            Err(Cause::TooFew.into())
+        } else {
+            Ok(Some(value))
+        }
+    }
+
     /// The column that was left out, and that `fault` says the struct needs.
     pub(super) fn needed_for(&self, fault: &Fault) -> Option<usize> {
         let is_omitted =
             |&at: &usize| self.empties.get(at).is_some_and(|it| it.omission == Omission::Omitted);
         match fault.cause() {
             Cause::Missing(field) => {
-                (0..self.empties.len()).filter(is_omitted).find(|&at| &self.row.names[at] == *field)
+                (0..self.empties.len()).filter(is_omitted).find(|&at| self.row.names[at] == *field)
             }
             Cause::Short(_) => self.column.checked_sub(1).filter(is_omitted),
             _ => None,
@@ -121,7 +148,7 @@ impl<'de> Cursor<'de> {
 
     #[inline]
     fn peek(&self) -> Result<&'de str> {
-        self.row.values.get(self.column).ok_or_else(|| Cause::TooFew.into())
+        self.row.field(self.column).ok_or_else(|| Cause::TooFew.into())
     }
 
     #[inline]
@@ -133,8 +160,8 @@ impl<'de> Cursor<'de> {
     #[inline]
     fn has_no_value(&self) -> bool {
         let is_quoted_empty = |field: &Field| field.is_quoted && field.range.is_empty();
-        self.row.values.get(self.column) == Some("")
-            && (!self.fields[self.column].is_quoted || self.fields.iter().all(is_quoted_empty))
+        self.row.field(self.column) == Some("")
+            && (!self.row.is_quoted(self.column) || self.row.fields.iter().all(is_quoted_empty))
     }
 
     #[inline]
@@ -143,7 +170,7 @@ impl<'de> Cursor<'de> {
         empty.omission == Omission::Omitted
             && self.reading != Reading::Whole
             && self.has_no_value()
-            && !(empty.is_string && self.fields[self.column].is_quoted)
+            && !(empty.is_string && self.row.is_quoted(self.column))
     }
 
     fn is_by_name(&self) -> bool {
@@ -187,12 +214,12 @@ macro_rules! from_text {
     ($($method:ident)*) => {$(
         #[inline]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-            Text::new(self.take()?).$method(visitor)
+            Text::new(self.take()?, self.spellings).$method(visitor)
         }
     )*};
 }
 
-impl<'de> Deserializer<'de> for &mut Cursor<'de> {
+impl<'de> Deserializer<'de> for &mut Cursor<'_, 'de> {
     type Error = Fault;
 
     from_text! {
@@ -208,7 +235,7 @@ impl<'de> Deserializer<'de> for &mut Cursor<'de> {
         if text.is_empty() && self.is_in_struct {
             self.empties[self.column - 1].is_string = true;
         }
-        Text::new(text).deserialize_str(visitor)
+        Text::new(text, self.spellings).deserialize_str(visitor)
     }
 
     #[inline]
@@ -225,15 +252,13 @@ impl<'de> Deserializer<'de> for &mut Cursor<'de> {
             }
         }
         let (column, has_no_value, text) = (self.column, self.has_no_value(), self.take()?);
-        // Empty text needs an address of its own too.
-        let text = if text.is_empty() { &self.row.names[column][..0] } else { text };
-        let (guess, is_quoted) = (self.guesses.get_mut(column), self.fields[column].is_quoted);
+        let (guess, is_quoted) = (self.guesses.get_mut(column), self.row.is_quoted(column));
         let seen = match (guess.as_ref().map_or(Look::Guessed, |guess| guess.look), self.reading) {
-            (Look::Parsed, _) => Seen::parsed(text),
+            (Look::Parsed, _) => Seen::lenient(text),
             (Look::Text, _) => Seen::text(text),
             (_, Reading::Exact) if has_no_value => Seen::Nothing,
             (_, Reading::Exact) if is_quoted => Seen::text(text),
-            _ => Seen::exact(text),
+            _ => Seen::exact(text, self.spellings),
         };
         if let Some(guess) = guess {
             (guess.seen, guess.is_quoted) = (Some(seen), is_quoted && self.reading == Reading::Exact);
@@ -243,17 +268,19 @@ impl<'de> Deserializer<'de> for &mut Cursor<'de> {
 
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        let column = self.column;
-        if !self.peek()?.is_empty() {
-            visitor.visit_some(self)
-        } else if self.has_no_value() || self.empties[column].is_none_in_quotes {
+        let (column, text) = (self.column, self.peek()?);
+        let (null, empty) = (null_bit(text), self.empties[column]);
+        if empty.nulls & null != 0 || (text.is_empty() && (self.has_no_value() || empty.is_none_in_quotes)) {
             self.column += 1;
-            visitor.visit_none()
-        } else {
-            visitor
-                .visit_some(&mut *self)
-                .inspect_err(|_| (self.empties[column].is_none_in_quotes, self.has_learned) = (true, true))
+            return visitor.visit_none();
         }
+        visitor.visit_some(&mut *self).inspect_err(|_| {
+            if text.is_empty() {
+                (self.empties[column].is_none_in_quotes, self.has_learned) = (true, true);
+            } else if null != 0 && self.column == column + 1 {
+                (self.empties[column].nulls, self.has_learned) = (empty.nulls | null, true);
+            }
+        })
     }
 
     fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -308,7 +335,8 @@ impl<'de> Deserializer<'de> for &mut Cursor<'de> {
     ) -> Result<V::Value> {
         let (start, width, names) = (self.column, self.empties.len(), self.row.names);
         // In a tuple, it has the next columns that are named as its fields.
-        let is_own = |at: usize| fields.contains(&&names[at]) && (start..at).all(|it| names[it] != names[at]);
+        let is_own =
+            |at: usize| fields.contains(&&*names[at]) && (start..at).all(|it| names[it] != names[at]);
         self.is_in_struct = true;
         let end = match (self.matching, self.is_nested) {
             (Matching::InOrder, _) | (Matching::OutermostByName, true) => start,
@@ -324,7 +352,7 @@ impl<'de> Deserializer<'de> for &mut Cursor<'de> {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
-        Text::new(self.take()?).deserialize_enum(name, variants, visitor)
+        Text::new(self.take()?, self.spellings).deserialize_enum(name, variants, visitor)
     }
 }
 
@@ -335,12 +363,12 @@ enum Sequence {
     Struct,
 }
 
-struct InOrder<'a, 'de> {
-    cursor: &'a mut Cursor<'de>,
+struct InOrder<'c, 'a, 'de> {
+    cursor: &'c mut Cursor<'a, 'de>,
     of: Sequence,
 }
 
-impl<'de> de::SeqAccess<'de> for InOrder<'_, 'de> {
+impl<'de> de::SeqAccess<'de> for InOrder<'_, '_, 'de> {
     type Error = Fault;
 
     #[inline]
@@ -361,12 +389,12 @@ impl<'de> de::SeqAccess<'de> for InOrder<'_, 'de> {
     }
 }
 
-struct ByName<'a, 'de> {
-    cursor: &'a mut Cursor<'de>,
+struct ByName<'c, 'a, 'de> {
+    cursor: &'c mut Cursor<'a, 'de>,
     end: usize,
 }
 
-impl<'de> de::MapAccess<'de> for ByName<'_, 'de> {
+impl<'de> de::MapAccess<'de> for ByName<'_, '_, 'de> {
     type Error = Fault;
 
     #[inline]
@@ -378,7 +406,7 @@ impl<'de> de::MapAccess<'de> for ByName<'_, 'de> {
         if cursor.column >= self.end {
             return Ok(None);
         }
-        let mut name = Text::new(&cursor.row.names[cursor.column]);
+        let mut name = Text::new(&cursor.row.names[cursor.column], cursor.spellings);
         let key = seed.deserialize(&mut name)?;
         cursor.may_omit = name.is_field_name;
         if let Some(map) = &mut cursor.map {

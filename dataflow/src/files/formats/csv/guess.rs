@@ -3,14 +3,9 @@
 //! `serde` also reads flattened fields and tagged enums so, and gives them their types later. If
 //! one then rejects a guess, the row is read again with another.
 
-use super::fault::{Cause, Fault, Result};
-use super::seen::Seen;
-use super::table::Row;
-
-/// Whether some field would read it as something other than text.
-pub(super) fn passes_for_a_value(text: &str) -> bool {
-    matches!(text, "true" | "false") || text.parse::<f64>().is_ok()
-}
+use super::row::Row;
+use crate::files::formats::fault::{Cause, Fault, Result};
+use crate::files::formats::seen::Seen;
 
 /// How a field is shown. The search only moves down this list.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -50,7 +45,7 @@ pub(super) fn search<T>(
             let (guess, text) = (&mut guesses[column], &row[column]);
             guess.look = match guess.seen {
                 _ if guess.look == Look::Parsed => continue,
-                Some(Seen::Text(_)) if text.is_empty() || passes_for_a_value(text) => Look::Parsed,
+                Some(Seen::Text(_)) if !matches!(Seen::lenient(text), Seen::Text(_)) => Look::Parsed,
                 Some(Seen::Text(_)) => continue,
                 _ => Look::Text,
             };

@@ -1,15 +1,13 @@
 //! Finding a table's header, and from it the delimiter.
 
-use csv::StringRecord;
-
-use super::Options;
 use super::formula::unmarked;
-use super::syntax::{Syntax, can_delimit};
+use super::options::Options;
+use super::syntax::{DELIMITERS, Syntax, can_delimit};
 use crate::files::Parsed;
 use crate::files::formats::lines::{first_line, text};
+use crate::files::formats::names::{brief, columns_like};
 use crate::{Error, Result};
 
-pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How far down the header is looked for.
 const MOST_TITLE_LINES: usize = 32;
 
@@ -23,22 +21,25 @@ pub(super) struct Wanted<'a> {
 #[derive(Clone)]
 pub(super) struct Header {
     pub(super) syntax: Syntax,
-    pub(super) names: StringRecord,
+    pub(super) names: Vec<String>,
     /// For each column, whether its name has spaces around it. Then its values lose theirs.
     pub(super) is_padded: Vec<bool>,
-    /// Whether formulas have a `'` before them, which is not data.
-    pub(super) has_marks: bool,
 }
 
 impl Header {
     /// Reads the first row of `bytes` as a header.
-    fn read(delimiter: u8, bytes: &[u8], is_last: bool) -> Result<Option<(Self, usize)>> {
-        let mut fields = Vec::new();
-        let Some(size) = Syntax { delimiter, is_padded: true }.split_row(bytes, is_last, &mut fields)? else {
+    fn read(options: &Options, delimiter: u8, bytes: &[u8], is_last: bool) -> Result<Option<(Self, usize)>> {
+        let (syntax, mut fields) = (Syntax { is_padded: true, ..options.syntax(delimiter) }, Vec::new());
+        let Some(size) = syntax.split_row(bytes, is_last, &mut fields)?.map(|end| end.size) else {
             return Ok(None);
         };
         let row = text(&bytes[..size])?;
-        let names = fields.iter().map(|field| field.text(row).trim().to_owned()).collect();
+        let name = |field| {
+            let name = syntax.text(field, row);
+            if options.for_spreadsheets == Some(true) { unmarked(name.trim()) } else { name.trim() }
+                .to_owned()
+        };
+        let names = fields.iter().map(name).collect();
         let is_padded: Vec<_> = (fields.iter())
             .map(|field| {
                 let (start, end, quote) = (field.range.start, field.range.end, usize::from(field.is_quoted));
@@ -48,42 +49,13 @@ impl Header {
                     && if field.is_quoted { around != [false; 2] } else { name != name.trim_ascii() }
             })
             .collect();
-        let syntax = Syntax { delimiter, is_padded: is_padded.contains(&true) };
-        Ok(Some((Self { syntax, names, is_padded, has_marks: false }, size)))
-    }
-
-    fn with_marks(mut self, has_marks: bool) -> Self {
-        if has_marks {
-            self.names = self.names.iter().map(unmarked).collect();
-        }
-        Self { has_marks, ..self }
-    }
-
-    /// The column that `name` means: the one spelled so, or else the one that differs only in
-    /// letter case, spaces, `-` and `_`.
-    pub(super) fn column(&self, name: &str) -> Result<Option<usize>> {
-        match self.columns_like(name)[..] {
-            [first, second, ..] => Err(Error::msg(format_args!(
-                "columns {} and {} could both be {name:?}; rename one of them",
-                first + 1,
-                second + 1
-            ))),
-            ref found => Ok(found.first().copied()),
-        }
-    }
-
-    fn columns_like(&self, name: &str) -> Vec<usize> {
-        let loose = |name: &str| name.to_lowercase().replace([' ', '-', '_'], "");
-        let find = |is_it: &dyn Fn(&str) -> bool| {
-            (0..self.names.len()).filter(|&at| is_it(&self.names[at])).collect()
-        };
-        let exact: Vec<_> = find(&|column| column == name);
-        if exact.is_empty() { find(&|column| loose(column) == loose(name)) } else { exact }
+        let syntax = Syntax { is_padded: is_padded.contains(&true), ..syntax };
+        Ok(Some((Self { syntax, names, is_padded }, size)))
     }
 
     /// How well it fits as the header. 0 is not at all.
     fn score(&self, wanted: &Wanted<'_>) -> usize {
-        let found = wanted.names.iter().filter(|name| !self.columns_like(name).is_empty()).count();
+        let found = wanted.names.iter().filter(|name| !columns_like(&self.names, name).is_empty()).count();
         match wanted.names.len() {
             0 => 1 + usize::from(self.names.len() > 1),
             all if wanted.needs_all && found < all => 0,
@@ -110,6 +82,7 @@ pub(super) fn find(
         &[b's', b'e', b'p', b'=', delimiter] if can_delimit(delimiter) => {
             options.delimiter = options.delimiter.or(Some(delimiter))
         }
+        [first, ..] if options.comment == Some(*first) => {}
         _ if line.iter().all(|byte| *byte == b' ' || DELIMITERS.contains(byte)) => {}
         _ => return search(options, wanted, bytes, is_last),
     }
@@ -121,13 +94,21 @@ fn search(options: &Options, wanted: &Wanted<'_>, bytes: &[u8], is_last: bool) -
     let (mut start, mut titles) = (0, Vec::new());
     while titles.len() <= MOST_TITLE_LINES && !(is_last && start == bytes.len()) {
         let rest = &bytes[start..];
+        if rest.first().is_some_and(|&first| options.comment == Some(first)) {
+            let Some((_, size)) = first_line(rest, is_last) else { return Ok(Parsed::Incomplete) };
+            start += size;
+            continue;
+        }
         let mut fitting = Vec::new();
         // A delimiter inside a quoted field must not compete with the one before that field.
-        let sure = before_first_quote(rest).filter(|delimiter| delimiters.contains(delimiter));
+        let sure = options
+            .quote
+            .and_then(|quote| before_first(quote, rest))
+            .filter(|delimiter| delimiters.contains(delimiter));
         for delimiter in sure.into_iter().chain(delimiters.iter().copied()) {
-            let (header, size) = match Header::read(delimiter, rest, is_last) {
+            let (header, size) = match Header::read(options, delimiter, rest, is_last) {
                 Ok(None) => return Ok(Parsed::Incomplete),
-                Ok(Some((header, size))) => (header.with_marks(options.for_spreadsheets == Some(true)), size),
+                Ok(Some(read)) => read,
                 Err(_) => continue,
             };
             let score = header.score(wanted);
@@ -138,6 +119,9 @@ fn search(options: &Options, wanted: &Wanted<'_>, bytes: &[u8], is_last: bool) -
         }
         let best = fitting.iter().map(|fit| fit.0).max().filter(|&best| best > 0);
         fitting.retain(|fit| Some(fit.0) == best);
+        if options.spellings.has_decimal_comma && fitting.len() > 1 {
+            fitting.retain(|fit| fit.1.syntax.delimiter != b',');
+        }
         if let [(_, one, _), (_, other, _), ..] = &fitting[..]
             && one.names != other.names
         {
@@ -157,11 +141,11 @@ fn search(options: &Options, wanted: &Wanted<'_>, bytes: &[u8], is_last: bool) -
         titles.push(line);
         start += size;
     }
-    Err(not_found(delimiters, wanted, bytes))
+    Err(not_found(options, delimiters, wanted, bytes))
 }
 
-fn before_first_quote(bytes: &[u8]) -> Option<u8> {
-    let at = memchr::memchr3(b'"', b'\n', b'\r', bytes).filter(|&at| bytes[at] == b'"')?;
+fn before_first(quote: u8, bytes: &[u8]) -> Option<u8> {
+    let at = memchr::memchr3(quote, b'\n', b'\r', bytes).filter(|&at| bytes[at] == quote)?;
     bytes[..at].last().copied()
 }
 
@@ -172,7 +156,7 @@ fn accept(options: &Options, mut header: Header, titles: &[&[u8]]) -> Result<Hea
         header.names = (1..=header.names.len()).map(|number| number.to_string()).collect();
         return Ok(header);
     }
-    let is_row = |line: &&[u8]| matches!(Header::read(header.syntax.delimiter, line, true), Ok(Some((row, _))) if row.filled() >= header.filled());
+    let is_row = |line: &&[u8]| matches!(Header::read(options, header.syntax.delimiter, line, true), Ok(Some((row, _))) if row.filled() >= header.filled());
     if titles.iter().any(is_row) {
         return Err(Error::msg(
             "the header is on a later line, and what stands above it could be a title or rows of the \
@@ -186,8 +170,8 @@ fn accept(options: &Options, mut header: Header, titles: &[&[u8]]) -> Result<Hea
     Ok(header)
 }
 
-fn not_found(delimiters: &[u8], wanted: &Wanted<'_>, bytes: &[u8]) -> Error {
-    let readings = delimiters.iter().rev().map(|&delimiter| Header::read(delimiter, bytes, true));
+fn not_found(options: &Options, delimiters: &[u8], wanted: &Wanted<'_>, bytes: &[u8]) -> Error {
+    let readings = delimiters.iter().rev().map(|&delimiter| Header::read(options, delimiter, bytes, true));
     let width = |reading: &Result<Option<(Header, usize)>>| match reading {
         Ok(Some((header, _))) => header.names.len(),
         _ => 0,
@@ -201,17 +185,4 @@ fn not_found(delimiters: &[u8], wanted: &Wanted<'_>, bytes: &[u8]) -> Error {
         "no header has {which} columns {}; the first row is {first_row}",
         brief(&wanted.names)
     ))
-}
-
-/// What a sink calls a column whose values have no name.
-pub(super) fn numbered(column: usize) -> String {
-    format!("column{}", column + 1)
-}
-
-/// A list for an error, cut short.
-pub(super) fn brief(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    const SHOWN: usize = 16;
-    let mut names = names.into_iter().map(|name| format!("{:?}", format!("{:.60}", name.as_ref())));
-    let shown = names.by_ref().take(SHOWN).collect::<Vec<_>>().join(", ");
-    if names.next().is_some() { shown + " and more" } else { shown }
 }

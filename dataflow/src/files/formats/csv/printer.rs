@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::Options;
 use super::cells::Cells;
 use super::columns::Columns;
-use super::header::brief;
+use super::options::Options;
+use super::quick::Quick;
 use super::quoting::Quoting;
+use crate::files::formats::names::brief;
 use crate::{Context, Error, Result};
 
 /// Makes records into rows.
@@ -17,6 +18,8 @@ pub(super) struct Printer {
     /// From the first record that was written on.
     columns: Option<Columns>,
     cells: Cells,
+    /// The names of the first row's cells, if such rows can be written in the quick way.
+    quick_keys: Vec<Option<&'static str>>,
     /// For a row whose cells have to be moved: where each column's is, and their bytes.
     places: Vec<Option<Range<usize>>>,
     moved: Vec<u8>,
@@ -39,8 +42,12 @@ impl Printer {
         record: &T,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        let start = out.len();
-        self.cells.fill(record, Quoting::of(options), out)?;
+        let (start, quoting) = (out.len(), Quoting::of(options));
+        if !self.quick_keys.is_empty() && Quick::write(record, &self.quick_keys, &quoting, out) {
+            return Ok(());
+        }
+        out.truncate(start);
+        self.cells.fill(record, quoting, out)?;
         self.finish_row(options, start, out)
     }
 
@@ -55,7 +62,8 @@ impl Printer {
                 first.insert(columns)
             }
         };
-        let (width, delimiter) = (columns.names.len(), Quoting::of(options).delimiter);
+        let (width, syntax) = (columns.names.len(), Quoting::of(options).syntax);
+        let delimiter = syntax.delimiter;
         if !columns.fit(&self.cells) {
             columns.place(&self.cells, &mut self.places)?;
             self.moved.clear();
@@ -73,8 +81,10 @@ impl Printer {
                      a row of empty text; remove `skip_serializing_if`, or add a column",
                 ));
             }
+            let quote =
+                syntax.quote.context("with no quotes, CSV cannot hold a row with no values; call `nulls`")?;
             out.truncate(start);
-            (0..width).for_each(|_| out.extend_from_slice(&[b'"', b'"', delimiter]));
+            (0..width).for_each(|_| out.extend_from_slice(&[quote, quote, delimiter]));
         } else if self.cells.quoted_empties == width && self.cells.depends_on_quotes {
             return Err(Error::msg(
                 "CSV cannot hold a row of nothing but `Some(\"\")` or other empty text, which would be read \
@@ -83,7 +93,21 @@ impl Printer {
         }
         out.pop();
         out.push(b'\n');
-        if first.is_some() {
+        if self.cells.has_quotes
+            && !options.is_quote_chosen
+            && memchr::memchr2(b'\n', b'\r', &out[start..out.len() - 1]).is_some()
+            && syntax.may_be_many_rows(&out[start..], width)
+        {
+            return Err(Error::msg(
+                "a field has lines that look like rows, so a reader could not tell; call `quote(b'\"')` on the \
+                 format, for writing and for reading",
+            ));
+        }
+        if let Some(columns) = &first {
+            let is_usual = Quoting::of(options).is_usual
+                && !Quoting::of(options).has_date_formats()
+                && columns.fit(&self.cells);
+            self.quick_keys = self.cells.fixed_keys().filter(|_| is_usual).unwrap_or_default();
             self.columns = first;
         }
         Ok(())
@@ -107,8 +131,8 @@ fn header(options: &Options, names: &[String]) -> Result<Vec<u8>> {
                 brief([name])
             )));
         }
-        quoting.text(name, false, &mut out).context("the header")?;
-        out.push(quoting.delimiter);
+        quoting.text(name, false, &mut out).map(drop).context("the header")?;
+        out.push(quoting.syntax.delimiter);
     }
     out.pop();
     out.push(b'\n');

@@ -5,9 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use csv::StringRecord;
-
-use super::fault::{Cause, Result};
+use crate::files::formats::fault::{Cause, Result};
 
 /// No field has this name, and a map that checks its keys is unlikely to take it.
 const NO_FIELD: &str = "\0 No-such_Column";
@@ -16,7 +14,7 @@ const NO_FIELD: &str = "\0 No-such_Column";
 /// with more columns, which all have one value.
 #[cold]
 pub(super) fn missed_field(
-    names: &StringRecord,
+    names: &[String],
     mut read_with: impl FnMut(&[&str], &str) -> Result<()>,
 ) -> Option<(usize, String)> {
     // A flattened map may see them first, and take only numbers or only text.
@@ -32,7 +30,7 @@ pub(super) fn missed_field(
     for (column, name) in names.iter().enumerate() {
         columns.extend(spellings(name).into_iter().map(|spelling| (spelling, column)));
     }
-    names.iter().for_each(|name| _ = columns.remove(name));
+    names.iter().for_each(|name| _ = columns.remove(name.as_str()));
     let all = Vec::from_iter(columns.keys().map(String::as_str));
     let mut untried = vec![&all[..]];
     while let Some(some) = untried.pop() {

@@ -4,113 +4,31 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::mem::discriminant;
 
 use hashbrown::HashMap;
-use serde::de::value::{Error as Stop, MapDeserializer};
-use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
+use serde::de::DeserializeOwned;
 
-use super::Row;
 use super::cursor::{Cursor, Empty, Map, Matching, Omission, Reading};
-use super::fault::{Cause, Fault};
 use super::guess::{self, Guess};
-use super::header::{Header, brief};
+use super::odd::Odd;
+use super::options::Options;
+use super::planned::Planned;
+use super::row::{OwnedRow, Row};
 use super::spelling::missed_field;
-use super::syntax::Field;
-use super::table::Table;
+use crate::files::formats::fault::{Cause, Fault};
+use crate::files::formats::names::{brief, columns_of};
+use crate::files::formats::shape::{Shape, has_fields, shape_at};
+use crate::files::formats::spellings::Spellings;
 use crate::{Error, Result};
-
-/// The names of the fields of `T`, if it is a struct.
-pub(super) fn field_names<T: DeserializeOwned>() -> &'static [&'static str] {
-    let mut names: &[&str] = &[];
-    // It always fails, once it has seen the names.
-    drop(T::deserialize(NameTaker(&mut names)));
-    names
-}
-
-struct NameTaker<'a>(&'a mut &'static [&'static str]);
-
-impl<'de> Deserializer<'de> for NameTaker<'_> {
-    type Error = Stop;
-
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Stop> {
-        Err(Stop::custom("it has no data"))
-    }
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        fields: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, Stop> {
-        *self.0 = fields;
-        self.deserialize_any(visitor)
-    }
-
-    fn deserialize_newtype_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        visitor: V,
-    ) -> Result<V::Value, Stop> {
-        visitor.visit_newtype_struct(self)
-    }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit
-        unit_struct seq tuple tuple_struct map enum identifier ignored_any
-    }
-}
-
-/// Whether `T` is a struct with at least `count` fields. Its names do not tell, since aliases are
-/// among them.
-fn has_fields<T: DeserializeOwned>(count: usize) -> bool {
-    let mut is_read = false;
-    let last = count.checked_sub(1).map(|last| (last as u64, ValueTaker(&mut is_read)));
-    drop(T::deserialize(MapDeserializer::<_, Stop>::new(last.into_iter())));
-    is_read
-}
-
-/// Notes that a struct wants a value, which it does not for a field that it lacks.
-struct ValueTaker<'a>(&'a mut bool);
-
-impl IntoDeserializer<'_> for ValueTaker<'_> {
-    type Deserializer = Self;
-
-    fn into_deserializer(self) -> Self {
-        self
-    }
-}
-
-impl<'de> Deserializer<'de> for ValueTaker<'_> {
-    type Error = Stop;
-
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Stop> {
-        *self.0 = true;
-        self.deserialize_ignored_any(visitor)
-    }
-
-    fn deserialize_ignored_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Stop> {
-        Err(Stop::custom("it has no data"))
-    }
-
-    serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit
-        unit_struct newtype_struct seq tuple tuple_struct map struct enum identifier
-    }
-}
-
-/// The header's names, with those that mean one of `fields` spelled as it is.
-fn respell(header: &Header, fields: &[&str]) -> Result<csv::StringRecord> {
-    let mut names: Vec<_> = header.names.iter().collect();
-    for field in fields {
-        if let Some(column) = header.column(field)?.filter(|&column| !fields.contains(&names[column])) {
-            names[column] = field;
-        }
-    }
-    Ok(names.into())
-}
 
 /// How the rows of one file become records.
 #[derive(Clone, Default)]
 pub(super) struct Typed {
     matching: Matching,
+    spellings: Spellings,
+    /// The column of each field, if all have one.
+    plan: Vec<usize>,
+    /// Whether a row has been read by name, which shows that the struct allows the other columns.
+    pub(super) may_use_plan: bool,
+    pub(super) misses: u8,
     /// Then what one row needs, every row needs. The variants of an enum differ.
     is_struct: bool,
     empties: Vec<Empty>,
@@ -123,17 +41,17 @@ pub(super) struct Typed {
 }
 
 impl Typed {
-    /// For a `T` with these `fields`, in a format that has been given these `columns`.
+    /// For a `T` with these `fields`. It respells the `names` that mean one of them.
     pub(super) fn new<T: DeserializeOwned>(
-        header: &mut Header,
-        has_header: bool,
+        names: &mut [String],
         fields: &[&str],
-        columns: &[String],
+        options: &Options,
     ) -> Result<Self> {
-        if !has_header && columns.len() == header.names.len() {
-            header.names = columns.iter().collect();
+        let (columns, has_header) = (options.columns.as_deref().unwrap_or_default(), options.has_header);
+        if !has_header && columns.len() == names.len() {
+            names.clone_from_slice(columns);
         }
-        let has_columns = header.names == *columns;
+        let has_columns = names == columns;
         let is_renamed = has_columns
             && fields.len() >= columns.len()
             && columns.iter().any(|column| !fields.contains(&column.as_str()))
@@ -144,47 +62,75 @@ impl Typed {
             (false, true) => Matching::ByName,
             _ => Matching::InOrder,
         };
-        if matching != Matching::InOrder {
-            header.names = respell(header, fields)?;
+        let found = if matching == Matching::InOrder {
+            Vec::new()
+        } else {
+            columns_of(names, fields, &options.may_lack)?
+        };
+        for (field, column) in fields.iter().zip(&found) {
+            column.iter().for_each(|&column| names[column] = (*field).to_owned());
         }
+        let plan = match shape_at::<T>(&[]) {
+            Ok((Shape::Tuple(_), _)) => (0..names.len()).collect(),
+            Ok((Shape::Struct(_), _)) if matching == Matching::InOrder => (0..names.len()).collect(),
+            _ => found.into_iter().collect::<Option<_>>().unwrap_or_default(),
+        };
         let mut last = HashMap::new();
-        let repeats =
-            header.names.iter().enumerate().filter_map(|(at, name)| Some([last.insert(name, at)?, at]));
+        let repeats = names.iter().enumerate().filter_map(|(at, name)| Some([last.insert(name, at)?, at]));
         Ok(Self {
             repeats: repeats.collect(),
             map: None,
             checked_variants: Vec::new(),
             matching,
+            spellings: options.spellings.clone(),
+            plan,
+            may_use_plan: false,
+            misses: 0,
             is_struct: !fields.is_empty(),
-            empties: vec![Empty::default(); header.names.len()],
+            empties: vec![Empty::default(); names.len()],
         })
     }
 
-    /// The table's last row.
-    #[inline]
-    pub(super) fn deserialize<T: DeserializeOwned>(&mut self, table: &Table) -> Result<T> {
-        let (row, fields) = (table.row(), &table.fields[..self.empties.len()]);
-        let record = match self.read(row, fields, Reading::Exact, &mut []) {
+    /// Only if it [may use its plan](Self::may_use_plan).
+    #[inline(always)]
+    pub(super) fn by_plan<T: DeserializeOwned>(&mut self, row: Row<'_>) -> Result<T, Odd> {
+        let Self { spellings, empties, plan, is_struct, .. } = self;
+        T::deserialize(&mut Planned { row, spellings, empties, columns: plan, is_struct: *is_struct })
+    }
+
+    pub(super) fn deserialize<T: DeserializeOwned>(&mut self, row: Row<'_>) -> Result<T> {
+        /// After so many rows in a row that the plan has failed for, the type is one that it cannot read.
+        const MOST_MISSES: u8 = 32;
+        if self.may_use_plan
+            && let Ok(record) = self.by_plan(row)
+        {
+            self.misses = 0;
+            return Ok(record);
+        }
+        let record = self.by_search(row)?;
+        self.misses = self.misses.saturating_add(1);
+        self.may_use_plan = !self.plan.is_empty() && self.map.is_none() && self.misses < MOST_MISSES;
+        Ok(record)
+    }
+
+    fn by_search<T: DeserializeOwned>(&mut self, row: Row<'_>) -> Result<T> {
+        let record = match self.read(row, Reading::Exact, &mut []) {
             Ok(record) => record,
-            Err(_) => self.read_any_way(row, fields).map_err(|fault| explain(row, &fault, self.map))?.0,
+            Err(_) => self.read_any_way(row).map_err(|fault| explain(row, fault, self.map))?.0,
         };
         if let Some(map) = self.map {
             self.check_repeats(row, map)?;
             if map.has_fields && map.first_column == 0 {
-                self.check_spelling(&record, row, fields)?;
+                self.check_spelling(&record, row)?;
             }
         }
         Ok(record)
     }
 
     /// The record, and how it was read.
-    fn read_any_way<T: DeserializeOwned>(
-        &mut self,
-        row: Row<'_>,
-        fields: &[Field],
-    ) -> Result<(T, Reading, Vec<Guess>), Fault> {
+    fn read_any_way<T: DeserializeOwned>(&mut self, row: Row<'_>) -> Result<(T, Reading, Vec<Guess>), Fault> {
         let mut read = |reading| {
-            let found = guess::search(row, |guesses| self.read(row, fields, reading, guesses));
+            let found = guess::search(row, |guesses| self.read(row, reading, guesses));
             found.map(|(record, guesses)| (record, reading, guesses))
         };
         let mut record = read(Reading::Exact);
@@ -210,24 +156,19 @@ impl Typed {
     }
 
     /// Refuses a column that a plain struct would have matched with one of the fields of `record`.
-    fn check_spelling<T: DeserializeOwned>(
-        &mut self,
-        record: &T,
-        row: Row<'_>,
-        fields: &[Field],
-    ) -> Result<()> {
+    fn check_spelling<T: DeserializeOwned>(&mut self, record: &T, row: Row<'_>) -> Result<()> {
         let variant = BuildHasherDefault::<DefaultHasher>::new().hash_one(discriminant(record));
         if self.checked_variants.contains(&variant) {
             return Ok(());
         }
-        let Ok((_, reading, mut guesses)) = self.read_any_way::<T>(row, fields) else { return Ok(()) };
+        let Ok((_, reading, mut guesses)) = self.read_any_way::<T>(row) else { return Ok(()) };
         let read_with = |more: &[&str], value: &str| {
-            let names = row.columns().chain(more.iter().copied()).collect();
-            let values = row.fields().chain(more.iter().map(|_| value)).collect();
-            let (mut wider, mut fields, width) = (self.clone(), fields.to_vec(), fields.len() + more.len());
-            fields.resize(width, Field { range: 0..value.len(), is_quoted: false });
-            wider.empties.resize(width, Empty::default());
-            wider.read::<T>(Row { names: &names, values: &values }, &fields, reading, &mut guesses).map(drop)
+            let names = Vec::from_iter(row.columns().chain(more.iter().copied()).map(str::to_owned));
+            let (mut wider, mut values) = (self.clone(), OwnedRow::default());
+            (0..row.names.len()).for_each(|column| values.push(&row[column], row.is_quoted(column)));
+            more.iter().for_each(|_| values.push(value, false));
+            wider.empties.resize(names.len(), Empty::default());
+            wider.read::<T>(values.row(&names), reading, &mut guesses).map(drop)
         };
         if let Some((column, field)) = missed_field(row.names, read_with) {
             let name = &row.names[column];
@@ -243,13 +184,13 @@ impl Typed {
     fn read<T: DeserializeOwned>(
         &mut self,
         row: Row<'_>,
-        fields: &[Field],
         reading: Reading,
         guesses: &mut [Guess],
     ) -> Result<T, Fault> {
         let mut needed = Vec::new();
         loop {
-            let mut cursor = Cursor::new(row, fields, &mut self.empties, guesses, self.matching, reading);
+            let mut cursor =
+                Cursor::new(row, &self.spellings, &mut self.empties, guesses, self.matching, reading);
             let record = T::deserialize(&mut cursor);
             self.map = cursor.map;
             if cursor.has_learned {
@@ -268,13 +209,10 @@ impl Typed {
 }
 
 #[cold]
-fn explain(row: Row<'_>, fault: &Fault, map: Option<Map>) -> Error {
-    let column = fault.column().and_then(|at| Some((row.names.get(at)?, row.values.get(at)?)));
+fn explain(row: Row<'_>, fault: Fault, map: Option<Map>) -> Error {
+    let fault = if row.names.len() == 1 { fault.in_column(0) } else { fault };
+    let column = fault.column().and_then(|at| Some((row.names.get(at)?, row.field(at)?)));
     Error::msg(match (column, fault.cause()) {
-        (Some((name, value)), Cause::Number(_)) if value.contains([',', ' ']) => format!(
-            "column {name:?} has {}: write numbers as 1234.5, with no comma or space, or read the column as text",
-            brief([value])
-        ),
         (Some((name, value)), cause) => format!("column {name:?} has {}: {cause}", brief([value])),
         (None, cause @ Cause::Missing(_)) if map.is_some() => format!(
             "{cause}; the columns are {}. With `flatten` or `tag`, the header must name each field exactly, \

@@ -1,0 +1,37 @@
+//! What the benchmarks of real records share.
+
+use rankflow::{Network, Rank, Result};
+
+/// Times `work`, and prints a line of JSON with the sum of what `check` makes of its result on each rank.
+///
+/// # Errors
+/// If either fails.
+pub fn measure<T>(
+    net: &Network,
+    work: impl FnOnce() -> Result<T>,
+    check: impl FnOnce(T) -> Result<u64>,
+) -> Result<()> {
+    net.barrier()?;
+    let start = net.now();
+    let result = work()?;
+    net.barrier()?;
+    let seconds = (net.now() - start).as_secs_f64();
+    if let Some(checksum) = net.reduce(Rank::ROOT, check(result)?, u64::wrapping_add)? {
+        println!(r#"{{"seconds":{seconds:.6},"checksum":"{checksum:016x}"}}"#);
+    }
+    Ok(())
+}
+
+/// A random number for each number, as in `kernels.c`.
+pub fn mix(number: u64) -> u64 {
+    let mut bits = number.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
+}
+
+/// This rank's part of `0..count`.
+pub fn own_part(net: &Network, count: u64) -> std::ops::Range<u64> {
+    let (here, ranks) = (net.rank().index() as u64, net.ranks() as u64);
+    count * here / ranks..count * (here + 1) / ranks
+}

@@ -1,0 +1,35 @@
+//! A table from any format into any other.
+
+mod tables;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use tables::{Reading, Writing};
+
+/// Converts a table between CSV, JSON Lines, a JSON array, Parquet and Arrow IPC, packed or not.
+///
+/// A column of CSV or JSON gets the narrowest type that changes none of its values, so `007` stays
+/// text. Parquet and Arrow need a build with `--features parquet`.
+#[derive(clap::Parser)]
+struct Args {
+    /// Files, folders or globs; `-` is stdin. Without `--output`, the last of several is the output
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The file to write, whose name says its format and packing [default: stdout]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+fn main() -> ExitCode {
+    rankflow_examples::run(|net, Args { mut files, output, reading, writing }| {
+        let output =
+            output.or_else(|| (files.len() > 1).then(|| files.pop()).flatten()).unwrap_or_else(|| "-".into());
+        let table = reading.table(net, &files, None, writing.needs_kinds(&output))?;
+        writing.write(table, &output)
+    })
+}
