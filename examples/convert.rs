@@ -1,16 +1,16 @@
 //! A table from any format into any other.
 
-mod tables;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use tables::{Reading, Writing};
+use rankflow_tables::{Reading, Writing};
 
 /// Converts a table between CSV, JSON Lines, a JSON array, Parquet and Arrow IPC, packed or not.
 ///
 /// A column of CSV or JSON gets the narrowest type that changes none of its values, so `007` stays
-/// text. Parquet and Arrow need a build with `--features parquet`.
+/// text. A number keeps its value but not its spelling: `1.10` becomes `1.1`. Dates in CSV and JSON stay text.
+///
+/// Where an error names an option such as `skip_lines`, the flag is `--skip-lines`. Parquet and Arrow need a build with `--features parquet`.
 #[derive(clap::Parser)]
 struct Args {
     /// Files, folders or globs; `-` is stdin. Without `--output`, the last of several is the output

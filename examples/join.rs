@@ -1,15 +1,16 @@
 //! A join of two tables that need not fit in memory.
 
-mod tables;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use rankflow::keyed::JoinKind;
-use tables::{Kind, Reading, Table, Value, Writing};
+use rankflow::pipeline::Stream;
+use rankflow_tables::{Kind, Reading, Table, Value, Writing};
 
-/// Joins two tables as SQL does. The output has the key, the left's other columns, and then the
-/// right's. Keys are compared as text, and an empty one matches nothing.
+/// Joins two tables. The output has the key, the left's other columns, and then the right's.
+///
+/// An empty key matches nothing. Keys are compared as text, so in CSV `1` is not `1.0`; the numbers
+/// of other formats are compared by value.
 ///
 /// Each table may be in any format that `convert` takes.
 #[derive(clap::Parser)]
@@ -41,8 +42,17 @@ enum How {
     Full,
 }
 
-fn key_and_rest(mut row: Vec<Value>) -> (Option<String>, Vec<Value>) {
-    (row.remove(0).into_text().filter(|key| !key.is_empty()), row)
+/// The rows, each after its key.
+fn keyed(table: Table) -> Stream<'static, (Option<String>, Vec<Value>)> {
+    let is_decimal = table.columns[0].kind == Kind::Decimal;
+    let key_of = move |value: &Value| {
+        let text = value.clone().into_text().filter(|key| !key.is_empty())?;
+        let has_fraction = (is_decimal || matches!(value, Value::Float(_) | Value::ShortFloat(_)))
+            && text.contains('.')
+            && !text.contains('e');
+        Some(if has_fraction { text.trim_end_matches('0').trim_end_matches('.').to_owned() } else { text })
+    };
+    table.rows.map(move |row| (key_of(&row[0]), row)).boxed()
 }
 
 fn main() -> ExitCode {
@@ -56,47 +66,26 @@ fn main() -> ExitCode {
         let needs_kinds = args.writing.needs_kinds(&args.output);
         let table = |path| args.reading.table(net, std::slice::from_ref(path), Some(&args.on), needs_kinds);
         let (left, right) = (table(&args.left)?, table(&args.right)?);
-        let (left_width, right_width) = (left.columns.len() - 1, right.columns.len() - 1);
+        let (left_width, right_width) = (left.columns.len(), right.columns.len());
 
-        let mut columns = left.columns;
+        let mut columns = left.columns.clone();
         columns[0].hold_too(&right.columns[0]);
-        for mut column in right.columns.into_iter().skip(1) {
+        for mut column in right.columns.iter().skip(1).cloned() {
             // Only CSV can have a name twice.
             while needs_kinds && columns.iter().any(|other| other.name == column.name) {
                 column.name += "_right";
             }
             columns.push(column);
         }
-        let key_column = columns[0].clone();
-        let rows = left.rows.map(key_and_rest).join_with(kind, right.rows.map(key_and_rest)).map(
-            move |(key, left, right)| {
-                let mut row = Vec::with_capacity(1 + left_width + right_width);
-                row.push(key.map_or(Value::Null, |key| {
-                    if needs_kinds { key_column.value_of(key) } else { Value::Text(key) }
-                }));
-                row.extend(left.unwrap_or_else(|| vec![Value::Null; left_width]));
-                row.extend(right.unwrap_or_else(|| vec![Value::Null; right_width]));
-                row
-            },
-        );
+        let joined = keyed(left).join_with(kind, keyed(right));
+        let rows = joined.map(move |(_, left, right)| {
+            let mut right = right.unwrap_or_else(|| vec![Value::Null; right_width]).into_iter();
+            let key = right.next();
+            let without_left = || key.into_iter().chain(vec![Value::Null; left_width - 1]).collect();
+            let mut row = left.unwrap_or_else(without_left);
+            row.extend(right);
+            row
+        });
         args.writing.write(Table { columns, rows: rows.boxed() }, &args.output)
     })
-}
-
-impl tables::Column {
-    /// Widens the left's key column, which an outer join fills from the right's too.
-    fn hold_too(&mut self, other: &Self) {
-        self.kind = std::mem::take(&mut self.kind).merged(other.kind.clone());
-        #[cfg(feature = "parquet")]
-        self.stored.take_if(|own| Some(&*own) != other.stored.as_ref());
-    }
-
-    /// The value that a key stands for.
-    fn value_of(&self, key: String) -> Value {
-        match self.kind {
-            Kind::Float if let Ok(number) = key.parse() => Value::Float(number),
-            Kind::Bool | Kind::Whole(..) | Kind::Float => Value::Bare(key),
-            _ => Value::Text(key),
-        }
-    }
 }

@@ -1,14 +1,12 @@
 //! A sort of lines, or of a table, that need not fit in memory.
 
-mod tables;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use rankflow::files::{Lines, Source};
 use rankflow::pipeline::Pipeline;
 use rankflow::{Batch, Error, Result};
-use tables::{Column, Kind, Layout, Reading, Table, Value, Writing};
+use rankflow_tables::{Column, Kind, Layout, Reading, Table, Value, Writing};
 
 /// Sorts lines by their bytes, as `LC_ALL=C sort` does. With `--by`, sorts the rows of a table in any
 /// format that `convert` takes.
@@ -20,7 +18,7 @@ struct Args {
     /// The file to write, whose name says its format and packing; `-` is stdout
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
-    /// The columns to sort by. One of numbers is sorted by value, and rows with no value come last
+    /// The columns to sort by. Numbers are sorted by value, and rows with no value come last
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     by: Vec<String>,
     #[command(flatten)]
@@ -41,9 +39,16 @@ fn key_of(column: &Column, value: &Value) -> Key {
         Value::Whole(number) if *kind != Kind::Text => (false, number as f64, number, String::new()),
         Value::Float(number) if *kind != Kind::Text => (false, number, number as i128, String::new()),
         Value::ShortFloat(number) => (false, number.into(), 0, String::new()),
-        // The decimals of a column have as many digits after their point.
-        _ if *kind == Kind::Decimal => {
-            (false, 0.0, text().replace('.', "").parse().unwrap_or_default(), String::new())
+        // The digits decide only where a float cannot tell two apart.
+        _ if *kind == Kind::Decimal => (
+            false,
+            text().parse().unwrap_or_default(),
+            text().replace('.', "").parse().unwrap_or_default(),
+            String::new(),
+        ),
+        // Where CSV or JSON mixes numbers with text, the numbers come first.
+        _ if *kind == Kind::Text => {
+            (false, text().replace(column.point, ".").parse().unwrap_or(f64::NAN), 0, text())
         }
         // An instant with no fraction would otherwise come after those with one.
         _ if *kind == Kind::Instant => (false, 0.0, 0, text().replace('Z', "")),

@@ -21,9 +21,9 @@ static FILES: LazyLock<[Vec<u8>; 4]> = LazyLock::new(|| {
     drop(std::panic::take_hook());
     [
         written(Csv::new, "a.gz"),
-        written(ArrowIpc::new, "a.arrow"),
-        written(ArrowIpc::new, "a.arrows"),
-        written(|| ArrowIpc::new().zstd(), "b.arrow"),
+        written(ArrowIpc::<Row>::new, "a.arrow"),
+        written(ArrowIpc::<Row>::new, "a.arrows"),
+        written(|| ArrowIpc::<Row>::new().zstd(), "b.arrow"),
     ]
 });
 

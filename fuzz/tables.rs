@@ -103,5 +103,8 @@ fuzz_target!(|input: &[u8]| {
         let mut line = Vec::new();
         format.write(row, &mut line).map(|()| written.extend(line)).is_ok()
     });
-    assert_eq!(check(dialect(bits), &[format.file_header(), written].concat()), Some(rows));
+    assert_eq!(
+        check(dialect::<Vec<Option<String>>>(bits), &[format.file_header(), written].concat()),
+        Some(rows)
+    );
 });

@@ -23,7 +23,7 @@ impl fmt::Display for Place {
     }
 }
 
-/// A row that its format has refused.
+/// A row that its format has refused. It displays as the error would.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Record, Serialize, Deserialize)]
 pub struct BadRow {
     /// As [`Place::file`].
@@ -34,6 +34,12 @@ pub struct BadRow {
     pub text: String,
     /// What the error would have said.
     pub cause: String,
+}
+
+impl fmt::Display for BadRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, line {}: {}", self.file, self.line, self.cause)
+    }
 }
 
 impl<F: Format> Source<F> {

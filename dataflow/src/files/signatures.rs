@@ -25,9 +25,9 @@ macro_rules! foreign {
 }
 
 const FOREIGN: &[Foreign] = foreign! {
-    "Parquet" ["parquet", "parq", "pq"] [b"PAR1\x15"] "read it with `Parquet`, which needs rankflow's cargo feature `parquet`";
+    "Parquet" ["parquet", "parq", "pq"] [b"PAR1\x15"] if cfg!(feature = "parquet") { "read it with `Parquet`" } else { "read it with `Parquet`, which needs rankflow's cargo feature `parquet`" };
     "Arrow IPC" ["arrow", "arrows", "feather", "ipc"] [b"ARROW1\0\0", b"\xff\xff\xff\xff??\0\0\x10\0\0\0"]
-        "read it with `ArrowIpc`, which needs rankflow's cargo feature `arrow`";
+        if cfg!(feature = "arrow") { "read it with `ArrowIpc`" } else { "read it with `ArrowIpc`, which needs rankflow's cargo feature `arrow`" };
     "a zip archive or a workbook" ["zip", "xlsx", "ods"] [b"PK\x03\x04", b"PK\x05\x06"] "extract it, or save the workbook as CSV";
     "an Excel 97 workbook" [] [b"\xd0\xcf\x11\xe0"] EXPORT;
     "a tar archive" ["tar", "tgz", "tbz2", "txz"] [&TAR] EXTRACT;

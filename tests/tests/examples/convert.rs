@@ -103,3 +103,19 @@ fn a_huge_or_deep_record_is_refused_under_a_cap_on_memory() {
 fn zstd_of(text: &str) -> Vec<u8> {
     assert_cmd::Command::new("zstd").write_stdin(text).output().unwrap().stdout
 }
+
+#[test]
+fn long_numbers_and_rows_of_nothing_keep_their_values() {
+    let (folder, launch) = (tempfile::tempdir().unwrap(), Launch::Threads(2));
+    let long = "123456789012345678901234567890";
+    fs::write(folder.path().join("a.jsonl"), format!(r#"{{"id":-{long},"note":"\" {long}"}}"#)).unwrap();
+    assert_eq!(
+        printed(launch, folder.path(), "convert a.jsonl --to jsonl"),
+        format!("{{\"id\":\"-{long}\",\"note\":\"\\\" {long}\"}}\n")
+    );
+    fs::write(folder.path().join("b.csv"), "k,v\n1,1.5\n\"\",\"\"\n").unwrap();
+    assert_eq!(
+        printed(launch, folder.path(), "convert b.csv --to jsonl"),
+        "{\"k\":1,\"v\":1.5}\n{\"k\":null,\"v\":null}\n"
+    );
+}

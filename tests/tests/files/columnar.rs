@@ -73,7 +73,7 @@ fn everything(id: u64) -> Everything {
         size: [Size::Small, Size::Large][id as usize % 2],
         day: at.date_naive(),
         time: at.time(),
-        at: (id % 4 > 0).then_some(at),
+        at: (!id.is_multiple_of(4)).then_some(at),
         since: SystemTime::UNIX_EPOCH + Duration::new(id, 7),
         took: Duration::new(id, 999_999_999),
         parts: (0..id % 4).map(part).collect(),
@@ -144,6 +144,10 @@ fn another_type_is_converted_exactly_or_is_an_error_that_names_both() {
     assert_eq!(converted::<i64, u8>(200).unwrap(), "200");
     assert_eq!(converted::<f64, Option<i32>>(-4.0).unwrap(), "Some(-4)");
     assert_eq!(converted::<i64, f64>(1 << 60).unwrap(), "1.152921504606847e18");
+    assert_eq!(
+        converted::<rust_decimal::Decimal, rust_decimal::Decimal>("-0.05".parse().unwrap()).unwrap(),
+        "-0.0500000000"
+    );
     assert_eq!(converted::<f64, f32>(0.5).unwrap(), "0.5");
     assert_eq!(converted::<NaiveDate, String>(NaiveDate::default()).unwrap(), "\"1970-01-01\"");
     assert_refused(
@@ -295,4 +299,26 @@ fn batches_are_sent_and_partitioned_by_a_column() {
             Ok(())
         });
     });
+}
+
+#[test]
+fn nothing_is_swapped_dropped_or_blown_up_in_silence() {
+    let scratch = Scratch::new();
+    let job = |net: &Network| {
+        write(
+            net,
+            Sink::partitioned(Parquet::<(u8, u8)>::new(), scratch.own().join("pairs"), "column1", |pair| {
+                pair.0
+            }),
+            &[&[(1, 10)]],
+        )?;
+        write(net, Sink::file(ArrowIpc::<u8>::new(), scratch.own().join("a.arrows")), &[&[1]])
+    };
+    try_run(Settings::new().ranks(1), job).unwrap();
+    assert_eq!(read_path(Parquet::<(u8, u8)>::new, &scratch.own().join("pairs")).unwrap(), "(1, 10)");
+    let twice = Scratch::new().with("a", std::fs::read(scratch.own().join("a.arrows")).unwrap().repeat(2));
+    assert_refused(read_path(ArrowIpc::<u8>::new, twice.own()), &["more follows"]);
+    let zeros = stored(Parquet::new, &[One { value: vec![0_u32; 200_000] }]).unwrap();
+    let source = || Source::file(Parquet::<One<Vec<u32>>>::new(), zeros.own()).max_record(1 << 20);
+    assert_refused(crate::reading::shown(source, |_| String::new()), &["a row is longer than 1048576 bytes"]);
 }

@@ -128,10 +128,10 @@ fn an_error_names_the_option_that_reads_the_file() {
         ("# made today\nid,name\n1,a\n", "comment(b'#')", Pair::new().comment(b'#'), r#"(1, "a")"#),
         ("id,name\n1,'a,b'\n", r"quote(b'\'')", Pair::new().quote(b'\''), r#"(1, "a,b")"#),
         (
-            "id,name\n1,a\\,b\\nc\\\n\n",
+            "id,name\n1,a\\,b\\nc\\f\\\n\n",
             "escape(",
             Pair::new().escape(b'\\').without_quotes(),
-            r#"(1, "a,b\nc\n")"#,
+            r#"(1, "a,b\nc\u{c}\n")"#,
         ),
     ] {
         assert_refused(read(Pair::new(), file), &[option]);
@@ -141,6 +141,7 @@ fn an_error_names_the_option_that_reads_the_file() {
     assert_refused(read_path(Pair::new, scratch.own()), &["line 2", "0xE9", "encoding(\"windows-1252\")"]);
     let named = |name: &str| shown(|| Source::file(Pair::new(), scratch.own()).encoding(name), |row| row.1);
     assert_eq!(named("windows-1252").unwrap(), ["café €"]);
+    assert_refused(named("shift_jis"), &["not Shift_JIS after \"1,caf\""]);
     assert_refused(named("klingon"), &["no encoding is called \"klingon\""]);
 }
 
@@ -184,6 +185,7 @@ fn dates_are_read_in_their_usual_spellings_or_in_a_named_format() {
         ("2031-03-04 09:00,2031-03-04,", "time of day"),
         ("2031-03-04,2031-03-04,2031-03-04 10:00", "no time zone"),
         ("04/03/31,2031-03-04,", "date_format"),
+        ("12-11-10,2031-03-04,", "too few digits"),
     ] {
         assert_refused(read(Csv::<Visit>::new(), with(row)), &[cause]);
     }
@@ -225,4 +227,54 @@ fn random_rows_read_back_in_every_dialect() {
             reads_back(format, &rows);
         }
     }
+}
+
+#[derive(Debug, Deserialize)]
+#[allow(dead_code, reason = "they are printed")]
+struct Aliased {
+    #[serde(alias = "Name", alias = "who")]
+    name: Option<String>,
+    city: String,
+}
+
+#[test]
+fn an_alias_shifts_no_field() {
+    let expected =
+        r#"Aliased { name: Some("Ann"), city: "Lund" } Aliased { name: Some("Bo"), city: "Oslo" }"#;
+    for header in ["NAME,CITY", "who,city"] {
+        assert_eq!(read(Csv::<Aliased>::new(), format!("{header}\nAnn,Lund\nBo,Oslo\n")).unwrap(), expected);
+    }
+}
+
+#[test]
+fn jiff_drops_no_zone_and_no_time_of_day() {
+    use jiff::civil::{Date, DateTime, Time};
+    let format = Csv::<(Date, Time, DateTime, jiff::Timestamp)>::new();
+    let good = ["2031/03/04", "11:00", "2031-03-04 11:00:30", "2031-03-04 11:00:30+01"];
+    let with = |row: [&str; 4]| read(format.clone(), format!("a,b,c,d\n{}\n", row.join(",")));
+    assert_eq!(with(good).unwrap(), "(2031-03-04, 11:00:00, 2031-03-04T11:00:30, 2031-03-04T10:00:30Z)");
+    for (at, text) in [
+        (0, "2031-03-04T11:00+01"),
+        (1, "11:00:30+01"),
+        (2, "2031-03-04T11:00:30+0100"),
+        (2, "2031-03-04T11:00+01"),
+    ] {
+        let mut row = good;
+        row[at] = text;
+        assert_refused(with(row), &[text, "drop"]);
+    }
+}
+
+#[test]
+fn a_decimal_keeps_every_digit() {
+    type Prices = Csv<(u8, Option<rust_decimal::Decimal>)>;
+    let file = "a;b\n1;1,10\n2;-99999999999999999,99\n3;NA\n";
+    assert_eq!(
+        read(Prices::new().decimal_comma(), file).unwrap(),
+        "(1, Some(1.10)) (2, Some(-99999999999999999.99)) (3, None)"
+    );
+    assert_refused(read(Prices::new().decimal_comma(), "a;b\n1;1.000\n"), &["point"]);
+    let rows = [(1, "1.10".parse().ok()), (2, "-0.5".parse().ok())];
+    assert!(reads_back(Prices::new(), &rows).ends_with("1,1.10\n2,-0.5\n"));
+    assert!(reads_back(Prices::new().decimal_comma(), &rows).ends_with("1;1,10\n2;-0,5\n"));
 }

@@ -51,6 +51,7 @@ fn parts_come_in_the_order_of_their_numbers() {
 #[test]
 fn a_glob_gives_each_match_once_and_a_name_that_exists_is_no_glob() {
     let scratch = folder_of(&["a/1.csv", "a/b/2.csv", "a/b/3.txt", "c[1].csv", "c1.csv"]);
+    std::os::unix::fs::symlink(".", scratch.own().join("a/loop")).unwrap();
     for (glob, expected) in [
         ("a/**/*.csv", "a/1.csv a/b/2.csv"),
         ("*/b", "a/b/2.csv a/b/3.txt"),

@@ -42,7 +42,7 @@ fn table() -> (Vec<Flat>, Vec<Nested>) {
             id,
             group: format!("g {}", id % 3),
             flag: id.is_multiple_of(2),
-            ratio: (id % 7 > 0).then(|| f64::from(id) / 8.0),
+            ratio: (!id.is_multiple_of(7)).then(|| f64::from(id) / 8.0),
             text: ["007", "say \"hi\", go", "two\nlines", "Łódź"]
                 .get(id as usize % 5)
                 .map(|&text| text.into()),
@@ -52,7 +52,7 @@ fn table() -> (Vec<Flat>, Vec<Nested>) {
         };
         let Flat { group, flag, ratio, text, day, at, price, .. } = flat.clone();
         let tags = ["a", "b"][..id as usize % 3].iter().map(|&tag| tag.into()).collect();
-        let part = (id % 4 > 0).then(|| Part { name: format!("p{id}"), weight: Some(0.5) });
+        let part = (!id.is_multiple_of(4)).then(|| Part { name: format!("p{id}"), weight: Some(0.5) });
         (flat, Nested { id, group, flag, ratio, text, day, at, price, tags, part })
     };
     (0..3000).map(row).unzip()

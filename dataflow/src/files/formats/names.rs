@@ -41,7 +41,7 @@ pub(super) fn columns_of(
     let own = |field: &&str| {
         Ok(column(columns, field)?.filter(|&at| columns[at] == *field || !fields.contains(&&*columns[at])))
     };
-    let found = fields.iter().map(own).collect::<Result<Vec<_>>>()?;
+    let mut found = fields.iter().map(own).collect::<Result<Vec<_>>>()?;
     let lacking = fields
         .iter()
         .zip(&found)
@@ -55,6 +55,9 @@ pub(super) fn columns_of(
             )));
         }
     }
+    // A field and its alias may be spelled alike.
+    let mut is_taken = vec![false; columns.len()];
+    found.iter_mut().for_each(|at| *at = at.filter(|&at| !std::mem::replace(&mut is_taken[at], true)));
     Ok(found)
 }
 

@@ -51,6 +51,12 @@ pub(super) fn field_names<T: DeserializeOwned>() -> &'static [&'static str] {
     if let Ok((Shape::Struct(fields), _)) = shape_at::<T>(&[]) { fields } else { &[] }
 }
 
+/// The field that `name` is an alias of in the struct at `path`, if it is one and that can be found out.
+pub(super) fn aliased<T: DeserializeOwned>(path: &[Descent], name: &'static str) -> Option<String> {
+    let complaint = shape_at::<T>(&[path, &[Descent::Twice(name)]].concat()).err()?;
+    Some(complaint.strip_prefix("duplicate field `")?.strip_suffix('`')?.to_owned()).filter(|own| own != name)
+}
+
 /// Whether a row of `T` takes its columns in order, whatever their names.
 pub(super) fn is_positional<T: DeserializeOwned>() -> bool {
     !matches!(shape_at::<T>(&[]), Ok((Shape::Struct(_) | Shape::Map | Shape::Any, _)))

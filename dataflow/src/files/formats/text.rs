@@ -84,8 +84,32 @@ pub(super) fn visit_text<'de, V: Visitor<'de>>(
     };
     match (!formats.is_empty() || !kind.looks_like_iso(text)).then(|| Moment::read(text, formats)).flatten() {
         Some(moment) => visitor.visit_str(&moment.to_iso(kind).map_err(Fault::custom)?),
+        None if kind.looks_like_iso(text) => visitor.visit_str(text),
+        None if kind.has_short_year(text) => Err(advice(Fault::custom("its year has too few digits"))),
+        None if kind.would_cut(text) => Err(advice(Fault::custom("the field's type would drop some of it"))),
         None => visitor.visit_str(text).map_err(|cause: Fault| advice(cause)),
     }
+}
+
+/// Whether it is a decimal type, which takes any value but is exact only as text.
+#[inline(always)]
+pub(super) fn is_decimal(type_name: &str) -> bool {
+    let name = type_name.strip_prefix('&').unwrap_or(type_name);
+    name.starts_with("rust_decimal::") || name.starts_with("bigdecimal::")
+}
+
+pub(super) fn visit_decimal<'de, V: Visitor<'de>>(
+    text: &str,
+    spellings: &Spellings,
+    visitor: V,
+) -> Result<V::Value> {
+    let refusal = |cause: &dyn fmt::Display| bad_number(text, spellings, cause);
+    let number = if spellings.has_decimal_comma {
+        &spellings.with_point(text).map_err(|cause| refusal(&cause))?
+    } else {
+        text.trim_ascii()
+    };
+    visitor.visit_str(number).map_err(|cause: Fault| refusal(&cause))
 }
 
 macro_rules! integers {

@@ -45,17 +45,37 @@ impl TimeKind {
     /// Whether `text` has the form of the example, as far as its separators tell.
     #[inline]
     pub(super) fn looks_like_iso(self, text: &str) -> bool {
+        let is_fraction = |rest: &[u8]| rest.iter().all(|&byte| byte.is_ascii_digit() || byte == b'.');
         match (self, text.as_bytes()) {
-            (Self::Date, [_, _, _, _, b'-', _, _, b'-', _, _])
-            | (Self::Time, [_, _, b':', _, _, b':', ..]) => true,
+            (Self::Date, [_, _, _, _, b'-', _, _, b'-', _, _]) => true,
+            (Self::Time, [_, _, b':', _, _, b':', rest @ ..]) => is_fraction(rest),
+            (Self::Local, [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', rest @ ..]) => {
+                is_fraction(rest)
+            }
             (
-                Self::Local | Self::Instant,
+                Self::Instant,
                 [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', rest @ ..],
             ) => {
-                let has_offset = matches!(rest, [.., b'Z'] | [.., b'+' | b'-', _, _, b':', _, _]);
-                has_offset == (self == Self::Instant)
+                matches!(rest, [.., b'Z'] | [.., b'+' | b'-', _, _, b':', _, _])
             }
             _ => false,
+        }
+    }
+
+    /// `chrono` would read `12-11-10` as a day of the year 12.
+    pub(super) fn has_short_year(self, text: &str) -> bool {
+        self != Self::Time
+            && (1..4).contains(&text.trim_ascii().bytes().take_while(u8::is_ascii_digit).count())
+    }
+
+    /// Whether `text` seems to have more than this kind holds, which `jiff` would drop.
+    pub(super) fn would_cut(self, text: &str) -> bool {
+        let has_zone = text.split_once(':').is_some_and(|(_, rest)| rest.contains(['+', '-', 'Z', '[']));
+        match self {
+            Self::Date => text.contains(':'),
+            Self::Time => text.contains(['+', '-', 'Z', '[']),
+            Self::Local => has_zone,
+            Self::Instant => false,
         }
     }
 }

@@ -94,7 +94,10 @@ impl Walk {
         let names = if text.starts_with(['.', '_']) { names_in(folder)? } else { visible_in(folder)? };
         if first == "**" {
             self.add_matches(path.clone(), rest)?;
-            let folders = names.iter().map(|name| path.join(name)).filter(|inner| inner.is_dir());
+            let folders = names
+                .iter()
+                .map(|name| path.join(name))
+                .filter(|inner| inner.is_dir() && !inner.is_symlink());
             return folders
                 .collect::<Vec<_>>()
                 .into_iter()

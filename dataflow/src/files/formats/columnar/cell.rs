@@ -57,6 +57,7 @@ impl<'de> Cell<'de> {
     fn refusal(self) -> Fault {
         Fault::custom(match self.column.values {
             _ if self.column.is_null(self.row) => "it has a null; use an `Option`",
+            Values::Ticks(..) if self.column.text(self.row).is_none() => "its value is out of range",
             Values::Ticks(..) => {
                 "read it as a date or a time of `chrono` or `jiff`, a `SystemTime`, a `Duration` or text"
             }

@@ -1,6 +1,7 @@
 //! An array of a batch, in one of the few forms that rows are read from.
 
 use std::cell::OnceCell;
+use std::fmt::Write;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
@@ -156,7 +157,10 @@ impl Column {
             Values::Bool(values) => Some(values.value(row).to_string()),
             Values::Text(texts) | Values::Folder(texts) => Some(texts.value(row).to_owned()),
             Values::Ticks(counts, tick) => to_text(i128::from(counts[row]) * tick, &self.data_type),
-            _ => Some(self.number(row)?.to_string()),
+            _ => {
+                let (number, mut text) = (self.number(row)?, String::with_capacity(48));
+                write!(text, "{number}").ok().map(|()| text)
+            }
         }
     }
 }

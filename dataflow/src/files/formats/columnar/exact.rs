@@ -23,11 +23,12 @@ impl Number {
     /// Digits with or without a point.
     pub(super) fn parse(text: &str) -> Option<Self> {
         let (before, after) = text.split_once('.').unwrap_or((text, ""));
-        let digits = [before, after]
-            .concat()
-            .parse()
-            .ok()
-            .filter(|_| after.bytes().all(|byte| byte.is_ascii_digit()))?;
+        let unsigned = before.strip_prefix('-').unwrap_or(before);
+        let mut digits = unsigned.chars().chain(after.chars()).map(|digit| digit.to_digit(10));
+        let size = digits
+            .try_fold(0_i128, |all, digit| all.checked_mul(10)?.checked_add(digit?.into()))
+            .filter(|_| !unsigned.is_empty())?;
+        let digits = if unsigned.len() < before.len() { -size } else { size };
         Some(Self::Decimal { digits, scale: after.len().try_into().ok()? })
     }
 
@@ -91,9 +92,16 @@ impl fmt::Display for Number {
                 write!(f, "{digits}{}", "0".repeat(scale.unsigned_abs().into()))
             }
             Self::Decimal { digits, scale } => {
-                let all = format!("{:01$}", digits.unsigned_abs(), scale as usize + 1);
-                let (before, after) = all.split_at(all.len() - scale as usize);
-                write!(f, "{}{before}.{after}", if digits < 0 { "-" } else { "" })
+                let (mut buffer, scale) = (itoa::Buffer::new(), scale as usize);
+                let all = buffer.format(digits.unsigned_abs());
+                let (before, after) = all.split_at(all.len().saturating_sub(scale));
+                let start =
+                    [if digits < 0 { "-" } else { "" }, if before.is_empty() { "0" } else { before }, "."];
+                start
+                    .into_iter()
+                    .chain(std::iter::repeat_n("0", scale - after.len()))
+                    .chain([after])
+                    .try_for_each(|part| f.write_str(part))
             }
         }
     }

@@ -83,6 +83,9 @@ impl Container for IpcFile {
             while let Some(size) = checked_size(&file, start, part.max_record)? {
                 start += size;
             }
+            if start + PREFIX as u64 != part.file_size {
+                return Err(Error::msg("more follows its stream; give each stream a file"));
+            }
             std::io::Seek::rewind(&mut file)?;
             let stream = StreamReader::try_new(BufReader::new(file), Some(part.columns))?;
             return Ok((Box::new(stream.map(|batch| Ok(batch?))), first_row));

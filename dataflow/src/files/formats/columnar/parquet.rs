@@ -14,7 +14,8 @@ use parquet::arrow::arrow_reader::{
 use parquet::arrow::{ArrowBinaryType, ArrowStringType, ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Type, ZstdLevel};
 use parquet::file::metadata::{
-    FileMetaData, ParquetMetaData, ParquetMetaDataReader, ParquetMetaDataWriter, RowGroupMetaData,
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader, ParquetMetaDataWriter,
+    RowGroupMetaData,
 };
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
@@ -75,8 +76,7 @@ impl Container for ParquetFile {
             if start < rows.end && rows.start < end {
                 skipped = skipped.max(rows.start.saturating_sub(start));
                 let read = group.columns().iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf));
-                let size =
-                    read.map(|(_, leaf)| leaf.uncompressed_size() as usize).fold(0, usize::saturating_add);
+                let size = read.map(|(_, leaf)| size_in_memory(leaf)).fold(0, usize::saturating_add);
                 widest = widest.max(size / count(group));
                 groups.push(at);
             }
@@ -154,6 +154,11 @@ fn with_instants(field: &FieldRef, are_int96: &mut impl Iterator<Item = bool>) -
         other => other.clone(),
     };
     Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+/// Runs of equal values take next to nothing in the file.
+fn size_in_memory(column: &ColumnChunkMetaData) -> usize {
+    column.uncompressed_size().max(column.num_values().saturating_mul(8)) as usize
 }
 
 fn moved(group: &RowGroupMetaData, by: i64, ordinal: usize) -> Result<RowGroupMetaData> {

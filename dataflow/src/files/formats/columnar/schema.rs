@@ -7,16 +7,17 @@ use serde::de::DeserializeOwned;
 
 use crate::codec::without_modules;
 use crate::files::formats::names::numbered;
-use crate::files::formats::shape::{Descent, Shape, shape_at};
+use crate::files::formats::shape::{Descent, Shape, aliased, shape_at};
+use crate::files::formats::text::is_decimal;
 use crate::files::formats::times::TimeKind;
 use crate::{Error, Result};
 
-/// A type that goes deeper holds itself.
-const DEEPEST: usize = 32;
+/// A type that goes deeper most likely holds itself, and readers refuse such a schema.
+pub(super) const DEEPEST: usize = 32;
 
 /// The fields of a row of `T`. `chosen` are the types of some.
 pub(super) fn fields_of<T: DeserializeOwned>(chosen: &[(String, DataType)]) -> Result<Fields> {
-    let mut tracer = Tracer { shape_at: shape_at::<T>, path: Vec::new(), chosen };
+    let mut tracer = Tracer { shape_at: shape_at::<T>, aliased: aliased::<T>, path: Vec::new(), chosen };
     match shape_at::<T>(&[]) {
         Ok((Shape::Struct(_) | Shape::Tuple(_), _)) => match tracer.field("")?.data_type() {
             DataType::Struct(fields) => Ok(fields.clone()),
@@ -34,6 +35,7 @@ type ShapeAt = fn(&[Descent]) -> Result<(Shape, &'static str), String>;
 
 struct Tracer<'a> {
     shape_at: ShapeAt,
+    aliased: fn(&[Descent], &'static str) -> Option<String>,
     path: Vec<Descent>,
     chosen: &'a [(String, DataType)],
 }
@@ -60,7 +62,7 @@ impl Tracer<'_> {
                 DataType::Timestamp(TimeUnit::Nanosecond, Some("UTC".into()))
             }
             _ if type_name == "core::time::Duration" => DataType::Duration(TimeUnit::Nanosecond),
-            _ if type_name.starts_with("rust_decimal::") => DataType::Decimal128(38, 10),
+            _ if is_decimal(type_name) => DataType::Decimal128(38, 10),
             (Shape::Primitive(primitive), _) => type_of(primitive),
             (Shape::Text | Shape::Enum, _) => DataType::Utf8,
             (Shape::Bytes, _) => DataType::Binary,
@@ -86,7 +88,8 @@ impl Tracer<'_> {
                 (0..size).map(|at| self.inside(Descent::Inner(at), &numbered(at))).collect::<Result<_>>()?,
             ),
             (Shape::Struct(names), _) => {
-                let own = Vec::from_iter(names.iter().filter(|name| !self.is_alias(name)));
+                let own =
+                    Vec::from_iter(names.iter().filter(|name| (self.aliased)(&self.path, name).is_none()));
                 DataType::Struct(
                     own.into_iter()
                         .map(|&name| self.inside(Descent::Field(name), name))
@@ -98,12 +101,6 @@ impl Tracer<'_> {
             }
         };
         Ok(Field::new(name, data_type, false))
-    }
-
-    fn is_alias(&self, name: &'static str) -> bool {
-        let complaint =
-            (self.shape_at)(&[&self.path[..], &[Descent::Twice(name)]].concat()).err().unwrap_or_default();
-        complaint.starts_with("duplicate field") && complaint != format!("duplicate field `{name}`")
     }
 
     fn unknown(&self, name: &str, cause: &str) -> Error {
@@ -161,4 +158,16 @@ pub(super) fn plain(field: &FieldRef) -> FieldRef {
         other => other.clone(),
     };
     Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+pub(super) fn depth(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::List(inner) | DataType::LargeList(inner) | DataType::Map(inner, _) => {
+            1 + depth(inner.data_type())
+        }
+        DataType::Struct(fields) => {
+            1 + fields.iter().map(|field| depth(field.data_type())).max().unwrap_or(0)
+        }
+        _ => 0,
+    }
 }

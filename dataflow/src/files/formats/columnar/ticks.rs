@@ -1,5 +1,7 @@
 //! Arrow's dates, times and durations, which are counts of some unit, as text.
 
+use std::fmt::Write;
+
 use arrow_schema::{DataType, TimeUnit};
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, Timelike};
 
@@ -35,7 +37,10 @@ pub(super) fn to_text(nanoseconds: i128, data_type: &DataType) -> Option<String>
     match data_type {
         DataType::Timestamp(_, Some(_)) => Some(instant.to_rfc3339_opts(SecondsFormat::AutoSi, true)),
         DataType::Timestamp(_, None) => Some(format!("{:?}", instant.naive_utc())),
-        DataType::Date32 | DataType::Date64 => Some(instant.date_naive().to_string()),
+        DataType::Date32 | DataType::Date64 => {
+            let mut text = String::with_capacity(16);
+            write!(text, "{}", instant.date_naive()).ok().map(|()| text)
+        }
         _ => (0..86_400).contains(&seconds).then(|| instant.time().to_string()),
     }
 }

@@ -11,10 +11,10 @@ use serde::de::DeserializeOwned;
 use super::builder::Builder;
 use super::column::{Column, spelled_out};
 use super::container::{Container, Encoder};
-use super::schema::{fields_of, plain};
+use super::schema::{DEEPEST, depth, fields_of, plain};
 use super::{Batches, Columnar, Settings};
 use crate::files::formats::names::{aligned, brief, check_extension};
-use crate::files::formats::shape::{Shape, shape_at};
+use crate::files::formats::shape::{Shape, is_positional, shape_at};
 use crate::files::{OutputFormat, OutputName, Section};
 use crate::{Context, Error, Result};
 
@@ -98,6 +98,11 @@ impl<T, C: Container> Columnar<T, C> {
             names.iter().enumerate().find(|(at, name)| names[..*at].contains(name))
         {
             return Err(Error::msg(format_args!("two columns are named {twice:?}; rename one of them")));
+        } else if let Some(deep) = fields.iter().find(|field| depth(field.data_type()) > DEEPEST) {
+            return Err(Error::msg(format_args!(
+                "the column {:?} has more than {DEEPEST} levels; flatten it",
+                deep.name()
+            )));
         } else if names.is_empty() {
             return Err(Error::msg(format_args!("{} cannot hold rows with no columns", C::NAME)));
         }
@@ -194,7 +199,9 @@ impl<T: Serialize + DeserializeOwned, C: Container> OutputFormat for Columnar<T,
             Some((_, chosen)) => plain(&Arc::new(field.as_ref().clone().with_data_type(chosen.clone()))),
             None => plain(field),
         };
-        self.prepare_with(fields.iter().map(retyped).collect(), output)?;
+        // A folder's column is read last, so a row that goes by position keeps its own.
+        let output = OutputName { key: output.key.filter(|_| !is_positional::<T>()), ..*output };
+        self.prepare_with(fields.iter().map(retyped).collect(), &output)?;
         builder(&self.settings).map(drop)
     }
 

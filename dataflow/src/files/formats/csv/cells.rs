@@ -8,6 +8,7 @@ use serde::ser::{self, Impossible, Serialize, Serializer};
 
 use super::quoting::{Quoting, passes_for_a_value};
 use crate::files::formats::refusal::Refusal;
+use crate::files::formats::text::is_decimal;
 use crate::files::formats::times::TimeKind;
 
 type Result<T = ()> = std::result::Result<T, Refusal>;
@@ -267,6 +268,9 @@ impl Serializer for &mut Filler<'_> {
             let start = self.out.len();
             self.quoting.time(kind, text, self.out)?;
             return self.end_cell(start);
+        }
+        if is_decimal(self.value_type) {
+            return self.plain(text);
         }
         // Under a name, even a string may be read by its looks, or get a default if it is empty.
         let goes_by_looks = !self.is_string || !matches!(self.key, Key::None);

@@ -1,5 +1,7 @@
 //! One attempt to read a row as a `serde` value.
 
+use std::any::type_name;
+
 use serde::de::{self, DeserializeSeed, Deserializer, Visitor};
 
 use super::guess::{Guess, Look};
@@ -9,7 +11,7 @@ use crate::files::formats::fault::{Cause, Fault, Result};
 use crate::files::formats::names::numbered;
 use crate::files::formats::seen::Seen;
 use crate::files::formats::spellings::{Spellings, null_bit};
-use crate::files::formats::text::Text;
+use crate::files::formats::text::{Text, is_decimal, visit_decimal};
 
 /// What the record's type makes of an empty field in one column. `serde` tells only when it is
 /// tried, so that is learned, and the row is read again.
@@ -244,7 +246,9 @@ impl<'de> Deserializer<'de> for &mut Cursor<'_, 'de> {
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        if !self.is_nested {
+        if is_decimal(type_name::<V::Value>()) {
+            return visit_decimal(self.take()?, self.spellings, visitor);
+        } else if !self.is_nested {
             if self.is_by_name() && self.row.columns().enumerate().any(|(at, name)| name != numbered(at)) {
                 return self.deserialize_map(visitor);
             } else if self.empties.len() > 1 {

@@ -13,7 +13,7 @@ use super::odd::{Odd, Result};
 use super::row::Row;
 use crate::files::formats::digits::{fraction, natural};
 use crate::files::formats::spellings::{Spellings, may_start_null, null_bit, truth};
-use crate::files::formats::text::{Text, visit_text};
+use crate::files::formats::text::{Text, is_decimal, visit_decimal, visit_text};
 use crate::files::formats::times::TimeKind;
 
 pub(super) struct Planned<'a, 'de> {
@@ -185,8 +185,12 @@ impl<'de> Deserializer<'de> for Plain<'de> {
         visitor.visit_enum(self.text.into_deserializer())
     }
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value> {
-        Err(Odd)
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if is_decimal(std::any::type_name::<V::Value>()) {
+            visit_decimal(self.text, self.spellings, visitor).or(Err(Odd))
+        } else {
+            Err(Odd)
+        }
     }
 
     serde::forward_to_deserialize_any! {

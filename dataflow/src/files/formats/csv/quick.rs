@@ -5,6 +5,7 @@ use serde::ser::{self, Impossible, Serialize, Serializer};
 use super::cells::is_string;
 use super::odd::{Odd, Result};
 use super::quoting::{Quoting, passes_for_a_value};
+use crate::files::formats::text::is_decimal;
 
 /// Writes each cell with a delimiter after it.
 pub(super) struct Quick<'a> {
@@ -15,6 +16,7 @@ pub(super) struct Quick<'a> {
     /// Of the next cell.
     key: Option<&'static str>,
     is_string: bool,
+    is_decimal: bool,
     is_in_some: bool,
 }
 
@@ -28,7 +30,8 @@ impl<'a> Quick<'a> {
         out: &'a mut Vec<u8>,
     ) -> bool {
         let least = out.len() + keys.len();
-        let mut quick = Self { out, quoting, keys, key: None, is_string: false, is_in_some: false };
+        let mut quick =
+            Self { out, quoting, keys, key: None, is_string: false, is_decimal: false, is_in_some: false };
         let is_written = quick.value(record).is_ok() && quick.keys.is_empty() && quick.out.len() > least;
         quick.out.last_mut().into_iter().filter(|_| is_written).for_each(|last| *last = b'\n');
         is_written
@@ -36,7 +39,7 @@ impl<'a> Quick<'a> {
 
     #[inline(always)]
     fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result {
-        self.is_string = is_string::<T>();
+        (self.is_string, self.is_decimal) = (is_string::<T>(), is_decimal(std::any::type_name::<T>()));
         value.serialize(self)
     }
 
@@ -120,6 +123,9 @@ impl Serializer for &mut Quick<'_> {
 
     #[inline]
     fn serialize_str(self, text: &str) -> Result {
+        if self.is_decimal {
+            return self.plain(text);
+        }
         let must_quote = (!self.is_string || self.key.is_some()) && passes_for_a_value(text);
         match self.quoting.text(text, must_quote, self.out) {
             Ok(has_quotes) if !(text.is_empty() || has_quotes && text.contains(['\n', '\r'])) => {

@@ -2,7 +2,7 @@
 
 use super::formula::{MARK, is_formula, needs_mark};
 use super::options::Options;
-use super::syntax::{DELIMITERS, Syntax};
+use super::syntax::{DELIMITERS, ESCAPED, Syntax};
 use crate::files::formats::names::brief;
 use crate::files::formats::refusal::Refusal;
 use crate::files::formats::times::{Moment, TimeKind};
@@ -161,11 +161,8 @@ impl<'a> Quoting<'a> {
             let is_special = b"\r\n".contains(&byte) || byte == delimiter || Some(byte) == escape;
             match escape {
                 _ if !is_special && (at > 0 || !is_misread) => out.push(byte),
-                Some(escape) if !b"nrt0N".contains(&byte) => {
-                    out.extend([
-                        escape,
-                        b"\n\r\t".iter().position(|&it| it == byte).map_or(byte, |at| b"nrt"[at]),
-                    ]);
+                Some(escape) if byte != b'N' && ESCAPED.iter().all(|it| it.0 != byte) => {
+                    out.extend([escape, ESCAPED.iter().find(|it| it.1 == byte).map_or(byte, |it| it.0)]);
                 }
                 _ => {
                     return Err(Refusal(format!(

@@ -57,7 +57,7 @@ impl<T: ?Sized> Csv<T> {
     }
 
     /// Inside quotes, this sign comes before a quote or itself, as Spark's `\` does. [Without
-    /// quotes](Self::without_quotes) it comes before any sign, and before `n`, `r`, `t`, `0` and the
+    /// quotes](Self::without_quotes) it comes before any sign, and before letters such as `n`, `t` and the
     /// `N` of no value, as in the text of PostgreSQL and MySQL.
     pub fn escape(mut self, escape: u8) -> Self {
         self.options.escape = Some(escape);

@@ -11,6 +11,9 @@ use crate::files::formats::lines::first_line;
 use crate::{Error, Result};
 
 pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
+/// The letters that PostgreSQL and MySQL write after an escape, and what those stand for.
+pub(super) const ESCAPED: [(u8, u8); 8] =
+    [(b'n', b'\n'), (b'r', b'\r'), (b't', b'\t'), (b'0', 0), (b'b', 8), (b'v', 11), (b'f', 12), (b'Z', 26)];
 /// A field takes more memory than its delimiter does.
 const MOST_FIELDS: usize = 1_000_000;
 
@@ -169,10 +172,12 @@ impl Syntax {
         while let Some(letter) = letters.next() {
             text.push(
                 match letters.next_if(|&next| is_special(letter) && (quote.is_none() || is_special(next))) {
-                    Some('n') if quote.is_none() => '\n',
-                    Some('r') if quote.is_none() => '\r',
-                    Some('t') if quote.is_none() => '\t',
-                    Some('0') if quote.is_none() => '\0',
+                    Some(letter)
+                        if quote.is_none()
+                            && let Some(at) = ESCAPED.iter().position(|it| char::from(it.0) == letter) =>
+                    {
+                        ESCAPED[at].1.into()
+                    }
                     escaped => escaped.unwrap_or(letter),
                 },
             );

@@ -15,7 +15,7 @@ use super::row::{OwnedRow, Row};
 use super::spelling::missed_field;
 use crate::files::formats::fault::{Cause, Fault};
 use crate::files::formats::names::{brief, columns_of};
-use crate::files::formats::shape::{Shape, has_fields, shape_at};
+use crate::files::formats::shape::{Shape, aliased, has_fields, shape_at};
 use crate::files::formats::spellings::Spellings;
 use crate::{Error, Result};
 
@@ -44,7 +44,7 @@ impl Typed {
     /// For a `T` with these `fields`. It respells the `names` that mean one of them.
     pub(super) fn new<T: DeserializeOwned>(
         names: &mut [String],
-        fields: &[&str],
+        fields: &[&'static str],
         options: &Options,
     ) -> Result<Self> {
         let (columns, has_header) = (options.columns.as_deref().unwrap_or_default(), options.has_header);
@@ -73,7 +73,7 @@ impl Typed {
         let plan = match shape_at::<T>(&[]) {
             Ok((Shape::Tuple(_), _)) => (0..names.len()).collect(),
             Ok((Shape::Struct(_), _)) if matching == Matching::InOrder => (0..names.len()).collect(),
-            _ => found.into_iter().collect::<Option<_>>().unwrap_or_default(),
+            _ => plan_of::<T>(fields, &found).unwrap_or_default(),
         };
         let mut last = HashMap::new();
         let repeats = names.iter().enumerate().filter_map(|(at, name)| Some([last.insert(name, at)?, at]));
@@ -206,6 +206,21 @@ impl Typed {
             needed.extend((!self.is_struct).then_some(column));
         }
     }
+}
+
+/// The column of each field, if each has just one. Aliases are among `fields`, beside their own.
+fn plan_of<T: DeserializeOwned>(fields: &[&'static str], found: &[Option<usize>]) -> Option<Vec<usize>> {
+    let own = |&name: &&'static str| aliased::<T>(&[], name).unwrap_or_else(|| name.to_owned());
+    let named = Vec::from_iter(fields.iter().map(own).zip(found));
+    let only = |names: &[(String, &Option<usize>)]| match Vec::from_iter(
+        names.iter().filter_map(|name| *name.1),
+    )[..]
+    {
+        [column] => Some(column),
+        _ => None,
+    };
+    let plan = named.chunk_by(|one, other| one.0 == other.0).map(only).collect::<Option<Vec<_>>>()?;
+    has_fields::<T>(plan.len()).then_some(plan)
 }
 
 #[cold]

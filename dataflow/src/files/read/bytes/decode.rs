@@ -4,8 +4,8 @@ use std::io::{self, Cursor, Read};
 use std::path::Path;
 
 use encoding_rs::Encoding;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::transcode::Transcoded;
 use crate::files::read::options::Options;
 use crate::files::signatures::{Foreign, UTF_16_MARKS, agree, compression_of, starts_with_any};
 use crate::files::{Compression, Content, bgzf};
@@ -81,9 +81,7 @@ impl Decoding {
         if self.encoding.is_some()
             || (self.is_text && starts_with_any(&peek(&mut bytes, UTF_16_MARKS)?, UTF_16_MARKS))
         {
-            bytes = Box::new(
-                DecodeReaderBytesBuilder::new().encoding(self.encoding).bom_override(true).build(bytes),
-            );
+            bytes = Box::new(Transcoded::new(bytes, self.encoding.unwrap_or(encoding_rs::UTF_8)));
         }
         Ok(bytes)
     }

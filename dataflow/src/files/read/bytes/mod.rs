@@ -4,6 +4,7 @@ mod decode;
 mod parser;
 mod piece;
 mod store;
+mod transcode;
 
 use std::collections::BTreeMap;
 use std::io::{Cursor, Read};

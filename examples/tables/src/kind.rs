@@ -10,7 +10,7 @@ const NULL_WORDS: [&str; 4] = ["NA", "NULL", "\\N", "#N/A"];
 const MOST_MEMBERS: usize = 10_000;
 
 #[derive(Clone, Default, PartialEq, Record)]
-pub(crate) enum Kind {
+pub enum Kind {
     /// It has no value so far.
     #[default]
     Unknown,
@@ -31,7 +31,7 @@ pub(crate) enum Kind {
 
 impl Kind {
     /// Widens it so that it holds `value` too.
-    pub(crate) fn take_in(&mut self, value: &Value, point: char) {
+    pub fn take_in(&mut self, value: &Value, point: char) {
         let own = match (&mut *self, value) {
             (Self::Text, _) | (_, Value::Null) => return,
             (_, Value::Bare(text)) if NULL_WORDS.contains(&&**text) => Self::NullWord,
@@ -44,7 +44,9 @@ impl Kind {
             (Self::List(item), Value::List(items)) => {
                 return items.iter().for_each(|value| item.take_in(value, point));
             }
-            (Self::Object(members), Value::Object(entries)) if members.len() <= MOST_MEMBERS => {
+            (Self::Object(members), Value::Object(entries))
+                if members.len().max(entries.len()) <= MOST_MEMBERS =>
+            {
                 for (at, (key, value)) in entries.iter().enumerate() {
                     let Value::Text(name) = key else { continue };
                     member(members, name, at).take_in(value, point);
@@ -64,7 +66,7 @@ impl Kind {
         *self = std::mem::take(self).merged(own);
     }
 
-    pub(crate) fn merged(self, other: Self) -> Self {
+    pub fn merged(self, other: Self) -> Self {
         let fits = |least: i128, most: i128, bits: u32| least >= -(1 << bits) && most < 1 << bits;
         match (self, other) {
             (Self::Unknown, kind) | (kind, Self::Unknown) => kind,
@@ -91,7 +93,7 @@ impl Kind {
 
     /// Makes text of what is in a mixed column, for a format in which a column has one type.
     #[cfg(feature = "parquet")]
-    pub(crate) fn unmix(&self, value: &mut Value) {
+    pub fn unmix(&self, value: &mut Value) {
         match (self, value) {
             (Self::List(item), Value::List(items)) => items.iter_mut().for_each(|value| item.unmix(value)),
             (Self::Object(members), Value::Object(entries)) if !members.is_empty() => {

@@ -1,4 +1,5 @@
 //! Tables whose columns a program does not know, in any format. `convert`, `join` and `sort` use it.
+#![allow(missing_docs, clippy::missing_errors_doc, reason = "only those use it")]
 
 #[cfg(feature = "parquet")]
 mod columnar;
@@ -9,29 +10,29 @@ mod write;
 
 use std::path::Path;
 
-pub(crate) use kind::Kind;
+pub use kind::Kind;
 use rankflow::files::Compression;
 use rankflow::pipeline::Stream;
-pub(crate) use read::Reading;
-pub(crate) use value::Value;
-pub(crate) use write::Writing;
+pub use read::Reading;
+pub use value::Value;
+pub use write::Writing;
 
 /// Rows, each with a value for every column.
-pub(crate) struct Table {
-    pub(crate) columns: Vec<Column>,
-    pub(crate) rows: Stream<'static, Vec<Value>>,
+pub struct Table {
+    pub columns: Vec<Column>,
+    pub rows: Stream<'static, Vec<Value>>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Column {
-    pub(crate) name: String,
+pub struct Column {
+    pub name: String,
     /// For one of CSV it is known only if it was asked for.
-    pub(crate) kind: Kind,
+    pub kind: Kind,
     /// The decimal sign of its CSV fields.
-    point: char,
+    pub point: char,
     /// Its type in a Parquet or Arrow file.
     #[cfg(feature = "parquet")]
-    pub(crate) stored: Option<rankflow::files::arrow::DataType>,
+    pub stored: Option<rankflow::files::arrow::DataType>,
 }
 
 impl Column {
@@ -45,8 +46,19 @@ impl Column {
         }
     }
 
+    /// Widens it, so that it holds the values of `other` too.
+    pub fn hold_too(&mut self, other: &Self) {
+        self.kind = std::mem::take(&mut self.kind).merged(other.kind.clone());
+        #[cfg(feature = "parquet")]
+        if self.stored.take_if(|own| Some(&*own) != other.stored.as_ref()).is_some()
+            && self.kind == Kind::Other
+        {
+            self.kind = Kind::Text;
+        }
+    }
+
     /// What a CSV field is in this column, if that is not text.
-    pub(crate) fn typed(&self, value: &Value) -> Option<Value> {
+    pub fn typed(&self, value: &Value) -> Option<Value> {
         match (value, &self.kind) {
             (Value::Bare(text), Kind::Bool | Kind::Whole(..) | Kind::Float) => {
                 Some(kind::typed(text, self.point).unwrap_or_default())
@@ -57,7 +69,7 @@ impl Column {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub(crate) enum Layout {
+pub enum Layout {
     Csv,
     /// A JSON object on each line
     Jsonl,
@@ -68,7 +80,7 @@ pub(crate) enum Layout {
 }
 
 impl Layout {
-    pub(crate) fn of(path: &Path) -> Option<Self> {
+    pub fn of(path: &Path) -> Option<Self> {
         let unpacked = Compression::of(path).map_or(path.to_owned(), |_| path.with_extension(""));
         match &*unpacked.extension()?.to_str()?.to_lowercase() {
             "csv" | "tsv" => Some(Self::Csv),

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use rankflow::files::{Content, CsvRows, Format, JsonArray, JsonLines, Parsed, Row, Source};
 use rankflow::pipeline::{Cached, Pipeline, Stream};
 use rankflow::{Context, Error, Network, Rank, Record, Result, Step};
+use serde_json::value::RawValue;
 
 use super::{Column, Kind, Layout, Table, Value};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading tables")]
-pub(crate) struct Reading {
+pub struct Reading {
     /// The input's format, if its name does not say so [default: csv]
     #[arg(long, value_enum, value_name = "FORMAT")]
     from: Option<Layout>,
@@ -55,7 +56,7 @@ fn sign(text: &str) -> Result<u8, &'static str> {
 impl Reading {
     /// The table in `paths`, with the column `first` before the others. With `needs_kinds`, it finds
     /// the types of CSV's columns.
-    pub(crate) fn table(
+    pub fn table(
         &self,
         net: &Network,
         paths: &[PathBuf],
@@ -65,8 +66,16 @@ impl Reading {
         let pipeline = Pipeline::new(net);
         let mut table = match self.layout(net, paths)? {
             Layout::Csv => return self.csv(net, paths, first, needs_kinds),
-            Layout::Jsonl => objects(pipeline.read(self.source(JsonLines::<Value>::new(), paths)).boxed())?,
-            Layout::Json => objects(pipeline.read(self.source(JsonArray::<Value>::new(), paths)).boxed())?,
+            Layout::Jsonl => objects(
+                pipeline
+                    .read_with(self.source(JsonLines::<Box<RawValue>>::new(), paths), |json| value_of(&json))
+                    .boxed(),
+            )?,
+            Layout::Json => objects(
+                pipeline
+                    .read_with(self.source(JsonArray::<Box<RawValue>>::new(), paths), |json| value_of(&json))
+                    .boxed(),
+            )?,
             #[cfg(feature = "parquet")]
             layout => super::columnar::read(net, layout, paths)?,
             #[cfg(not(feature = "parquet"))]
@@ -145,7 +154,7 @@ impl Reading {
 
 impl Table {
     /// The column spelled so, or else the one that differs only in its letter case.
-    pub(crate) fn position(&self, name: &str) -> Result<usize> {
+    pub fn position(&self, name: &str) -> Result<usize> {
         let names = Vec::from_iter(self.columns.iter().map(|column| &column.name));
         let alike = Vec::from_iter((0..names.len()).filter(|&at| names[at].eq_ignore_ascii_case(name)));
         match Vec::from_iter(alike.iter().copied().filter(|&at| alike.len() == 1 || names[at] == name))[..] {
@@ -158,7 +167,15 @@ impl Table {
     }
 }
 
+fn value_of(json: &RawValue) -> Result<Value> {
+    Value::from_json(json.get()).with_context(|| format!("cannot read {:.60}", json.get()))
+}
+
 fn values_of(row: Row<'_>) -> Result<Vec<Value>> {
+    // So a row with no values is written, since one of only delimiters is skipped.
+    if row.fields().all(str::is_empty) {
+        return Ok(vec![Value::Null; row.fields().len()]);
+    }
     let value = |(column, text): (usize, &str)| match text {
         _ if row.is_quoted(column) => Value::Text(text.to_owned()),
         "" => Value::Null,

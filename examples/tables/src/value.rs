@@ -7,7 +7,7 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[derive(Clone, Default, PartialEq, Record)]
-pub(crate) enum Value {
+pub enum Value {
     #[default]
     Null,
     Bool(bool),
@@ -25,13 +25,50 @@ pub(crate) enum Value {
 
 impl Value {
     /// As a CSV field has it, with a list or an object as JSON.
-    pub(crate) fn into_text(self) -> Option<String> {
+    pub fn into_text(self) -> Option<String> {
         match self {
             Self::Null => None,
             Self::Text(text) | Self::Bare(text) => Some(text),
             Self::Float(number) => Some(format!("{number:?}")),
             Self::ShortFloat(number) => Some(format!("{number:?}")),
-            other => serde_json::to_string(&other).ok().or_else(|| Some(other.pairs_as_text())),
+            mut other => {
+                other.spell_out();
+                serde_json::to_string(&other).ok().or_else(|| Some(other.pairs_as_text()))
+            }
+        }
+    }
+
+    /// Makes text of NaN and infinity, which JSON would write as null.
+    fn spell_out(&mut self) {
+        match self {
+            Self::Float(number) if !number.is_finite() => *self = Self::Text(number.to_string()),
+            Self::ShortFloat(number) if !number.is_finite() => *self = Self::Text(number.to_string()),
+            Self::List(items) => items.iter_mut().for_each(Self::spell_out),
+            Self::Object(entries) => entries.iter_mut().for_each(|entry| entry.1.spell_out()),
+            _ => {}
+        }
+    }
+
+    /// A whole number of more than 64 bits becomes text, since a float would round it.
+    pub(crate) fn from_json(json: &str) -> serde_json::Result<Self> {
+        let (mut exact, mut copied, mut start, mut is_text, mut is_escaped) =
+            (String::new(), 0, 0, false, false);
+        for (at, byte) in json.bytes().chain([b' ']).enumerate() {
+            if is_text || !(byte.is_ascii_digit() || b"+-.eE".contains(&byte)) {
+                let number = json.get(start..at).filter(|it| it.len() >= 20 && !it.contains(['.', 'e', 'E']));
+                if let Some(number) =
+                    number.filter(|it| it.parse::<u64>().is_err() && it.parse::<i64>().is_err())
+                {
+                    exact += &format!("{}\"{number}\"", &json[std::mem::replace(&mut copied, at)..start]);
+                }
+                is_text ^= byte == b'"' && !is_escaped;
+                (start, is_escaped) = (at + 1, byte == b'\\' && !is_escaped);
+            }
+        }
+        if copied == 0 {
+            serde_json::from_str(json)
+        } else {
+            serde_json::from_str(&(exact + &json[copied..]))
         }
     }
 

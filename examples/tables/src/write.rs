@@ -11,7 +11,7 @@ use super::{Layout, Table, Value};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Writing")]
-pub(crate) struct Writing {
+pub struct Writing {
     /// Replace the output if it exists
     #[arg(long)]
     overwrite: bool,
@@ -30,15 +30,15 @@ impl Writing {
     }
 
     /// Whether its format tells numbers from text.
-    pub(crate) fn needs_kinds(&self, output: &Path) -> bool {
+    pub fn needs_kinds(&self, output: &Path) -> bool {
         self.layout(output) != Layout::Csv
     }
 
-    pub(crate) fn sink<F: OutputFormat>(&self, format: F, output: &Path) -> Sink<F> {
+    pub fn sink<F: OutputFormat>(&self, format: F, output: &Path) -> Sink<F> {
         Sink::file(format, output).overwrite(self.overwrite)
     }
 
-    pub(crate) fn write(&self, mut table: Table, output: &Path) -> Result<()> {
+    pub fn write(&self, mut table: Table, output: &Path) -> Result<()> {
         if self.needs_kinds(output) {
             let columns = table.columns.clone();
             let typed = move |mut row: Vec<Value>| {
@@ -53,6 +53,9 @@ impl Writing {
         let shared = names.clone();
         let named = move |values| Named { names: shared.clone(), values };
         match self.layout(output) {
+            Layout::Csv | Layout::Parquet | Layout::Arrow if names.is_empty() => {
+                Err(rankflow::Error::msg("the input has no columns"))
+            }
             Layout::Csv => {
                 let format = self
                     .for_spreadsheets
