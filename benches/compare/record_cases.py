@@ -6,6 +6,8 @@ from measure import FOLDER, Case, Side
 ROWS, SWEPT = 3_000_000, 2_000_000
 # Of the large tables' rows as CSV.
 TENTH = 55_000_000
+# In the others it runs out of memory.
+FIT_IN_DUCKDB = "sum", "sum-and-mean", "join-small", "distinct"
 KERNELS = {
     "canonical 31-mers": ("kmers 400000", 0.9),
     "PageRank": ("pagerank 19", 0.6),
@@ -55,6 +57,8 @@ def from_files() -> list[Case]:
         for name, query, extension in queries[:-1] if "Parquet" in group else queries:
             arguments = f"{query} {FOLDER}/{folder} {'parquet' if 'Parquet' in group else extension}"
             is_tight = folder == "large-tables"
+            if is_tight and query not in FIT_IN_DUCKDB:
+                continue
             theirs = peer(f"{tool} {arguments} {TENTH if is_tight else ''}")
             budget = f"RANKFLOW_MEMORY={TENTH // 2}" if is_tight else ""
             own = Side(f"{budget} {OPEN_MPI}", f"{FOLDER}/rankflow-files query {arguments}")

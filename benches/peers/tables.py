@@ -85,7 +85,9 @@ def time_query(tool: str, name: str, folder: Path, extension: str = "jsonl", mem
     elif tool == "duckdb":
         if name != "sort":
             database.execute("SET preserve_insertion_order = false")
-        files = ", ".join(f"{table} AS (FROM '{path}')" for table, path in zip(tables, paths, strict=True))
+        # Its usual buffers alone would not fit in a small budget.
+        source = "read_csv('{}', buffer_size = 1000000)" if memory else "'{}'"
+        files = ", ".join(f"{table} AS (FROM {source.format(path)})" for table, path in zip(tables, paths, strict=True))
         database.execute(f"COPY (WITH {files} {query}) TO '{result}'")
     else:
         frame = in_polars(name, [scan(path) for path in paths])
