@@ -42,7 +42,9 @@ fn collectives(ranks: usize) -> [u64; 4] {
 }
 
 fn simulation(ranks: usize) -> Simulation {
-    Simulation::new(Settings::new().ranks(ranks).memory(MEMORY)).ranks_per_host(32)
+    let settings = Settings::new().ranks(ranks).memory(MEMORY);
+    // With the usual buffers, so many ranks do not fit in one machine of 24 GB.
+    Simulation::new(if ranks > 1024 { settings.buffer_size(4096) } else { settings }).ranks_per_host(32)
 }
 
 fn costs_so_far(net: &Network) -> [u64; 4] {
