@@ -45,8 +45,13 @@ def peer(arguments: str) -> Side:
 
 
 def from_files() -> list[Case]:
-    queries = [(name, query, "csv") for name, query in QUERIES.items() if query not in ("sort-by-key", "nested")]
-    queries += [("nested JSON Lines, filtered and grouped", "nested", "jsonl"), ("the same in gzip", "nested", "jsonl.gz")]
+    queries = [
+        (name, query, "csv") for name, query in QUERIES.items() if query not in ("sort-by-key", "nested")
+    ]
+    queries += [
+        ("nested JSON Lines, filtered and grouped", "nested", "jsonl"),
+        ("the same in gzip", "nested", "jsonl.gz"),
+    ]
     cases = []
     for group, tool, folder in [
         ("text files, against DuckDB", "duckdb", "tables"),
@@ -62,7 +67,15 @@ def from_files() -> list[Case]:
             theirs = peer(f"{tool} {arguments} {TENTH if is_tight else ''}")
             budget = f"RANKFLOW_MEMORY={TENTH // 2}" if is_tight else ""
             own = Side(f"{budget} {OPEN_MPI}", f"{FOLDER}/rankflow-files query {arguments}")
-            cases.append(Case(group, name.replace("JSON Lines", "rows") if "Parquet" in group else name, None, theirs, own))
+            cases.append(
+                Case(
+                    group,
+                    name.replace("JSON Lines", "rows") if "Parquet" in group else name,
+                    None,
+                    theirs,
+                    own,
+                )
+            )
     return cases
 
 

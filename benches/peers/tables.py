@@ -87,11 +87,17 @@ def time_query(tool: str, name: str, folder: Path, extension: str = "jsonl", mem
             database.execute("SET preserve_insertion_order = false")
         # Its usual buffers alone would not fit in a small budget.
         source = "read_csv('{}', buffer_size = 1000000)" if memory else "'{}'"
-        files = ", ".join(f"{table} AS (FROM {source.format(path)})" for table, path in zip(tables, paths, strict=True))
+        files = ", ".join(
+            f"{table} AS (FROM {source.format(path)})" for table, path in zip(tables, paths, strict=True)
+        )
         database.execute(f"COPY (WITH {files} {query}) TO '{result}'")
     else:
         frame = in_polars(name, [scan(path) for path in paths])
-        (frame.sink_parquet(result, compression="snappy") if extension == "parquet" else frame.sink_csv(result))
+        (
+            frame.sink_parquet(result, compression="snappy")
+            if extension == "parquet"
+            else frame.sink_csv(result)
+        )
     seconds = time.perf_counter() - start
     database.execute("RESET memory_limit")
     source = "result" if tool == "memory" else f"'{result}'"

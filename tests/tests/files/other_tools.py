@@ -87,7 +87,9 @@ def readers(path: Path) -> Iterator[Callable[[], Any]]:
         yield lambda: pl.read_ipc_stream(path).to_arrow()
     elif kind == "csv":
         nulls = csv.ConvertOptions(strings_can_be_null=True)
-        yield lambda: csv.read_csv(path, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=nulls)
+        yield lambda: csv.read_csv(
+            path, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=nulls
+        )
         if path.suffix != ".bz2":
             yield lambda: in_duckdb(f"'{files}'")
             yield lambda: pl.read_csv(path, try_parse_dates=True).to_arrow()
