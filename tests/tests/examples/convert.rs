@@ -90,7 +90,11 @@ fn a_huge_or_deep_record_is_refused_under_a_cap_on_memory() {
             [zstd_of("a,b\n1"), packed(b',').repeat(600)].concat(),
             "more than 1000000 fields",
         ),
-        ("deep.jsonl", "{\"a\":".repeat(1 << 20).into(), "recursion limit"),
+        (
+            "deep.jsonl",
+            format!("{}1{}", "{\"a\":".repeat(1 << 20), "}".repeat(1 << 20)).into(),
+            "recursion limit",
+        ),
         ("deep.json", format!("[{}{}]", "[".repeat(1 << 20), "]".repeat(1 << 20)).into(), "recursion limit"),
     ] {
         fs::write(folder.path().join(name), content).unwrap();
