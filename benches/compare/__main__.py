@@ -8,6 +8,7 @@ from measure import FOLDER, measure
 from message_cases import MESSAGE_CASES
 from record_cases import RECORD_CASES
 from report import chart, table
+from stream_cases import STREAM_CASES
 from tqdm import tqdm
 
 parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
@@ -17,7 +18,7 @@ args = parser.parse_args()
 
 cases = [
     case
-    for case in CASES + MESSAGE_CASES + RECORD_CASES
+    for case in CASES + MESSAGE_CASES + RECORD_CASES + STREAM_CASES
     if re.search(args.pattern, f"{case.group}: {case.name} {case.column}")
 ]
 if not cases:

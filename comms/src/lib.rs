@@ -32,6 +32,7 @@ mod protocol;
 mod request;
 mod session;
 mod settings;
+mod signals;
 pub mod sim;
 pub mod statistics;
 pub mod transport;
@@ -43,7 +44,7 @@ pub use error::{Context, Error, ErrorKind, Failure, JobError, Result, catch_pani
 pub use flow::Traffic;
 pub use ids::{Rank, TaskId};
 pub use launch::{Launch, MpiWorld};
-pub use memory::{Bookmark, Budget, MpiBuffer, Reservation, SpillQueue, huge_pages};
+pub use memory::{Bookmark, Budget, MpiBuffer, Reservation, SpillBlock, SpillQueue, huge_pages};
 pub(crate) use memory::{BufferPool, Claim};
 /// The `mpi` crate, in the version that [`Launch::run_on`] takes communicators of.
 #[cfg(feature = "mpi")]
@@ -51,3 +52,4 @@ pub use mpi;
 pub use network::{Group, Network, Running, Scope, TaskPlan, Tasks};
 pub use session::Session;
 pub use settings::{Settings, TransportKind};
+pub use signals::Signals;

@@ -48,6 +48,7 @@ pub struct Settings {
     pub(crate) far_peers: usize,
     pub(crate) max_message: usize,
     flush_interval: Option<Duration>,
+    pub(crate) profile_interval: Duration,
     pub(crate) spill_dir: Option<PathBuf>,
     pub(crate) shared_memory: bool,
     relay_above: Option<usize>,
@@ -68,6 +69,7 @@ impl Default for Settings {
             far_peers: 0,
             max_message: usize::try_from(4_u64 << 30).unwrap_or(usize::MAX),
             flush_interval: None,
+            profile_interval: Duration::from_secs(10),
             spill_dir: None,
             shared_memory: true,
             relay_above: None,
@@ -147,6 +149,11 @@ impl Settings {
     /// `RANKFLOW_PROFILE`: a folder for the job's profile. The default is none.
     pub fn profile(self, folder: impl Into<PathBuf>) -> Self {
         Self { profile: Some(folder.into()), ..self }
+    }
+
+    /// `RANKFLOW_PROFILE_INTERVAL`: how often a job writes its profile while it runs. The default is 10 s.
+    pub fn profile_interval(self, interval: Duration) -> Self {
+        Self { profile_interval: interval, ..self }
     }
 
     /// A rank with bad settings runs on the defaults, to report them.
@@ -240,6 +247,7 @@ impl Settings {
             least_memory: None,
             far_peers: 0,
             max_message: env.size("RANKFLOW_MAX_MESSAGE")?.unwrap_or(self.max_message),
+            profile_interval: env.time("RANKFLOW_PROFILE_INTERVAL")?.unwrap_or(self.profile_interval),
             flush_interval: env.time("RANKFLOW_FLUSH_INTERVAL")?.or(self.flush_interval),
             spill_dir: env.folder("RANKFLOW_SPILL_DIR")?.or(self.spill_dir),
             shared_memory: env.switch("RANKFLOW_SHARED_MEMORY")?.unwrap_or(self.shared_memory),

@@ -60,7 +60,7 @@ pub use rankflow_comms::mpi;
 pub use rankflow_comms::{
     AllReducer, Bookmark, Budget, Chore, Context, Diagnosis, Element, Error, ErrorKind, Failure, Group,
     JobError, MpiBuffer, MpiWorld, Network, Rank, Reservation, Result, Running, Scope, Session, Settings,
-    SpillQueue, TaskId, TaskPlan, Tasks, Traffic, TransportKind, catch_panic, channel, codec, diagnose, edge,
-    statistics, transport,
+    Signals, SpillBlock, SpillQueue, TaskId, TaskPlan, Tasks, Traffic, TransportKind, catch_panic, channel,
+    codec, diagnose, edge, statistics, transport,
 };
 pub use record_queue::RecordQueue;

@@ -1,6 +1,7 @@
-//! What the examples share: how they start, and how they read a graph.
+//! What the examples share: how they start, and how they read graphs and times.
 
 mod edges;
+pub mod timed_lines;
 
 use std::process::ExitCode;
 

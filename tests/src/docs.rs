@@ -29,6 +29,7 @@ pages! {
     guide: "docs/guide.md",
     jobs: "docs/jobs.md",
     keyed: "docs/keyed.md",
+    live: "docs/live.md",
     messages: "docs/messages.md",
     operations: "docs/operations.md",
     own_formats: "docs/own-formats.md",
@@ -37,6 +38,7 @@ pages! {
     pipelines: "docs/pipelines.md",
     profile: "docs/profile.md",
     settings: "docs/settings.md",
+    state: "docs/state.md",
     testing: "docs/testing.md",
     windows: "docs/windows.md",
 }

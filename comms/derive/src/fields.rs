@@ -27,6 +27,10 @@ pub(crate) fn codec(input: &DeriveInput, view: Option<&Ident>) -> syn::Result<To
         let pattern = variant.with(name, fields);
         quote!(#pattern => 0 #(+ #codec::field::size::<#types>(#codec::item::<#types>(#fields))?)*)
     });
+    let heaps = arms(&|variant @ Variant { types, .. }, fields, _| {
+        let pattern = variant.with(name, fields);
+        quote!(#pattern => 0 #(+ #codec::heap::<#types>(#fields))*)
+    });
     let writes = arms(&|variant @ Variant { types, .. }, fields, number| {
         let pattern = variant.with(name, fields);
         quote!(#pattern => {
@@ -128,6 +132,11 @@ pub(crate) fn codec(input: &DeriveInput, view: Option<&Ident>) -> syn::Result<To
                     (_, value) => return #codec::decode(excerpt.bytes).map(|other| *value = other),
                 }
                 #tag::end(#size, bytes)
+            }
+
+            #[inline]
+            fn heap(value: &Self) -> usize {
+                match value { #(#heaps,)* }
             }
 
             #[inline]

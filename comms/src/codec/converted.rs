@@ -1,4 +1,4 @@
-//! The small types of `std` and `chrono`, each of which is sent as another record.
+//! The small types of `std`, `chrono` and `jiff`, each of which is sent as another record.
 
 use std::cmp::{Ordering, Reverse};
 use std::ffi::OsString;
@@ -10,7 +10,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Utc};
 
 use super::foreign::failed;
 use super::{Codec, Record, decode, item, size_of_record};
@@ -75,6 +75,8 @@ converted! {
         |(seconds, nanos)| NaiveTime::from_hms_opt(seconds / 3600, seconds / 60 % 60, seconds % 60)?.with_nanosecond(nanos);
     NaiveDateTime as (NaiveDate, NaiveTime): |local| (local.date(), local.time()), |(date, time)| Some(date.and_time(time));
     DateTime<Utc> as NaiveDateTime: DateTime::naive_utc, |local| Some(local.and_utc());
+    TimeDelta as (i64, i32): |span| (span.num_seconds(), span.subsec_nanos()),
+        |(seconds, nanos)| TimeDelta::try_seconds(seconds)?.checked_add(&TimeDelta::nanoseconds(nanos.into()));
     Ordering as i8: |ordering| *ordering as i8, |number| (-1..=1).contains(&number).then(|| number.cmp(&0));
     OsString as Vec<u8>: |text| text.as_bytes().to_vec(), |bytes| Some(OsString::from_vec(bytes));
     PathBuf as OsString: |path| path.as_os_str().to_owned(), |text| Some(text.into());
@@ -97,6 +99,13 @@ converted! {
     {T} PhantomData<T> as (): |_| (), |()| Some(PhantomData);
     {T} Range<T> as (T, T): |range| (range.start.clone(), range.end.clone()), |(start, end)| Some(start..end);
     {T} RangeInclusive<T> as (T, T): |range| range.clone().into_inner(), |(start, end)| Some(start..=end);
+}
+
+#[cfg(feature = "jiff")]
+converted! {
+    jiff::Timestamp as (i64, i32): |time| (time.as_second(), time.subsec_nanosecond()),
+        |(seconds, nanos)| jiff::Timestamp::new(seconds, nanos).ok();
+    jiff::SignedDuration as i128: |span| span.as_nanos(), jiff::SignedDuration::try_from_nanos_i128;
 }
 
 macro_rules! non_zero {

@@ -1,6 +1,6 @@
 //! Records that are one of two things.
 
-use super::{Codec, Record, Shape, View, item, own};
+use super::{Codec, Record, Shape, View, heap, item, own};
 use crate::Result;
 use crate::error::error;
 
@@ -67,6 +67,10 @@ impl<A: Record, B: Record> Codec<Result<A, B>> for Either {
             Ok(value) => Ok(own::<A>(value)),
             Err(value) => Err(own::<B>(value)),
         }
+    }
+
+    fn heap(either: &Result<A, B>) -> usize {
+        either.as_ref().map_or_else(heap, heap)
     }
 
     fn is_canonical() -> bool {

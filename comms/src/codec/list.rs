@@ -1,6 +1,6 @@
 //! Vectors of records.
 
-use super::{Batch, Codec, Encoded, Excerpt, Record, Shape, field, item};
+use super::{Batch, Codec, Encoded, Excerpt, Record, Shape, allocation, field, heap, item};
 use crate::Result;
 
 /// The codec of `Vec<T>`: its elements end to end.
@@ -63,6 +63,11 @@ impl<T: Record> Codec<Vec<T>> for List {
     #[inline]
     fn bytes(elements: &[T]) -> Option<&[u8]> {
         T::Codec::slice_bytes(elements)
+    }
+
+    #[inline]
+    fn heap(elements: &Vec<T>) -> usize {
+        allocation(elements.capacity() * size_of::<T>()) + elements.iter().map(heap).sum::<usize>()
     }
 
     // Only elements of one size are asked, since a recursive type would ask for ever.

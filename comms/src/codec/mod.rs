@@ -210,6 +210,11 @@ pub trait Codec<T> {
         Ok(())
     }
 
+    /// About how much memory a value points to. Unless the codec knows better, its encoding tells.
+    fn heap(value: &T) -> usize {
+        allocation(2 * Self::size(Self::item(value)).unwrap_or(0))
+    }
+
     /// Whether an encoded value is `None`, or has a field that is. Such a key matches nothing in a
     /// join.
     #[inline]
@@ -245,6 +250,18 @@ pub fn item<T: Record>(value: &T) -> &Item<T> {
 #[inline(always)]
 pub fn own<T: Record>(view: View<'_, T>) -> T {
     T::Codec::own(view)
+}
+
+/// About how much memory a record points to, beside its own size.
+#[inline(always)]
+pub fn heap<T: Record>(value: &T) -> usize {
+    if std::mem::needs_drop::<T>() { T::Codec::heap(value) } else { 0 }
+}
+
+/// What an allocator takes for so many bytes.
+#[inline]
+fn allocation(bytes: usize) -> usize {
+    if bytes == 0 { 0 } else { (bytes + 8).next_multiple_of(16).max(32) }
 }
 
 /// The size of every encoding of `T`, if all have the same.

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Codec, Item, Record, Shape, View, decode, item, own};
+use super::{Codec, Item, Record, Shape, View, allocation, decode, heap, item, own};
 use crate::Result;
 
 /// The codec of a pointer to a record. Its view is the pointer, so a type can hold itself in one.
@@ -37,6 +37,10 @@ macro_rules! pointers {
             #[inline]
             fn view(bytes: &[u8]) -> Result<$name<T>> {
                 decode(bytes).map($name::new)
+            }
+
+            fn heap(pointer: &$name<T>) -> usize {
+                allocation(size_of::<T>()) + heap::<T>(pointer)
             }
 
             // Only a type of one size is asked, since a recursive one would ask for ever.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Utc};
 
 use super::{Batch, Codec, Record};
 use crate::{Rank, TaskId};
@@ -123,6 +123,12 @@ macro_rules! ordered_as {
 
 integers!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
 
+#[cfg(feature = "jiff")]
+ordered_as! {
+    jiff::Timestamp as i128: |time| time.as_nanosecond();
+    jiff::SignedDuration as i128: |span| span.as_nanos();
+}
+
 ordered_as! {
     f64 as i64: |number| rank_of_float(*number);
     f32 as i32: |number| rank_of_single(*number);
@@ -137,6 +143,7 @@ ordered_as! {
     NaiveDate as i32: |date| date.num_days_from_ce();
     NaiveTime as (u32, u32): |time| (time.num_seconds_from_midnight(), time.nanosecond());
     NaiveDateTime as (NaiveDate, NaiveTime): |local| (local.date(), local.time());
+    TimeDelta as (i64, i32): |span| (span.num_seconds(), span.subsec_nanos());
     DateTime<Utc> as NaiveDateTime: |instant| instant.naive_utc();
     () as [u8; 0]: |_unit| [];
     String as str: |text| text[..];

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::error::error;
 
 macro_rules! slice_codec {
-    ($codec:ident: $record:ty, $item:ty, view = $view:expr, own = $own:expr $(, $more:item)*) => {
+    ($codec:ident: $record:ty, $item:ty, view = $view:expr, own = $own:expr, capacity = $capacity:expr $(, $more:item)*) => {
         impl Record for $record {
             type Codec = $codec;
         }
@@ -49,6 +49,11 @@ macro_rules! slice_codec {
                 Some(item.as_ref())
             }
 
+            #[inline]
+            fn heap(value: &$record) -> usize {
+                super::allocation($capacity(value))
+            }
+
             $($more)*
         }
     };
@@ -60,13 +65,13 @@ pub enum Text {}
 /// The codec of `Bytes`: the bytes.
 pub enum Blob {}
 
-slice_codec!(Text: String, str, view = utf8, own = owned,
+slice_codec!(Text: String, str, view = utf8, own = owned, capacity = String::capacity,
     #[inline(always)]
     fn refill(text: &mut String, excerpt: Excerpt<'_>) -> Result<()> {
         utf8(excerpt.bytes).map(|view| view.clone_into(text))
     }
 );
-slice_codec!(Blob: Bytes, [u8], view = Ok, own = Bytes::copy_from_slice);
+slice_codec!(Blob: Bytes, [u8], view = Ok, own = Bytes::copy_from_slice, capacity = Bytes::len);
 
 /// As `to_owned`, in a form that the compiler leaves out for a field that nothing reads.
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! Tuples and options of records.
 
-use super::{Codec, Record, Shape, View, field, item, own};
+use super::{Codec, Record, Shape, View, field, heap, item, own};
 use crate::Result;
 use crate::error::error;
 
@@ -61,6 +61,11 @@ macro_rules! tuple_record {
             #[inline(always)]
             fn own(view: Self::View<'_>) -> ($($first,)+ $last) {
                 ($(own::<$first>(view.$at),)+ own::<$last>(view.$end))
+            }
+
+            #[inline]
+            fn heap(tuple: &($($first,)+ $last)) -> usize {
+                $(heap(&tuple.$at) +)+ heap(&tuple.$end)
             }
 
             #[inline]
@@ -139,6 +144,11 @@ impl<T: Record> Codec<Option<T>> for Optional {
     #[inline]
     fn own(view: Self::View<'_>) -> Option<T> {
         view.map(own::<T>)
+    }
+
+    #[inline]
+    fn heap(option: &Option<T>) -> usize {
+        option.as_ref().map_or(0, heap)
     }
 
     #[inline]

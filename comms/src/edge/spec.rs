@@ -19,6 +19,7 @@ use crate::flow::{AnyReceiver, Edge, Inbox, Label, Outbox, SMALLEST_CHUNK};
 use crate::memory::Account;
 use crate::protocol::rounds::SourceRounds;
 use crate::protocol::segment::HEADER;
+use crate::statistics::{Gauge, Unit};
 use crate::{Budget, Context, Network, Reservation, Result, Scope, TaskId, Tasks};
 
 /// An edge's minimum: this much, plus as much again for each local target and for each target
@@ -99,6 +100,13 @@ impl EdgeSpec {
     /// The rank's budget, for the operation's own state. Its profile shows what that takes.
     pub fn budget(&self, net: &Network) -> Budget {
         net.budget().of(self.label(net).counters)
+    }
+
+    /// Where a task shows the figures of a step on a stream, in the operation's own row of the profile.
+    pub fn gauge(&self, net: &Network) -> Gauge {
+        let counters = self.label(net).counters;
+        let name = counters.edit().name.clone();
+        Gauge::new(net.meter(name, Unit::Items), counters)
     }
 
     fn label(&self, net: &Network) -> Label {

@@ -60,7 +60,7 @@ impl Engine {
         let Some(folder) = &self.settings.profile else { return Ok(()) };
         let statistics = self.control.borrow().ending.statistics();
         let (transport, ranks) = (self.layout.transport, self.layout.ranks());
-        observer.report(folder, &Profile { transport, ranks, statistics, error })
+        observer.report(folder, &Profile { transport, ranks, statistics, error, is_running: false })
     }
 
     /// Waits for what the program has left running, and checks that it has left nothing undone.

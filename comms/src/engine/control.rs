@@ -1,5 +1,6 @@
 //! The control lane: it feeds the protocol's state machines, and posts what they answer.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use prost::Message as _;
@@ -17,7 +18,7 @@ use crate::protocol::handshake::Handshake;
 use crate::protocol::roll_call::RollCall;
 use crate::protocol::tree::Tree;
 use crate::protocol::watchdog::Watchdog;
-use crate::statistics::WorkReports;
+use crate::statistics::{RankStatistics, WorkReports};
 use crate::transport::Layout;
 use crate::{Error, ErrorKind, Failure, Rank, Result, Settings, TaskId};
 
@@ -31,6 +32,8 @@ pub(super) struct Control {
     roll_call: RollCall,
     pub(super) ending: Ending,
     pub(super) tally: WorkReports,
+    /// On rank 0, what each rank last said of itself, for the profile of a job that goes on.
+    pub(super) so_far: BTreeMap<Rank, RankStatistics>,
     pub(super) mail: Mail,
 }
 
@@ -47,6 +50,7 @@ impl Control {
             roll_call: RollCall::new(layout.here, layout.ranks()),
             ending: Ending::new(tree),
             tally: WorkReports::default(),
+            so_far: BTreeMap::new(),
             mail: Mail::new(),
         }
     }
@@ -54,7 +58,15 @@ impl Control {
 
 /// Whether a message could unblock a rank. Reports and the deadlock check's own cannot.
 fn counts(kind: &Kind) -> bool {
-    !matches!(kind, Kind::Probe(_) | Kind::Blocked(_) | Kind::Work(_) | Kind::RollCall(_) | Kind::Present(_))
+    !matches!(
+        kind,
+        Kind::Probe(_)
+            | Kind::Blocked(_)
+            | Kind::Work(_)
+            | Kind::SoFar(_)
+            | Kind::RollCall(_)
+            | Kind::Present(_)
+    )
 }
 
 impl Engine {
@@ -141,6 +153,7 @@ impl Engine {
             Kind::Opened(edge) => control.agreement.handle_opened(from, edge)?,
             Kind::Credit(credit) => self.take_credit(credit),
             Kind::Work(report) => control.tally.handle(from, report.work),
+            Kind::SoFar(statistics) => drop(control.so_far.insert(from, statistics)),
             Kind::Lines(lines) => self.handle_lines(from, &lines)?,
             Kind::RollCall(_) => control.roll_call.handle_call(from, self.last_pump(), mail),
             Kind::Present(_) => control.roll_call.handle_answer(from, self.last_pump()),

@@ -61,7 +61,7 @@ pub(crate) struct Engine {
     instruments: observe::Instruments,
     printing: RefCell<print::Printing>,
     /// Whether it may write to stderr unasked.
-    owns_process: bool,
+    pub(crate) owns_process: bool,
     pulse: Pulse,
 }
 

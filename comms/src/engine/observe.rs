@@ -1,6 +1,6 @@
 //! What the engine measures of itself, and the progress that it reports.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::rc::Rc;
@@ -14,7 +14,8 @@ use super::{Engine, Group};
 use crate::flow::Label;
 use crate::protocol::segment::{Kind as SegmentKind, Segment};
 use crate::statistics::{
-    Activity, Doing, Ledger, Meter, Meters, Observer, PeerStatistics, RankStatistics, Stopwatch, Unit, nanos,
+    Activity, Doing, Ledger, Meter, Meters, Observer, PeerStatistics, Profile, RankStatistics, Stopwatch,
+    Unit, nanos,
 };
 use crate::transport::Layout;
 use crate::{Rank, Result, Settings};
@@ -26,6 +27,8 @@ pub(super) struct Instruments {
     stopwatch: Option<RefCell<Stopwatch>>,
     ledger: RefCell<Ledger>,
     meters: RefCell<Meters>,
+    /// When a profiled job next says what it has done so far.
+    next_profile: Cell<Duration>,
 }
 
 impl Instruments {
@@ -36,7 +39,19 @@ impl Instruments {
         observer: Option<Arc<dyn Observer>>,
     ) -> Self {
         let stopwatch = settings.profile.as_ref().map(|_| RefCell::new(Stopwatch::new(layout.ranks())));
-        Self { observer, started, stopwatch, ledger: RefCell::default(), meters: RefCell::default() }
+        let next_profile = Cell::new(if stopwatch.is_some() {
+            started + settings.profile_interval / 2
+        } else {
+            Duration::MAX
+        });
+        Self {
+            observer,
+            started,
+            stopwatch,
+            next_profile,
+            ledger: RefCell::default(),
+            meters: RefCell::default(),
+        }
     }
 }
 
@@ -158,11 +173,48 @@ impl Engine {
     /// Tells rank 0 how far this rank's work has come, and there shows the sums.
     #[inline]
     pub(super) fn report_progress(&self) -> Result<()> {
+        if self.last_pump() >= self.instruments.next_profile.get() {
+            self.profile_so_far()?;
+        }
         if self.instruments.meters.borrow_mut().is_due(self.last_pump(), self.layout.ranks()) {
             self.send_progress()
         } else {
             Ok(())
         }
+    }
+
+    /// The others report twice as often as rank 0 writes, which takes it a fiftieth of its time at most.
+    #[cold]
+    fn profile_so_far(&self) -> Result<()> {
+        let (now, next) = (|| self.links.borrow().transport.now(), &self.instruments.next_profile);
+        let (start, interval) = (now(), self.settings.profile_interval);
+        next.set(if self.links.borrow().transport.is_simulated() {
+            Duration::MAX
+        } else {
+            start.saturating_add(interval / 2)
+        });
+        if next.get() == Duration::MAX {
+            return Ok(());
+        } else if self.here != Rank::ROOT {
+            return self.post(Rank::ROOT, Kind::SoFar(self.statistics()));
+        }
+        let is_first = self.control.borrow_mut().so_far.insert(self.here, self.statistics()).is_none();
+        let (false, Some(observer), Some(folder)) =
+            (is_first, &self.instruments.observer, &self.settings.profile)
+        else {
+            next.update(|next| next.saturating_add(interval / 8));
+            return Ok(());
+        };
+        let statistics = self.control.borrow().so_far.values().cloned().collect();
+        let (transport, ranks) = (self.layout.transport, self.layout.ranks());
+        // A job that has run for weeks must not fail for a view of it.
+        if let Err(error) =
+            observer.report(folder, &Profile { transport, ranks, statistics, error: None, is_running: true })
+        {
+            log::warn!("{error}");
+        }
+        next.set(start.saturating_add(interval.max(50 * (now() - start))));
+        Ok(())
     }
 
     fn send_progress(&self) -> Result<()> {

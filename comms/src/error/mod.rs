@@ -40,6 +40,8 @@ pub enum ErrorKind {
     Deadlock,
     /// The job had already failed. Return this error; the report names the real cause.
     Stopped,
+    /// A streaming job was told to stop, and has published what was complete.
+    Interrupted,
 }
 
 /// Why a call failed.

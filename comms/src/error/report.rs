@@ -11,7 +11,9 @@ use crate::ids::name_ranks;
 use crate::{Error, ErrorKind, Rank};
 
 const CAUSES_SHOWN: usize = 8;
-/// The status that a shell gives for a tool which has written to a closed pipe.
+/// The statuses that a shell gives for a tool which a signal has ended.
+const ENDED_BY_SIGINT: u8 = 130;
+const ENDED_BY_SIGTERM: u8 = 143;
 const ENDED_BY_SIGPIPE: u8 = 141;
 
 /// Why one rank failed.
@@ -70,13 +72,21 @@ impl JobError {
     }
 
     pub(crate) fn status(&self) -> u8 {
-        if self.is_closed_stdout() { ENDED_BY_SIGPIPE } else { 1 }
+        match self.first() {
+            _ if self.is_closed_stdout() => ENDED_BY_SIGPIPE,
+            Failure { kind: ErrorKind::Interrupted, message, .. } if message.contains("by SIGINT") => {
+                ENDED_BY_SIGINT
+            }
+            Failure { kind: ErrorKind::Interrupted, .. } => ENDED_BY_SIGTERM,
+            _ => 1,
+        }
     }
 
     pub(crate) fn print_once(&self) {
         if !self.printed && !self.is_closed_stdout() {
             // One write, so that a launcher does not cut other output into it.
-            let _ = std::io::stderr().write_all(format!("error: {self}\n").as_bytes());
+            let topic = if self.first().kind == ErrorKind::Interrupted { "" } else { "error: " };
+            let _ = std::io::stderr().write_all(format!("{topic}{self}\n").as_bytes());
         }
     }
 
@@ -120,7 +130,7 @@ impl fmt::Display for JobError {
             }
             let Failure { rank, host, operation, kind, message } = failure;
             // These are nobody's fault, or already name their ranks.
-            if matches!(kind, ErrorKind::Deadlock | ErrorKind::Mismatch)
+            if matches!(kind, ErrorKind::Deadlock | ErrorKind::Mismatch | ErrorKind::Interrupted)
                 || *kind == ErrorKind::Settings && *rank == Rank::ROOT
             {
                 f.write_str(message)?;
@@ -174,5 +184,17 @@ macro_rules! same_kinds {
 }
 
 same_kinds!(
-    Program, Panic, Settings, Usage, Mismatch, Codec, Memory, Spill, Transport, Unfinished, Deadlock, Stopped
+    Program,
+    Panic,
+    Settings,
+    Usage,
+    Mismatch,
+    Codec,
+    Memory,
+    Spill,
+    Transport,
+    Unfinished,
+    Deadlock,
+    Stopped,
+    Interrupted
 );

@@ -249,11 +249,6 @@ impl Reservation {
         free.min(even_share.saturating_sub(self.bytes))
     }
 
-    /// How many more bytes there are if it takes more than its even share: for what cannot spill.
-    pub fn unclaimed(&self) -> usize {
-        self.budget.available(self.account)
-    }
-
     /// Takes `bytes` more if the budget has them.
     #[must_use]
     pub fn try_grow(&mut self, bytes: usize) -> bool {

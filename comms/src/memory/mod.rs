@@ -6,6 +6,7 @@ mod cursor;
 mod cursors;
 mod free_space;
 mod pool;
+mod spill_block;
 mod spill_file;
 mod spill_queue;
 
@@ -16,4 +17,5 @@ pub(crate) use cursor::Cursor;
 pub(crate) use cursors::Cursors;
 pub(crate) use pool::RESTING_BYTES;
 pub use pool::{BufferPool, Claim};
+pub use spill_block::SpillBlock;
 pub use spill_queue::{Bookmark, SpillQueue};

@@ -26,6 +26,12 @@ pub(super) struct Address {
     length: u64,
 }
 
+impl Address {
+    pub(super) fn size(self) -> usize {
+        self.length as usize
+    }
+}
+
 const LINK: u64 = size_of::<Address>() as u64;
 
 pub(super) struct SpillFile {
@@ -71,9 +77,12 @@ impl SpillFile {
     }
 
     pub(super) fn read(&self, block: Address) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; block.length as usize];
-        self.read_at(block.offset + LINK, &mut bytes)?;
-        Ok(bytes)
+        let mut bytes = vec![0; block.size()];
+        self.read_part(block, 0, &mut bytes).map(|()| bytes)
+    }
+
+    pub(super) fn read_part(&self, block: Address, start: usize, into: &mut [u8]) -> Result<()> {
+        self.read_at(block.offset + LINK + start as u64, into)
     }
 
     /// The block that was appended after `block`. There must be one.

@@ -14,7 +14,7 @@ use crate::engine::{self, Chore, Engine, Wait};
 use crate::error::error;
 use crate::flow::{Label, Traffic};
 use crate::statistics::{Meter, RankStatistics, Unit};
-use crate::{Budget, Rank, Result, TaskId};
+use crate::{Budget, Rank, Result, Signals, TaskId};
 
 /// One rank's part in a group of ranks, which at first is the whole job. It builds task plans,
 /// makes collective calls, and pumps all that is open on the rank.
@@ -158,6 +158,15 @@ impl Network {
     /// Whether each rank is a process that a launcher has started, with a stdin and a stdout of its own.
     pub fn has_own_process(&self) -> bool {
         self.engine.links.borrow().transport.has_own_process()
+    }
+
+    /// Starts to catch `SIGINT` and `SIGTERM`. It is `None` in the simulator, and in a job that does not own
+    /// its process, whose signals are the program's.
+    ///
+    /// # Errors
+    /// If the system refuses the handlers.
+    pub fn catch_signals(&self) -> Result<Option<Signals>> {
+        (self.engine.owns_process && !self.is_simulated()).then(Signals::listen).transpose()
     }
 
     /// Prints a line to stdout. Unlike those of `println!`, a launcher cannot mix it with another

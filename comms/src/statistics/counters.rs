@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 
-use super::OperationStatistics;
+use super::{OperationStatistics, StreamStatistics};
 
 /// Operations with further names are counted together, so that the counters stay small.
 const MOST_NAMES: usize = 1000;
@@ -92,5 +92,17 @@ impl Ledger {
 
     pub(crate) fn statistics(&self) -> Vec<OperationStatistics> {
         self.in_order.iter().map(|counters| counters.edit().clone()).collect()
+    }
+}
+
+/// The figures of two ranks as one.
+pub fn both_streams(one: StreamStatistics, other: StreamStatistics) -> StreamStatistics {
+    StreamStatistics {
+        records: one.records.saturating_add(other.records),
+        late_records: one.late_records.saturating_add(other.late_records),
+        state_bytes: one.state_bytes.saturating_add(other.state_bytes),
+        peak_state_bytes: one.peak_state_bytes.saturating_add(other.peak_state_bytes),
+        watermark: one.watermark.into_iter().chain(other.watermark).min(),
+        newest: one.newest.max(other.newest),
     }
 }

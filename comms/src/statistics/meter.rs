@@ -1,12 +1,12 @@
 //! How far long work has come: on each rank, and summed on rank 0.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Observer, WorkDone};
+use super::{Observer, WorkDone, both_streams};
 use crate::Rank;
 
 /// What a [`Meter`] counts.
@@ -30,6 +30,10 @@ impl Meter {
     /// Adds to how much there is to do.
     pub fn expect(&self, amount: u64) {
         self.work.borrow_mut().total += amount;
+    }
+
+    pub(super) fn edit(&self) -> RefMut<'_, WorkDone> {
+        self.work.borrow_mut()
     }
 
     /// Adds to how much is done.
@@ -121,7 +125,9 @@ impl WorkReports {
 fn add(sums: &mut Vec<WorkDone>, part: &WorkDone) {
     match sums.iter_mut().find(|sum| sum.label == part.label) {
         Some(sum) => {
-            (sum.done, sum.total) = (sum.done.saturating_add(part.done), sum.total.saturating_add(part.total))
+            (sum.done, sum.total) =
+                (sum.done.saturating_add(part.done), sum.total.saturating_add(part.total));
+            sum.stream = sum.stream.into_iter().chain(part.stream).reduce(both_streams);
         }
         None => sums.push(part.clone()),
     }

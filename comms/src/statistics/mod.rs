@@ -2,6 +2,7 @@
 
 pub(crate) mod calls;
 mod counters;
+mod gauge;
 mod meter;
 mod stopwatch;
 
@@ -9,11 +10,13 @@ use std::fmt::Debug;
 use std::path::Path;
 use std::time::Duration;
 
+pub use counters::both_streams;
 pub(crate) use counters::{Counters, Ledger};
+pub use gauge::Gauge;
 pub use meter::{Meter, Unit};
 pub(crate) use meter::{Meters, WorkReports};
 pub use rankflow_proto::{
-    CallStatistics, OperationStatistics, PeerStatistics, RankStatistics, Times, WorkDone,
+    CallStatistics, OperationStatistics, PeerStatistics, RankStatistics, StreamStatistics, Times, WorkDone,
 };
 pub(crate) use stopwatch::{Activity, Doing, Stopwatch};
 
@@ -32,6 +35,8 @@ pub struct Profile {
     pub statistics: Vec<RankStatistics>,
     /// Why the job failed, if it did.
     pub error: Option<JobError>,
+    /// Whether the job goes on. Ranks that have not reported yet are then missing too.
+    pub is_running: bool,
 }
 
 /// Shows people what a job does. The `rankflow` crate has one that writes the profile and draws
@@ -43,7 +48,7 @@ pub trait Observer: Debug + Send + Sync {
     /// If the folder cannot be written. The job then does not start.
     fn prepare(&self, folder: &Path) -> Result<()>;
 
-    /// Called on one rank when a profiled job has ended, well or badly.
+    /// Called on one rank when a profiled job has ended, well or badly, and now and then while it runs.
     ///
     /// # Errors
     /// If the profile cannot be written.

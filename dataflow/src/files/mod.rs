@@ -46,7 +46,7 @@ pub use output_format::{OutputFormat, OutputName, Section};
 pub use places::{BadRow, Place, WithBadRows, WithPlaces};
 #[doc(hidden)]
 pub use read::Block;
-pub(crate) use read::BlockParser;
+pub(crate) use read::{BlockParser, Change, Follower, Listed, Shards};
 pub use read::{Extent, FileRange, Input, InputPath, Lend, Listing, Reader, RecordOf, Source, Splits};
 pub use write::{Output, Partitioned, Sink, Staged, Writer};
 

@@ -1,14 +1,14 @@
-//! One stream into two, and two into one. Neither moves a record to another task.
+//! One stream into two. It does not move a record to another task.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::downstream::{BoxedDownstream, Downstream, Signal, Stamp};
+use super::downstream::{BoxedDownstream, Downstream};
 use super::job::Run;
 use super::plan::Node;
+use super::signal::{Advice, Signal, SplitId, Stamp};
 use super::stream::{About, Boxed};
-use super::time::Frontier;
 use super::{Flow, Form, Stream};
 use crate::{Result, Step};
 
@@ -24,30 +24,6 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         self.branch(about, |record, stamp, first, second| {
             first.push(record.clone(), stamp).and_then(|()| second.push(record, stamp))
         })
-    }
-
-    /// The records of this stream and of `other`, each staying on its task.
-    #[track_caller]
-    pub fn union(self, other: Stream<'r, T, impl Flow<'r, T>>) -> Stream<'r, T> {
-        let (ours, theirs) = (self.about, other.about);
-        let about = About {
-            node: Node::fused("union", &[&ours.node, &theirs.node]),
-            is_by_key: ours.is_by_key && theirs.is_by_key,
-            has_event_time: ours.has_event_time && theirs.has_event_time,
-            is_live: ours.is_live || theirs.is_live,
-            cached: None,
-            ..ours
-        };
-        let connect = move |run: &mut Run<'r>, sinks: Vec<BoxedDownstream<'r, T>>| {
-            let merge = |next| Rc::new(RefCell::new(Merge { next, frontier: Frontier::new(2), open: 2 }));
-            let merges: Vec<_> = sinks.into_iter().map(merge).collect();
-            let arms = |input| {
-                merges.iter().map(|merge| Arm { merge: merge.clone(), input, is_open: true }).collect()
-            };
-            self.flow.connect(run, arms(0))?;
-            other.flow.connect(run, arms(1))
-        };
-        Stream::new(about, Boxed::from_fn(connect))
     }
 
     /// Two streams, to which `deal` hands the records.
@@ -158,6 +134,10 @@ where
         both!(self.first.as_mut(), self.second.as_mut(), turn()).collect()
     }
 
+    fn advise(&mut self, split: SplitId) -> Advice {
+        both!(self.first.as_mut(), self.second.as_mut(), advise(split)).fold(Advice::ANY, Advice::and)
+    }
+
     fn has_enough(&self) -> bool {
         both!(self.first.as_ref(), self.second.as_ref(), has_enough()).all(|has_enough| has_enough)
     }
@@ -176,64 +156,5 @@ where
             (None, None) => {}
         }
         Ok(Step::Working)
-    }
-}
-
-/// The steps after a union, which its two inputs share.
-struct Merge<'r, T: ?Sized> {
-    next: BoxedDownstream<'r, T>,
-    frontier: Frontier,
-    open: usize,
-}
-
-struct Arm<'r, T: ?Sized> {
-    merge: Rc<RefCell<Merge<'r, T>>>,
-    input: usize,
-    is_open: bool,
-}
-
-impl<T: Form + ?Sized> Downstream<T> for Arm<'_, T> {
-    #[inline]
-    fn push(&mut self, record: T::Of<'_>, stamp: Stamp) -> Result<()> {
-        let merge = &mut *self.merge.borrow_mut();
-        merge.frontier.note_record(self.input);
-        merge.next.push(record, stamp)
-    }
-
-    #[inline]
-    fn forward(&mut self, record: &[u8]) -> Option<Result<()>> {
-        self.merge.borrow_mut().next.forward(record)
-    }
-
-    fn signal(&mut self, signal: Signal) -> Result<()> {
-        self.merge.borrow_mut().frontier.note(self.input, signal);
-        Ok(())
-    }
-
-    fn is_behind(&self) -> bool {
-        self.merge.borrow().next.is_behind()
-    }
-
-    fn turn(&mut self) -> Result<()> {
-        let Merge { next, frontier, .. } = &mut *self.merge.borrow_mut();
-        next.turn()?;
-        frontier.announce(next)
-    }
-
-    fn has_enough(&self) -> bool {
-        self.merge.borrow().next.has_enough()
-    }
-
-    fn has_timer(&self) -> bool {
-        self.merge.borrow().next.has_timer()
-    }
-
-    fn finish(&mut self) -> Result<Step> {
-        let merge = &mut *self.merge.borrow_mut();
-        if std::mem::take(&mut self.is_open) {
-            merge.open -= 1;
-            merge.frontier.end(self.input);
-        }
-        if merge.open == 0 { merge.next.finish() } else { Ok(Step::Done) }
     }
 }

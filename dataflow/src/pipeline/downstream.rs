@@ -3,32 +3,12 @@
 use std::marker::PhantomData;
 
 use super::form::decode;
+use super::signal::{Advice, Handful, Signal, SplitId, Stamp};
 use super::{Form, Sendable};
 use crate::{Result, Step};
 
 /// The most records that a step makes of its own accord before it lets the rank pump.
 pub(super) const RECORDS_PER_TURN: usize = 8192;
-
-/// What travels beside the records. Times are nanoseconds.
-#[derive(Clone, Copy)]
-pub enum Signal {
-    /// A record from before this time is late from now on.
-    Watermark(u64),
-    /// The input has given nothing for a while. The next record or watermark takes this back.
-    Idle,
-}
-
-/// When a record happened. It goes with the record, and means nothing in a stream with no event time.
-#[derive(Clone, Copy)]
-pub struct Stamp {
-    pub(super) time: u64,
-    /// The watermark of the record's own source, which does not depend on how sources interleave.
-    pub(super) watermark: u64,
-}
-
-impl Stamp {
-    pub(super) const NONE: Self = Self { time: 0, watermark: 0 };
-}
 
 /// The rest of a stage, as its input sees it.
 ///
@@ -44,6 +24,17 @@ pub trait Downstream<T: Form + ?Sized> {
         None
     }
 
+    /// Whether [`absorb`](Self::absorb) is worth calling.
+    #[inline(always)]
+    fn may_absorb(&self) -> bool {
+        false
+    }
+
+    /// Takes all of them in one tight loop and emits nothing, or takes none and returns false.
+    fn absorb(&mut self, _records: Handful<'_>) -> Result<bool> {
+        Ok(false)
+    }
+
     #[inline]
     fn signal(&mut self, _signal: Signal) -> Result<()> {
         Ok(())
@@ -54,9 +45,20 @@ pub trait Downstream<T: Form + ?Sized> {
         false
     }
 
+    /// Whether the last record has left it behind, if it was not before. That may be quicker to tell.
+    #[inline(always)]
+    fn has_fallen_behind(&self) -> bool {
+        self.is_behind()
+    }
+
     /// Called before each batch, and at each pump.
     fn turn(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// Called before a source reads one of its splits, and after.
+    fn advise(&mut self, _split: SplitId) -> Advice {
+        Advice::GO
     }
 
     /// Whether it would drop all further records.
@@ -103,6 +105,10 @@ impl<T: Form + ?Sized> Downstream<T> for BoxedDownstream<'_, T> {
         (**self).forward(record)
     }
 
+    fn advise(&mut self, split: SplitId) -> Advice {
+        (**self).advise(split)
+    }
+
     fn has_enough(&self) -> bool {
         (**self).has_enough()
     }
@@ -130,6 +136,12 @@ impl<T: Form + ?Sized> Downstream<T> for BoxedDownstream<'_, T> {
 
 /// One task's part of a step from `T` to `U`: a [`Downstream`] that minds only its own work.
 pub(super) trait Transform<T: Form + ?Sized, U: Form + ?Sized> {
+    const MAY_ABSORB: bool = false;
+
+    fn absorb(&mut self, _records: Handful<'_>) -> Result<bool> {
+        Ok(false)
+    }
+
     fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Downstream<U>) -> Result<()>;
 
     #[inline]
@@ -142,9 +154,19 @@ pub(super) trait Transform<T: Form + ?Sized, U: Form + ?Sized> {
         false
     }
 
+    /// False if the last record gave `next` nothing.
+    #[inline(always)]
+    fn may_have_emitted(&self) -> bool {
+        true
+    }
+
     /// Called only if `next` is not behind.
     fn turn(&mut self, _next: &mut impl Downstream<U>) -> Result<()> {
         Ok(())
+    }
+
+    fn advise(&mut self, split: SplitId, next: &mut impl Downstream<U>) -> Advice {
+        next.advise(split)
     }
 
     fn has_timer(&self) -> bool {
@@ -163,8 +185,8 @@ pub(super) trait Transform<T: Form + ?Sized, U: Form + ?Sized> {
 
 /// A step, and the rest of the stage after it.
 pub(super) struct Fused<X, K, U: ?Sized> {
-    step: X,
-    next: K,
+    pub(super) step: X,
+    pub(super) next: K,
     has_ended: bool,
     output: PhantomData<fn(&U)>,
 }
@@ -183,19 +205,38 @@ impl<T: Form + ?Sized, U: Form + ?Sized, X: Transform<T, U>, K: Downstream<U>> D
         self.step.push(record, stamp, &mut self.next)
     }
 
+    #[inline(always)]
+    fn may_absorb(&self) -> bool {
+        X::MAY_ABSORB
+    }
+
+    #[inline(always)]
+    fn absorb(&mut self, records: Handful<'_>) -> Result<bool> {
+        self.step.absorb(records)
+    }
+
     #[inline]
     fn signal(&mut self, signal: Signal) -> Result<()> {
         self.step.signal(signal, &mut self.next)
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_behind(&self) -> bool {
         self.step.is_behind() || self.next.is_behind()
+    }
+
+    #[inline(always)]
+    fn has_fallen_behind(&self) -> bool {
+        self.step.is_behind() || self.step.may_have_emitted() && self.next.has_fallen_behind()
     }
 
     fn turn(&mut self) -> Result<()> {
         self.next.turn()?;
         if self.next.is_behind() { Ok(()) } else { self.step.turn(&mut self.next) }
+    }
+
+    fn advise(&mut self, split: SplitId) -> Advice {
+        self.step.advise(split, &mut self.next)
     }
 
     fn has_enough(&self) -> bool {

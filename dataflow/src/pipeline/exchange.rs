@@ -1,16 +1,16 @@
 //! The steps that move records between tasks. Each ends one stage and starts the next.
 
-use super::downstream::{Downstream, Stamp, push_encoded};
+use super::downstream::{Downstream, push_encoded};
 use super::form::peek;
 use super::job::Run;
+use super::signal::Stamp;
 use super::stage::{Inlet, in_turn};
 use super::stream::{About, Upstream};
+use super::time::to_key_owner;
 use super::{Flow, Sendable, Stream};
 use crate::codec::Encoded;
 use crate::operation::{Builder, Pattern, Route, Sender};
-use crate::{
-    AllGather, Gather, KeyedPartition, LoadBalance, Network, Partition, Receiver, Record, Result, TaskId,
-};
+use crate::{AllGather, Gather, KeyedPartition, LoadBalance, Network, Receiver, Record, Result, TaskId};
 
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Spreads the records over the tasks, so that one which is slow gets fewer.
@@ -50,7 +50,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub fn gather_streaming(self) -> Stream<'r, T> {
         if self.about.has_event_time {
-            return self.timed_exchange("gather_streaming", |_, _| Ok(0..1)).in_time_order();
+            return self.gather_in_time_order("gather_streaming");
         }
         let open = |run: &Run<'r>| Gather::between(&run.scope, &run.tasks, run.tasks.as_slice()[0]);
         self.exchange("gather_streaming", move |run| Ok(open(run)?.streaming())).boxed()
@@ -81,9 +81,7 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
         let partitioned = if self.about.is_by_key {
             self.boxed()
         } else if self.about.has_event_time {
-            let route =
-                |pair: &(K, V), tasks| Partition::<K>::position_of(pair.0.item(), tasks).map(|at| at..at + 1);
-            self.timed_exchange("partition_by_key", route)
+            self.timed_exchange("partition_by_key", to_key_owner)
         } else {
             let open = |run: &Run<'r>| Ok(KeyedPartition::between(&run.scope, &run.tasks, &run.tasks));
             self.exchange("partition_by_key", open).boxed()

@@ -1,18 +1,19 @@
-//! Streams from files, and into them.
+//! Streams from files.
 
-use std::borrow::Borrow;
 use std::rc::Rc;
 
-use super::downstream::{Downstream, Stamp};
-use super::form::peek;
+use super::convert::{AsItIs, Convert};
+use super::downstream::Downstream;
+use super::interleave::Interleaved;
 use super::job::Run;
 use super::parts::{Cut, Parts};
-use super::readable::Streamable;
+use super::readable::{Readable, Streamable};
+use super::signal::Stamp;
 use super::sources::Source;
 use super::stage::in_turn;
 use super::stream::About;
-use super::{Flow, Form, Job, Pipeline, Sendable, Stream};
-use crate::files::{self, Block, BlockParser, OutputFormat, Reader, RecordOf, Splits, Writer};
+use super::{Flow, Form, Pipeline, Sendable, Stream};
+use crate::files::{self, Block, BlockParser, Follower, Listed, Reader, RecordOf, Splits};
 use crate::{LoadBalance, Record, Result, Step};
 
 impl Pipeline {
@@ -27,6 +28,20 @@ impl Pipeline {
     ) -> Stream<'r, F::Form, impl Flow<'r, F::Form> + use<'r, F>> {
         let about = self.about("read", true);
         Stream::new(about.clone(), Files { about, source, convert: AsItIs })
+    }
+
+    /// The records of files, folders or globs as they grow, for ever: first what they have, then what is
+    /// added, and files that appear. Rotation and truncation lose no record and repeat none.
+    ///
+    /// The first task reads them, and deals the records as it does a pipe's.
+    #[track_caller]
+    pub fn follow<'r, F: Readable>(
+        &self,
+        source: files::Source<F>,
+    ) -> Stream<'r, <F as Readable>::Form, impl Flow<'r, <F as Readable>::Form> + use<'r, F>> {
+        let about = self.about("follow", true);
+        about.node.is_streaming.set(true);
+        Stream::new(about.clone(), Following { about, source })
     }
 
     /// Like [`read`](Self::read), for any format: the stream holds what `convert` makes of each
@@ -47,28 +62,6 @@ impl Pipeline {
     }
 }
 
-/// Makes a format's record into a stream's.
-trait Convert<F: Splits + 'static, T: Form + ?Sized>: Clone {
-    fn convert<'a>(&self, record: RecordOf<'a, F>) -> Result<T::Of<'a>>;
-}
-
-#[derive(Clone)]
-struct AsItIs;
-
-impl<F: Streamable> Convert<F, F::Form> for AsItIs {
-    #[inline(always)]
-    fn convert<'a>(&self, record: RecordOf<'a, F>) -> Result<<F::Form as Form>::Of<'a>> {
-        Ok(F::form(record))
-    }
-}
-
-impl<F: Splits + 'static, T, C: Fn(RecordOf<'_, F>) -> Result<T>> Convert<F, T> for Rc<C> {
-    #[inline(always)]
-    fn convert<'a>(&self, record: RecordOf<'a, F>) -> Result<<T as Form>::Of<'a>> {
-        self(record)
-    }
-}
-
 struct Files<F, C> {
     about: About,
     source: files::Source<F>,
@@ -78,7 +71,16 @@ struct Files<F, C> {
 impl<'r, T: Sendable + ?Sized, F: Splits + 'static, C: Convert<F, T> + 'r> Flow<'r, T> for Files<F, C> {
     fn connect<K: Downstream<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
         let Self { about, source, convert } = self;
-        let input = source.open(&run.scope, &run.tasks)?;
+        let input = source.open_cutting(&run.scope, &run.tasks, !about.node.are_splits_needed())?;
+        run.has_live_source |= input.is_live;
+        if about.node.are_splits_needed() {
+            let Pipeline { net, tasks, idle_after } = about.pipeline.clone();
+            let by_turns = move |reader| {
+                Interleaved::new(&net, Listed::new(reader, tasks.len()), convert.clone(), idle_after)
+            };
+            let readers = in_turn(input.into_iter().map(by_turns));
+            return about.pipeline.clone().source::<T, _, _>(about, readers).flow.connect(run, sinks);
+        }
         let is_spread = input.needs_spreading() && !about.node.is_order_needed();
         let dealing = format!("spreading the {}", about.node.label());
         if is_spread && input.has_blocks {
@@ -105,6 +107,32 @@ impl<'r, T: Sendable + ?Sized, F: Splits + 'static, C: Convert<F, T> + 'r> Flow<
     }
 }
 
+struct Following<F> {
+    about: About,
+    source: files::Source<F>,
+}
+
+impl<'r, F: Readable> Flow<'r, <F as Readable>::Form> for Following<F> {
+    fn connect<K: Downstream<<F as Readable>::Form> + 'r>(
+        self,
+        run: &mut Run<'r>,
+        sinks: Vec<K>,
+    ) -> Result<()> {
+        let Self { about, source } = self;
+        let Pipeline { net, tasks, idle_after } = about.pipeline.clone();
+        let is_spread = tasks.len() > 1 && !about.node.is_order_needed();
+        let dealing = format!("spreading the {}", about.node.label());
+        let follow = move |task| {
+            let follower =
+                (tasks.position(task) == Some(0)).then(|| Follower::new(&net, &source)).transpose()?;
+            Ok(follower.map(|follower| Interleaved::new(&net, follower, AsItIs, idle_after)))
+        };
+        run.has_live_source = true;
+        let read = about.pipeline.clone().source::<<F as Readable>::Form, _, _>(about, follow);
+        if is_spread { spread(read, dealing).flow.connect(run, sinks) } else { read.flow.connect(run, sinks) }
+    }
+}
+
 /// In strict turns, so that each task gets the same records on every run.
 fn spread<'r, T: Sendable + ?Sized, S: Flow<'r, T>>(
     stream: Stream<'r, T, S>,
@@ -121,6 +149,10 @@ impl<F: Splits> Source<Block> for Blocks<F> {
     fn pour_while<K: Downstream<Block>>(&mut self, sink: &mut K, _: impl FnMut(&K) -> bool) -> Result<Step> {
         let (block, step) = self.0.next_block(self.1)?;
         block.map_or(Ok(()), |block| sink.push(block, Stamp::NONE)).map(|()| step)
+    }
+
+    fn places(&self) -> Option<Vec<String>> {
+        Some(self.0.places())
     }
 }
 
@@ -147,39 +179,8 @@ impl<T: Form + ?Sized, F: Splits + 'static, C: Convert<F, T>> Source<T> for Conv
             |record| sink.push(self.1.convert(record)?, Stamp::NONE).map(|()| go_on(sink)),
         )
     }
-}
 
-impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
-    /// Writes the records to one file in the order of the tasks, or to a part for each. The output
-    /// appears only when the whole job has succeeded.
-    #[track_caller]
-    pub fn write<F: OutputFormat + 'r>(self, sink: files::Sink<F>) -> Job<'r, ()>
-    where
-        T: Borrow<F::Item>,
-    {
-        if sink.is_one_file() {
-            self.about.node.keep_order();
-        }
-        let about = self.about.then("write");
-        Job::new(about.pipeline, about.node, move |run| {
-            let (output, writers) = sink.open(&run.scope, &run.tasks)?;
-            run.files.push(output);
-            self.flow.connect(run, writers.into_iter().map(|writer| Written(Some(writer))).collect())?;
-            Ok(Box::new(|_| Ok(())))
-        })
-    }
-}
-
-/// `None` once it has finished.
-struct Written<F>(Option<Writer<F>>);
-
-impl<T: Form + Borrow<F::Item> + ?Sized, F: OutputFormat> Downstream<T> for Written<F> {
-    #[inline]
-    fn push(&mut self, record: T::Of<'_>, _: Stamp) -> Result<()> {
-        self.0.as_mut().expect("no record follows the end").write(peek::<T>(&record).borrow())
-    }
-
-    fn finish(&mut self) -> Result<Step> {
-        self.0.take().map_or(Ok(()), Writer::finish).map(|()| Step::Done)
+    fn places(&self) -> Option<Vec<String>> {
+        Some(self.0.places())
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::downstream::{Downstream, RECORDS_PER_TURN, Stamp, Transform};
+use super::downstream::{Downstream, RECORDS_PER_TURN, Transform};
 use super::form::peek;
 use super::parts::{Cut, Parts};
+use super::signal::Stamp;
 use super::{Flow, Form, Stream};
 use crate::Result;
 

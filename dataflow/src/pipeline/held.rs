@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::Form;
 use super::downstream::{Downstream, RECORDS_PER_TURN};
 use super::job::Run;
-use super::stage::Feed;
+use super::stage::{Feed, FeedKind};
 use super::stream::About;
 use crate::{Result, Step};
 
@@ -27,7 +27,7 @@ pub(super) type Shared<H> = Rc<RefCell<Held<H>>>;
 struct Release<H, U: ?Sized>(Shared<H>, PhantomData<fn(&U)>);
 
 impl<U: Form + ?Sized, H: Holding<U>, K: Downstream<U>> Feed<K> for Release<H, U> {
-    const MAY_WAIT_OUTSIDE: bool = false;
+    const KIND: FeedKind = FeedKind::Stage;
 
     fn pour(&mut self, sink: &mut K) -> Result<Step> {
         let Held { step, has_input_ended: true } = &mut *self.0.borrow_mut() else {

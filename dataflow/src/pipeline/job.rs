@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::Pipeline;
 use super::plan::{self, Node};
+use super::stop::{Condition, Stop};
 use crate::edge::Results;
 use crate::files::{Output, Staged};
 use crate::{Error, ErrorKind, Receiver, Record, Result, Running, Scope, Tasks};
@@ -34,11 +35,22 @@ impl<'r, T: 'r> Job<'r, T> {
 
     /// Notes that it ends with a collective call.
     pub(super) fn ending_together(self) -> Self {
+        self.preparing(|run| run.ends_together = true)
+    }
+
+    /// Has `prepare` called just before it is opened.
+    pub(super) fn preparing(self, prepare: impl FnOnce(&mut Run<'r>) + 'r) -> Self {
         let open = move |run: &mut Run<'r>| {
-            run.ends_together = true;
+            prepare(run);
             (self.open)(run)
         };
         Self { pipeline: self.pipeline, outputs: self.outputs, open: Box::new(open) }
+    }
+
+    /// Winds the job up as `SIGTERM` does a streaming one, once `condition` is true on any rank. That
+    /// is asked twenty times a second. Every rank must give one.
+    pub fn stop_when(self, condition: impl FnMut() -> bool + 'r) -> Self {
+        self.preparing(|run| run.conditions.push(Box::new(condition)))
     }
 
     /// One job that runs this one and `other` at once. Both branches of a fork must end in one job.
@@ -56,12 +68,13 @@ impl<'r, T: 'r> Job<'r, T> {
     /// same order.
     ///
     /// # Errors
-    /// If a step fails on any rank, or the job holds only one branch of a fork.
+    /// If a step fails on any rank, or the job holds only one branch of a fork. A job that was told to
+    /// stop gives an error of the kind [`Interrupted`](ErrorKind::Interrupted), which says how far it has read.
     #[track_caller]
     pub fn run(self) -> Result<T> {
         log::debug!("rank {} runs {self}", self.pipeline.net.rank());
         let Self { pipeline, outputs, open } = self;
-        pipeline.net.called_at(outputs[0].location).scope(|scope| {
+        pipeline.net.called_at(outputs[0].location()).scope(|scope| {
             let mut run = Run {
                 scope: scope.clone(),
                 tasks: pipeline.tasks.clone(),
@@ -71,6 +84,9 @@ impl<'r, T: 'r> Job<'r, T> {
                 half_forks: Vec::new(),
                 files: Vec::new(),
                 afterwards: Vec::new(),
+                stop: Rc::default(),
+                conditions: Vec::new(),
+                has_live_source: false,
             };
             let conclusion = open(&mut run)?;
             if let Some(fork) = run.half_forks.first() {
@@ -82,17 +98,30 @@ impl<'r, T: 'r> Job<'r, T> {
                 drop(scope.start_barrier()?);
             }
             let what = || format!("the end of the pipeline with the {}", outputs[0].label());
-            scope.wait_for(what, || {
-                Ok(run.stages.iter_mut().all(Running::is_done)
-                    && run.edges.iter().all(|edge| edge.is_complete()))
-            })?;
+            let mut is_done = || {
+                run.stages.iter_mut().all(Running::is_done) && run.edges.iter().all(|edge| edge.is_complete())
+            };
+            let _signals =
+                run.stop.listen(scope, plan::is_streaming(&outputs), run.conditions, &mut is_done)?;
+            scope.wait_for(what, || Ok(is_done()))?;
             run.edges.into_iter().try_for_each(|edge| edge.finish())?;
+            if run.stop.is_under_way() {
+                // Input that has an end would have made a whole file.
+                run.files.retain(|&(_, needs_the_end)| run.has_live_source && !needs_the_end);
+                publish(run.files)?;
+                return Err(run.stop.report(scope)?);
+            }
             run.afterwards.into_iter().try_for_each(|note| note())?;
             let result = conclusion(scope)?;
-            let staged: Vec<_> = run.files.into_iter().map(Output::stage).collect::<Result<_>>()?;
-            staged.into_iter().try_for_each(Staged::publish).map(|()| result)
+            publish(run.files).map(|()| result)
         })
     }
+}
+
+#[track_caller]
+fn publish(files: Vec<(Output, bool)>) -> Result<()> {
+    let staged: Vec<_> = files.into_iter().map(|(output, _)| output.stage()).collect::<Result<_>>()?;
+    staged.into_iter().try_for_each(Staged::publish)
 }
 
 impl<T> fmt::Display for Job<'_, T> {
@@ -111,10 +140,14 @@ pub struct Run<'r> {
     pub(super) ends_together: bool,
     /// Forks of which one branch has been connected so far.
     pub(super) half_forks: Vec<Rc<Node>>,
-    /// The outputs that appear once all else has succeeded.
-    pub(super) files: Vec<Output>,
+    /// The outputs that appear once all else has succeeded, and whether each needs the end of the input.
+    pub(super) files: Vec<(Output, bool)>,
     /// What to note for later jobs, once the stages have ended.
     pub(super) afterwards: Vec<Box<dyn FnOnce() -> Result<()> + 'r>>,
+    pub(super) stop: Rc<Stop>,
+    conditions: Vec<Condition<'r>>,
+    /// Whether some source may wait for input, so that a stop may be its only end.
+    pub(super) has_live_source: bool,
 }
 
 impl<'r> Run<'r> {

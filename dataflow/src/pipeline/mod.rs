@@ -23,12 +23,14 @@ mod branch;
 mod by_key;
 mod cache;
 mod contents;
+mod convert;
 mod downstream;
 mod exchange;
 mod files;
 mod flat_map;
 mod form;
 mod held;
+mod interleave;
 mod job;
 mod outputs;
 mod parts;
@@ -36,14 +38,21 @@ mod plan;
 mod positions;
 mod read_ahead;
 mod readable;
+mod signal;
+mod silence;
 mod sorts;
 mod sources;
 mod stage;
+mod state;
+mod stateful;
 mod steps;
+mod stop;
 mod stream;
 mod time;
 mod top;
+mod union;
 mod words;
+mod write;
 
 use std::time::Duration;
 
@@ -52,8 +61,9 @@ pub use flat_map::Splitter;
 pub use form::{Form, Sendable};
 pub use job::Job;
 pub use readable::{Readable, Streamable};
+pub use stateful::{KeyContext, Process, Side, Window, Windows};
 pub use stream::{Boxed, Flow, Stream};
-pub use time::{Window, Windows};
+pub use time::EventTime;
 
 use crate::{Network, Result, Tasks};
 

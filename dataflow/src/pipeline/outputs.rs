@@ -1,11 +1,13 @@
 //! The steps that end a stream, and so make it a job.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::cmp::Ordering;
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::downstream::{Downstream, Stamp};
+use super::downstream::Downstream;
+use super::signal::{Advice, SplitId, Stamp};
+use super::stop::Stop;
 use super::{Flow, Form, Job, Sendable, Stream};
 use crate::{Record, Result, Scope, Step, TaskId, allreduce};
 
@@ -25,13 +27,20 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Like [`for_each`](Self::for_each), with a function that can fail. An error fails the job.
     #[track_caller]
     pub fn try_for_each(self, each: impl FnMut(T::Of<'_>) -> Result<()> + 'r) -> Job<'r, ()> {
-        let each = RefCell::new(each);
-        self.output(
-            "for_each",
-            |_| (),
-            move |(): &mut (), record: T::Of<'_>| each.borrow_mut()(record),
-            |_, _| Ok(()),
-        )
+        let (each, stop) = (RefCell::new(each), Rc::<OnceCell<Rc<Stop>>>::default());
+        let (muted_by, needs_the_end) = (stop.clone(), self.about.needs_the_end);
+        let step = move |(): &mut (), record: T::Of<'_>| {
+            if muted_by.get().is_some_and(|stop| stop.is_under_way()) {
+                Ok(())
+            } else {
+                each.borrow_mut()(record)
+            }
+        };
+        self.output("for_each", |_| (), step, |_, _| Ok(())).preparing(move |run| {
+            if needs_the_end {
+                stop.get_or_init(|| run.stop.clone());
+            }
+        })
     }
 
     /// Has `step` fold each task's records into a copy of `start`, and `combine` merge those over
@@ -185,6 +194,10 @@ impl<T: Form + ?Sized, A, F: Folding<A, T>> Downstream<T> for Folder<A, F> {
     #[inline(always)]
     fn forward(&mut self, record: &[u8]) -> Option<Result<()>> {
         self.step.forward(self.state.as_mut()?, record)
+    }
+
+    fn advise(&mut self, _: SplitId) -> Advice {
+        Advice::ANY
     }
 
     fn finish(&mut self) -> Result<Step> {

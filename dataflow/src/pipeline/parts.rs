@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 
 use super::Form;
-use super::downstream::{Downstream, RECORDS_PER_TURN, Stamp, Transform};
+use super::downstream::{Downstream, RECORDS_PER_TURN, Transform};
+use super::signal::Stamp;
 use crate::Result;
 
 /// A way to cut a record into parts.

@@ -9,16 +9,22 @@ use crate::edge::EdgeSpec;
 
 /// One step, and through its inputs all that come before it.
 pub(super) struct Node {
-    name: &'static str,
-    pub(super) location: &'static Location<'static>,
+    pub(super) name: &'static str,
+    location: Cell<&'static Location<'static>>,
     /// The program's name for the stage that it starts.
     stage_name: RefCell<Option<String>>,
     inputs: Vec<Rc<Node>>,
+    /// How many steps come before it, at the most.
+    pub(super) depth: u64,
     /// Whether its input comes over an edge, which makes it the start of a stage.
     is_exchange: bool,
     /// Whether a later step depends on the order of its records.
     is_order_needed: Cell<bool>,
+    /// Whether a later step gives each split of its input a watermark.
+    are_splits_needed: Cell<bool>,
     may_join_lines: Cell<bool>,
+    /// Whether it makes its job one that a signal winds up.
+    pub(super) is_streaming: Cell<bool>,
 }
 
 impl Node {
@@ -35,16 +41,28 @@ impl Node {
 
     #[track_caller]
     fn new(name: &'static str, inputs: &[&Rc<Self>]) -> Self {
+        let depth = inputs.iter().map(|input| input.depth + 1).max().unwrap_or(0);
         let inputs = inputs.iter().map(|&input| input.clone()).collect();
         Self {
             name,
-            location: Location::caller(),
+            location: Cell::new(Location::caller()),
+            depth,
             stage_name: RefCell::new(None),
             inputs,
             is_exchange: false,
             is_order_needed: Cell::new(false),
+            are_splits_needed: Cell::new(false),
             may_join_lines: Cell::new(false),
+            is_streaming: Cell::new(false),
         }
+    }
+
+    pub(super) fn location(&self) -> &'static Location<'static> {
+        self.location.get()
+    }
+
+    pub(super) fn place_at(&self, location: &'static Location<'static>) {
+        self.location.set(location);
     }
 
     /// The step before a fused one.
@@ -61,6 +79,19 @@ impl Node {
 
     pub(super) fn is_order_needed(&self) -> bool {
         self.is_order_needed.get()
+    }
+
+    /// Notes that the source of its stage must not cut or deal its input by the number of tasks,
+    /// since that would decide which records are late.
+    pub(super) fn keep_splits(&self) {
+        self.keep_order();
+        if !self.are_splits_needed.replace(true) && !self.is_exchange {
+            self.inputs.iter().for_each(|input| input.keep_splits());
+        }
+    }
+
+    pub(super) fn are_splits_needed(&self) -> bool {
+        self.are_splits_needed.get()
     }
 
     /// Notes that the next step takes a line end for white space.
@@ -82,14 +113,21 @@ impl Node {
 
     /// Has reports on an edge name this step and its place in the program.
     pub(super) fn mark(&self, spec: EdgeSpec) -> EdgeSpec {
-        spec.named(self.label()).opened_at(self.location)
+        spec.named(self.label()).opened_at(self.location())
     }
 
     /// For reports: the program's name for it, or else its own and its place in the program.
     pub(super) fn label(&self) -> String {
-        let place = || format!("{} at {}:{}", self.name, self.location.file(), self.location.line());
+        let place = || format!("{} at {}:{}", self.name, self.location().file(), self.location().line());
         self.stage_name.borrow().clone().unwrap_or_else(place)
     }
+}
+
+/// Whether any step that leads to `outputs` is a streaming one.
+pub(super) fn is_streaming(outputs: &[Rc<Node>]) -> bool {
+    let mut all = Vec::new();
+    outputs.iter().for_each(|output| visit(output, &mut all));
+    all.iter().any(|node| node.is_streaming.get())
 }
 
 /// A line for each run of fused steps that lead to `outputs`.

@@ -4,10 +4,11 @@ use std::marker::PhantomData;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::downstream::{Downstream, Stamp, Transform};
+use super::downstream::{Downstream, Transform};
 use super::form::peek;
 use super::held::{Holding, Shared};
 use super::job::{Run, usage};
+use super::signal::Stamp;
 use super::stream::{About, Boxed, Upstream};
 use super::{Flow, Form, Sendable, Stream};
 use crate::codec::{decode, field};

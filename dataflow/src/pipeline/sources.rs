@@ -6,11 +6,12 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::downstream::{Downstream, RECORDS_PER_TURN, Stamp};
+use super::downstream::{Downstream, RECORDS_PER_TURN};
 use super::job::Run;
 use super::plan::Node;
 use super::read_ahead::ReadAhead;
-use super::stage::Feed;
+use super::signal::Stamp;
+use super::stage::{Feed, FeedKind};
 use super::stream::About;
 use super::{Flow, Form, Pipeline, Stream};
 use crate::{Network, Result, Step, TaskId};
@@ -23,15 +24,22 @@ const READ_AHEAD: usize = 16 << 20;
 impl Pipeline {
     /// The items of `records`, dealt to the tasks like cards. Every rank must give the same items,
     /// and each task steps through them all, so prefer [`generate`](Self::generate) for many.
+    ///
+    /// Before [`event_time`](Stream::event_time) they stay one sequence, on the first task.
     #[track_caller]
     pub fn iter<'r, I>(&self, records: I) -> Stream<'r, I::Item, impl Flow<'r, I::Item> + use<'r, I>>
     where
         I: IntoIterator<IntoIter: Clone + 'r, Item: 'r>,
     {
-        let (records, tasks) = (records.into_iter(), self.tasks.clone());
-        self.source(self.about("iter", false), move |task| {
-            let position = tasks.position(task).unwrap_or_default();
-            Ok(Items(records.clone().skip(position).step_by(tasks.len())))
+        let (records, tasks, about) = (records.into_iter(), self.tasks.clone(), self.about("iter", false));
+        let node = about.node.clone();
+        self.source(about, move |task| {
+            let (position, dealt_to) = (
+                tasks.position(task).unwrap_or_default(),
+                if node.are_splits_needed() { 1 } else { tasks.len() },
+            );
+            let mut own = records.clone().skip(position).step_by(dealt_to);
+            Ok(Items(std::iter::from_fn(move || if position < dealt_to { own.next() } else { None })))
         })
     }
 
@@ -80,7 +88,16 @@ impl Pipeline {
     #[track_caller]
     pub(super) fn about(&self, name: &'static str, is_live: bool) -> About {
         let node = Node::fused(name, &[]);
-        About { pipeline: self.clone(), node, is_by_key: false, has_event_time: false, is_live, cached: None }
+        About {
+            pipeline: self.clone(),
+            node,
+            is_by_key: false,
+            has_event_time: false,
+            is_live,
+            needs_the_end: false,
+            inputs: 1,
+            cached: None,
+        }
     }
 
     pub(super) fn source<'r, T: Form + ?Sized + 'r, R: Source<T> + 'r, M: FnMut(TaskId) -> Result<R> + 'r>(
@@ -94,8 +111,32 @@ impl Pipeline {
 
 /// One task's input.
 pub(super) trait Source<T: Form + ?Sized> {
+    /// Whether it signals what becomes of its splits, and asks which to read.
+    const HAS_SPLITS: bool = false;
+    /// Whether it may wait for ever, whatever it reads.
+    const IS_LIVE: bool = false;
+
     /// Gives `sink` some records, but none after `go_on` has said no. It is [`Step::Waiting`] if it has none for now.
     fn pour_while<K: Downstream<T>>(&mut self, sink: &mut K, go_on: impl FnMut(&K) -> bool) -> Result<Step>;
+
+    /// How far it has read, if it can say more than how many records.
+    fn places(&self) -> Option<Vec<String>> {
+        None
+    }
+}
+
+/// `None` on a task that has nothing to read.
+impl<T: Form + ?Sized, R: Source<T>> Source<T> for Option<R> {
+    const HAS_SPLITS: bool = R::HAS_SPLITS;
+
+    #[inline]
+    fn pour_while<K: Downstream<T>>(&mut self, sink: &mut K, go_on: impl FnMut(&K) -> bool) -> Result<Step> {
+        self.as_mut().map_or(Ok(Step::Done), |source| source.pour_while(sink, go_on))
+    }
+
+    fn places(&self) -> Option<Vec<String>> {
+        self.as_ref().map_or(Some(Vec::new()), R::places)
+    }
 }
 
 struct Items<I>(I);
@@ -114,6 +155,8 @@ impl<I: Iterator> Source<I::Item> for Items<I> {
 struct Polled<P>(P);
 
 impl<T, P: FnMut() -> Result<Poll<Option<T>>>> Source<T> for Polled<P> {
+    const IS_LIVE: bool = true;
+
     #[inline]
     fn pour_while<K: Downstream<T>>(
         &mut self,
@@ -145,9 +188,17 @@ where
     M: FnMut(TaskId) -> Result<R> + 'r,
 {
     fn connect<K: Downstream<T> + 'r>(mut self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+        run.has_live_source |= R::IS_LIVE;
         let stage = |(task, sink)| {
             let (source, net) = ((self.make)(task)?, Network::clone(&run.scope));
-            let feed = Pulled::<T, R> { source, net, pace: 1, records: PhantomData };
+            let feed = Pulled::<T, R> {
+                source,
+                net,
+                pace: 1,
+                given: 0,
+                whose: (self.about.node.clone(), task),
+                records: PhantomData,
+            };
             Ok((feed, Rc::new(RefCell::new(sink))))
         };
         let stages = run.tasks.local().zip(sinks).map(stage).collect::<Result<_>>()?;
@@ -160,18 +211,30 @@ struct Pulled<T: ?Sized, R> {
     net: Network,
     /// How many records take about a [`TURN`].
     pace: usize,
+    given: u64,
+    whose: (Rc<Node>, TaskId),
     records: PhantomData<fn(&T)>,
 }
 
 impl<T: Form + ?Sized, R: Source<T>, K: Downstream<T>> Feed<K> for Pulled<T, R> {
+    const KIND: FeedKind = if R::HAS_SPLITS { FeedKind::Splits } else { FeedKind::Source };
+
+    fn places(&self) -> Vec<String> {
+        let (node, task) = &self.whose;
+        self.source.places().unwrap_or_else(|| {
+            vec![format!("task {task} of the {} after {} records", node.label(), self.given)]
+        })
+    }
+
     fn pour(&mut self, sink: &mut K) -> Result<Step> {
         let (start, mut has_read) = (self.net.now(), false);
         loop {
             let mut left = self.pace;
             let step = self.source.pour_while(sink, |sink| {
                 left -= 1;
-                left > 0 && !sink.is_behind()
+                left > 0 && !sink.has_fallen_behind()
             })?;
+            self.given += (self.pace - left) as u64;
             if step == Step::Done || sink.has_enough() {
                 return Ok(Step::Done);
             }

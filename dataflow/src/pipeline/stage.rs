@@ -1,22 +1,40 @@
 //! What keeps a stage going. Each task of it is a chore, so the pump calls it again and again, and
 //! holds it back while it has overdrawn an edge.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::marker::PhantomData;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::Form;
-use super::downstream::{Downstream, Signal};
+use super::downstream::Downstream;
 use super::job::Run;
+use super::signal::{Pace, Signal, SplitId, SplitNews};
+use super::silence::Silence;
+use super::stop::Stop;
 use super::stream::About;
 use crate::{Chore, Network, Result, Step, TaskId};
 
 /// The input of a stage whose steps are `K`.
 pub(super) trait Feed<K> {
-    const MAY_WAIT_OUTSIDE: bool = true;
+    const KIND: FeedKind;
 
     fn pour(&mut self, sink: &mut K) -> Result<Step>;
+
+    /// How far a source has read, for people.
+    fn places(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+#[derive(PartialEq)]
+pub(super) enum FeedKind {
+    /// A source that is one split.
+    Source,
+    /// A source that minds the pace and the idleness of its splits itself.
+    Splits,
+    /// An earlier stage, which waits only for other tasks.
+    Stage,
 }
 
 /// The input of a stage that a receiver feeds: what that has done since the last pump.
@@ -24,7 +42,7 @@ pub(super) trait Feed<K> {
 pub(super) struct Pushed(Rc<Cell<Step>>);
 
 impl<K> Feed<K> for Pushed {
-    const MAY_WAIT_OUTSIDE: bool = false;
+    const KIND: FeedKind = FeedKind::Stage;
 
     fn pour(&mut self, _: &mut K) -> Result<Step> {
         Ok(self.0.replace(Step::Waiting))
@@ -40,24 +58,33 @@ pub(super) struct Inlet<T: ?Sized, K> {
 
 impl<T: Form + ?Sized, K: Downstream<T>> Inlet<T, K> {
     /// Has `push` give `inputs` to the steps until those are behind, and says how many it gave.
-    #[inline]
+    #[inline(always)]
     pub(super) fn feed<I: Iterator>(
         &mut self,
-        mut inputs: I,
+        inputs: I,
         mut push: impl FnMut(&mut K, I::Item) -> Result<()>,
     ) -> Result<usize> {
-        let (sink, mut fed) = (&mut *self.sink.borrow_mut(), 0);
+        let (Some(mut sink), mut fed) = (self.steps()?, 0) else { return Ok(0) };
+        let sink = &mut *sink;
+        for input in inputs {
+            push(sink, input)?;
+            fed += 1;
+            if sink.has_fallen_behind() {
+                break;
+            }
+        }
+        Ok(fed)
+    }
+
+    /// The steps, if they can take a batch.
+    #[inline(always)]
+    pub(super) fn steps(&mut self) -> Result<Option<RefMut<'_, K>>> {
+        let mut sink = self.sink.borrow_mut();
         self.input.0.set(Step::Working);
         if !sink.is_behind() {
             sink.turn()?;
         }
-        while !sink.is_behind()
-            && let Some(input) = inputs.next()
-        {
-            push(sink, input)?;
-            fed += 1;
-        }
-        Ok(fed)
+        Ok((!sink.is_behind()).then_some(sink))
     }
 }
 
@@ -75,16 +102,20 @@ impl<'r> Run<'r> {
         parts: Vec<(F, Rc<RefCell<K>>)>,
     ) -> Result<()> {
         self.check_tasks(&about.pipeline)?;
-        let (net, idle_after) = (&*self.scope, about.is_live.then_some(about.pipeline.idle_after));
+        let may_idle = about.is_live && F::KIND != FeedKind::Splits;
+        let (net, idle_after) = (&*self.scope, may_idle.then_some(about.pipeline.idle_after));
         let stage = |(feed, sink)| Stage {
             feed,
             sink,
             net: net.clone(),
             idle_after,
-            input: Input::Flowing,
+            silence: None,
+            has_input_ended: false,
+            is_finishing: false,
+            stop: self.stop.clone(),
             records: PhantomData,
         };
-        let label = ("stage", about.node.label(), about.node.location);
+        let label = ("stage", about.node.label(), about.node.location());
         self.stages.push(self.scope.spawn_named(label, parts.into_iter().map(stage))?);
         Ok(())
     }
@@ -115,31 +146,29 @@ struct Stage<T: ?Sized, F, K> {
     feed: F,
     sink: Rc<RefCell<K>>,
     net: Network,
-    /// `None` if the input only ever waits for other tasks.
+    /// `None` if the input never becomes idle.
     idle_after: Option<Duration>,
-    input: Input,
+    /// Only if a step gives the records their event times.
+    silence: Option<Silence>,
+    has_input_ended: bool,
+    is_finishing: bool,
+    stop: Rc<Stop>,
     records: PhantomData<fn(&T)>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Input {
-    Flowing,
-    DrySince(Duration),
-    Idle,
-    Ended,
-}
-
 impl<T: Form + ?Sized, F, K: Downstream<T>> Stage<T, F, K> {
-    fn note_dry(&mut self) -> Result<Step> {
-        match (self.input, self.idle_after) {
-            (Input::Flowing, Some(_)) => self.input = Input::DrySince(self.net.now()),
-            (Input::DrySince(since), Some(limit)) if self.net.now() - since >= limit => {
-                self.input = Input::Idle;
-                return self.sink.borrow_mut().signal(Signal::Idle).map(|()| Step::Working);
-            }
-            _ => {}
+    /// Says whether the input has now become idle.
+    fn watch_silence(&mut self, is_dry: bool) -> Result<bool> {
+        let sink = &mut *self.sink.borrow_mut();
+        let Some(limit) = self.idle_after.filter(|_| !sink.is_behind()) else { return Ok(false) };
+        let Some(reading) = sink.advise(SplitId::WHOLE).reading else {
+            self.idle_after = None;
+            return Ok(false);
+        };
+        if !self.silence.get_or_insert_default().look(self.net.now(), reading, is_dry, limit) {
+            return Ok(false);
         }
-        Ok(Step::Waiting)
+        sink.signal(Signal::Split(SplitId::WHOLE, SplitNews::Idle)).map(|()| true)
     }
 }
 
@@ -152,23 +181,36 @@ impl<T: Form + ?Sized, F: Feed<K>, K: Downstream<T>> Chore for Stage<T, F, K> {
         if was_behind || sink.is_behind() {
             return Ok(Step::Working);
         }
-        if self.input == Input::Ended {
+        if self.has_input_ended {
+            if !std::mem::replace(&mut self.is_finishing, true) && self.stop.is_under_way() {
+                return sink.signal(Signal::Stopped).map(|()| Step::Working);
+            }
             return sink.finish();
         }
-        let poured = self.feed.pour(&mut sink)?;
-        drop(sink);
-        self.input = match poured {
-            Step::Waiting => return self.note_dry(),
-            Step::Working => Input::Flowing,
-            Step::Done => Input::Ended,
+        let poured = if F::KIND != FeedKind::Stage && self.stop.are_sources_cut() {
+            self.stop.note_places(self.feed.places());
+            Step::Done
+        } else if F::KIND == FeedKind::Source
+            && sink.advise(SplitId::WHOLE).pace == Pace::Wait
+            && !sink.has_enough()
+        {
+            return Ok(Step::Waiting);
+        } else {
+            self.feed.pour(&mut sink)?
         };
-        if self.input == Input::Ended && !self.net.has_overdrawn() {
-            return self.step().map(|step| if step == Step::Done { step } else { Step::Working });
+        drop(sink);
+        if poured != Step::Done {
+            return Ok(if self.watch_silence(poured == Step::Waiting)? { Step::Working } else { poured });
         }
-        Ok(Step::Working)
+        self.has_input_ended = true;
+        if self.net.has_overdrawn() {
+            return Ok(Step::Working);
+        }
+        self.step().map(|step| if step == Step::Done { step } else { Step::Working })
     }
 
     fn may_wait_outside(&self) -> bool {
-        matches!(self.input, Input::DrySince(_)) || F::MAY_WAIT_OUTSIDE || self.sink.borrow().has_timer()
+        let may_become_idle = self.silence.as_ref().is_some_and(|silence| !silence.is_idle());
+        may_become_idle || F::KIND != FeedKind::Stage || self.sink.borrow().has_timer()
     }
 }

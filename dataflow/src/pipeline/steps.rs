@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use super::downstream::{Downstream, Stamp, Transform};
+use super::downstream::{Downstream, Transform};
 use super::form::peek;
+use super::signal::Stamp;
 use super::{Flow, Form, Stream};
 use crate::{Result, TaskId};
 

@@ -1,11 +1,12 @@
 //! A stream: the description of some steps, which is built into sinks when a job runs.
 
 use std::marker::PhantomData;
+use std::panic::Location;
 use std::rc::Rc;
 
 use super::contents::Contents;
 use super::downstream::{BoxedDownstream, Downstream, Fused, Transform, box_all};
-use super::job::Run;
+use super::job::{Run, usage};
 use super::plan::Node;
 use super::{Form, Pipeline};
 use crate::edge::EdgeSpec;
@@ -40,6 +41,10 @@ pub(super) struct About {
     pub(super) has_event_time: bool,
     /// Whether its records may pause while a source waits for input.
     pub(super) is_live: bool,
+    /// Whether a step so far holds its input until that ends, so that a stop would falsify its records.
+    pub(super) needs_the_end: bool,
+    /// How many inputs its stage has so far. Each union adds those of the other stream.
+    pub(super) inputs: u32,
     /// The cache that it is, if no step has changed it.
     pub(super) cached: Option<Rc<Contents>>,
 }
@@ -64,6 +69,7 @@ impl About {
             node: Node::exchange(name, &[&self.node]),
             is_by_key: false,
             has_event_time: false,
+            inputs: 1,
             cached: None,
             ..self
         }
@@ -72,7 +78,7 @@ impl About {
     /// The pairs that come out of a step by key, once its input has ended.
     #[track_caller]
     pub(super) fn keyed(self, name: &'static str) -> Self {
-        Self { is_by_key: true, is_live: false, ..self.exchanged(name) }
+        Self { is_by_key: true, is_live: false, needs_the_end: true, ..self.exchanged(name) }
     }
 
     /// An edge of that `kind` into its step.
@@ -125,9 +131,31 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         self
     }
 
+    /// Has reports name another place in the program for the last step.
+    pub(super) fn placed_at(self, location: &'static Location<'static>) -> Self {
+        self.about.node.place_at(location);
+        self
+    }
+
+    /// Has the job refused unless the last step gets event times.
+    pub(super) fn needing_event_time(self) -> Stream<'r, T, Checked<S>> {
+        let lacking = (!self.about.has_event_time).then(|| self.about.node.clone());
+        Stream::new(self.about, Checked { flow: self.flow, lacking })
+    }
+
+    /// For one of two ways to go on that have different types. Unlike a box, it costs nothing for a record.
+    pub(super) fn either<B: Flow<'r, T>>(self) -> Stream<'r, T, OneOf<S, B>> {
+        Stream::new(self.about, OneOf::First(self.flow))
+    }
+
+    /// For the other.
+    pub(super) fn or<A: Flow<'r, T>>(self) -> Stream<'r, T, OneOf<A, S>> {
+        Stream::new(self.about, OneOf::Second(self.flow))
+    }
+
     /// Notes that its records come only when its input has ended, so that it is never idle.
     pub(super) fn at_the_end(mut self) -> Self {
-        self.about.is_live = false;
+        (self.about.is_live, self.about.needs_the_end) = (false, true);
         self
     }
 
@@ -156,6 +184,36 @@ where
         let links = run.tasks.local().zip(sinks).map(|(task, next)| Fused::new((self.make)(task), next));
         let links = links.collect();
         self.upstream.connect(run, links)
+    }
+}
+
+pub(super) struct Checked<S> {
+    flow: S,
+    /// The step that has no event times.
+    lacking: Option<Rc<Node>>,
+}
+
+impl<'r, T: Form + ?Sized, S: Flow<'r, T>> Flow<'r, T> for Checked<S> {
+    fn connect<K: Downstream<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+        let Some(step) = self.lacking else { return self.flow.connect(run, sinks) };
+        Err(usage(format!(
+            "the {} needs event times; call `event_time` before it, and after any step that loses them",
+            step.label()
+        )))
+    }
+}
+
+pub(super) enum OneOf<A, B> {
+    First(A),
+    Second(B),
+}
+
+impl<'r, T: Form + ?Sized, A: Flow<'r, T>, B: Flow<'r, T>> Flow<'r, T> for OneOf<A, B> {
+    fn connect<K: Downstream<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+        match self {
+            Self::First(flow) => flow.connect(run, sinks),
+            Self::Second(flow) => flow.connect(run, sinks),
+        }
     }
 }
 

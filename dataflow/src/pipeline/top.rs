@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 use std::convert::identity;
 use std::rc::Rc;
 
-use super::downstream::{Downstream, Stamp, Transform};
+use super::downstream::{Downstream, Transform};
+use super::signal::Stamp;
 use super::{Flow, Stream};
 use crate::{Record, Result};
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::statistics::{OperationStatistics, Profile, RankStatistics, Times};
+use super::streams::StreamDigest;
+use crate::statistics::{OperationStatistics, Profile, RankStatistics, Times, both_streams};
 
 /// Raised when a field is removed or changes its meaning.
 const VERSION: u32 = 1;
@@ -19,6 +20,8 @@ pub(super) struct Digest<'p> {
     /// The time of the rank that took longest.
     pub(super) seconds: f64,
     pub(super) error: Option<String>,
+    /// Whether the job went on after this was written.
+    pub(super) running: bool,
     pub(super) findings: Vec<Finding<'p>>,
     /// The costliest first.
     pub(super) operations: Vec<Operation<'p>>,
@@ -76,6 +79,8 @@ pub(super) struct Operation<'p> {
     peak_memory: u64,
     pub(super) bytes_spilled: u64,
     pub(super) seconds: Seconds,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) stream: Option<StreamDigest>,
     /// What it is the sum of, each with the place of its rank in [`Digest::per_rank`].
     #[serde(skip)]
     pub(super) parts: Vec<OnRank<'p>>,
@@ -118,6 +123,7 @@ impl<'p> Digest<'p> {
             ranks: profile.ranks,
             seconds: per_rank.iter().map(|rank| rank.seconds.total()).fold(0.0, f64::max),
             error: profile.error.as_ref().map(ToString::to_string),
+            running: profile.is_running,
             findings: Vec::new(),
             operations: operations_of(&profile.statistics),
             mpi_calls: calls_of(&profile.statistics),
@@ -159,7 +165,11 @@ impl<'p> RankDigest<'p> {
             seconds: Seconds::sum(&rank.times),
             peak_memory: rank.peak_memory,
             bytes_spilled: rank.bytes_spilled,
-            operations: rank.operations.iter().map(|part| Operation::sum(vec![(place, part)])).collect(),
+            operations: rank
+                .operations
+                .iter()
+                .map(|part| Operation::sum(vec![(place, part)], age_of(rank)))
+                .collect(),
             sent_to: sent.collect(),
             mpi_calls: calls_of(std::slice::from_ref(rank)),
         }
@@ -171,7 +181,8 @@ impl<'p> RankDigest<'p> {
 }
 
 impl<'p> Operation<'p> {
-    fn sum(parts: Vec<OnRank<'p>>) -> Self {
+    /// `age` is how long the job has run, in nanoseconds.
+    fn sum(parts: Vec<OnRank<'p>>, age: u64) -> Self {
         let each = || parts.iter().map(|&(_, part)| part);
         let sum = |counter: fn(&OperationStatistics) -> u64| each().map(counter).sum();
         Self {
@@ -187,6 +198,12 @@ impl<'p> Operation<'p> {
             peak_memory: each().map(|part| part.peak_memory).max().unwrap_or(0),
             bytes_spilled: sum(|part| part.bytes_spilled),
             seconds: Seconds::sum(each().flat_map(|part| &part.times)),
+            stream: each().filter_map(|part| part.stream).reduce(both_streams).map(|stream| {
+                let span = |part: &OperationStatistics| {
+                    if part.ended_at > 0 { part.ended_at } else { age }.saturating_sub(part.opened_at)
+                };
+                StreamDigest::of(stream, seconds(each().map(span).max().unwrap_or(0)))
+            }),
             parts,
         }
     }
@@ -197,9 +214,14 @@ fn operations_of(ranks: &[RankStatistics]) -> Vec<Operation<'_>> {
     for (place, rank) in ranks.iter().enumerate() {
         rank.operations.iter().for_each(|part| by_name.entry(&part.name).or_default().push((place, part)));
     }
-    let mut operations: Vec<_> = by_name.into_values().map(Operation::sum).collect();
+    let age = ranks.iter().map(age_of).max().unwrap_or(0);
+    let mut operations: Vec<_> = by_name.into_values().map(|parts| Operation::sum(parts, age)).collect();
     operations.sort_by(|a, b| b.seconds.total().total_cmp(&a.seconds.total()).then(a.name.cmp(b.name)));
     operations
+}
+
+fn age_of(rank: &RankStatistics) -> u64 {
+    rank.times.iter().flat_map(split).sum()
 }
 
 fn calls_of(ranks: &[RankStatistics]) -> Vec<Calls<'_>> {

@@ -6,6 +6,7 @@ mod findings;
 mod progress;
 mod report;
 mod reporter;
+mod streams;
 mod summary;
 mod trace;
 mod wording;

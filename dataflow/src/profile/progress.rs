@@ -4,18 +4,23 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
+use super::streams::StreamDigest;
 use super::wording::{bytes, count, percent, printable, share, tell, time};
 use crate::statistics::WorkDone;
 
 const SECONDS_BETWEEN_LINES: u64 = 10;
 /// Work that takes less gets no bar, and other ranks' last reports do not bring one back.
 const BAR_AFTER: Duration = Duration::from_millis(500);
+/// A rate is taken over one or two times this.
+const RATE_OVER: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub(super) struct Screen {
     /// How many lines were due by the last call.
     lines_due: u64,
     watched: Option<Watched>,
+    /// The work at two recent times, the earlier first.
+    recent: [(Duration, Vec<WorkDone>); 2],
 }
 
 /// The work that is shown: when it was first seen, and how far it had come.
@@ -28,19 +33,44 @@ struct Watched {
 }
 
 impl Screen {
-    /// Shows the work that began first, since what follows cannot end before it.
-    pub(super) fn show(&mut self, now: Duration, work: &[WorkDone]) {
+    /// Shows the work that began first, since what follows cannot end before it, and the steps on streams.
+    pub(super) fn show(&mut self, now: Duration, all: &[WorkDone]) {
         let lines_due = now.as_secs() / SECONDS_BETWEEN_LINES;
         let is_line_due = std::mem::replace(&mut self.lines_due, lines_due) < lines_due;
-        let Some(work) = work.first() else { return self.clear() };
+        let streams = self.streams(now, all);
+        // A job's last steps begin first.
+        let Some(work) = all.iter().find(|work| work.stream.is_none()).or(all.last()) else {
+            return self.clear();
+        };
         self.watched.take_if(|watched| watched.label != work.label || watched.done > work.done);
         let watch = || Watched { label: work.label.clone(), since: now, done: work.done, bar: None };
         let watched = self.watched.get_or_insert_with(watch);
+        let state = work.stream.is_none().then(|| watched.state(now, work));
         if ProgressDrawTarget::stderr().is_hidden() {
-            tell("progress", is_line_due.then(|| format!("{}: {}", work.label, watched.state(now, work))));
+            let streams = streams.iter().map(|(label, stream)| format!("{label}: {stream}"));
+            let lines = state.map(|state| format!("{}: {state}", work.label)).into_iter().chain(streams);
+            tell("progress", lines.filter(|_| is_line_due));
         } else if now >= watched.since + BAR_AFTER {
-            watched.draw(now, work);
+            let first_step = streams.first().map(|(_, stream)| stream.to_string());
+            watched.draw(work, Vec::from_iter(state.into_iter().chain(first_step)).join("; "));
         }
+    }
+
+    /// From the first step on, each with its rate over the last seconds.
+    fn streams<'a>(&mut self, now: Duration, all: &'a [WorkDone]) -> Vec<(&'a str, StreamDigest)> {
+        if self.recent[1].0 + RATE_OVER <= now {
+            self.recent.swap(0, 1);
+            self.recent[1] = (now, all.to_vec());
+        }
+        let (since, before) = &self.recent[0];
+        let step = |work: &'a WorkDone| {
+            let then = before.iter().find(|then| then.label == work.label).map_or(0, |then| then.done);
+            let rate = share(work.done.saturating_sub(then) as f64, now.saturating_sub(*since).as_secs_f64());
+            let mut stream = StreamDigest::of(work.stream?, 0.0);
+            stream.records_per_second = rate as u64;
+            Some((&*work.label, stream))
+        };
+        all.iter().rev().filter_map(step).collect()
     }
 
     pub(super) fn clear(&mut self) {
@@ -49,8 +79,7 @@ impl Screen {
 }
 
 impl Watched {
-    fn draw(&mut self, now: Duration, work: &WorkDone) {
-        let state = self.state(now, work);
+    fn draw(&mut self, work: &WorkDone, state: String) {
         let template =
             if has_total(work) { "{prefix} {wide_bar:.cyan/dim} {msg}" } else { "{prefix}: {msg}" };
         let start = || {

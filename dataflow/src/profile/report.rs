@@ -37,6 +37,8 @@ pub(super) fn render(profile: &Profile, job: &Digest<'_>) -> Result<String> {
         peak_memory => job.peak_memory(),
         bytes_spilled => job.bytes_spilled(),
         error => job.error.as_deref(),
+        running => job.running,
+        streams => Serde(Vec::from_iter(job.operations.iter().filter(|operation| operation.stream.is_some()))),
         missing => (!missing.is_empty()).then(|| name_ranks(&missing)),
         findings => Serde(&job.findings),
         operations => Serde(&job.operations),

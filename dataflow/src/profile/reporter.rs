@@ -43,7 +43,9 @@ impl Observer for Reporter {
         write(folder, DIGEST, &serde_json::to_vec(&digest)?)?;
         write(folder, TRACE, &trace::render(profile)?)?;
         write(folder, REPORT, report::render(profile, &digest)?.as_bytes())?;
-        tell("profile", summary::lines(&digest, &folder.join(REPORT)));
+        if !profile.is_running {
+            tell("profile", summary::lines(&digest, &folder.join(REPORT)));
+        }
         Ok(())
     }
 
@@ -56,10 +58,16 @@ impl Observer for Reporter {
     }
 }
 
-/// It makes the folder each time, because a rank on another host may report a failure.
+/// It makes the folder each time, because a rank on another host may report a failure. Who reads
+/// meanwhile gets the last version whole.
 fn write(folder: &Path, name: &str, bytes: &[u8]) -> Result<()> {
-    let path = folder.join(name);
-    fs::create_dir_all(folder).and_then(|()| fs::write(&path, bytes)).map_err(|cause| {
+    let (path, draft) = (
+        folder.join(name),
+        folder.join(format!(".{name}-{}-{:?}", std::process::id(), std::thread::current().id())),
+    );
+    let written = fs::create_dir_all(folder).and_then(|()| fs::write(&draft, bytes));
+    written.and_then(|()| fs::rename(&draft, &path)).map_err(|cause| {
+        let _ = fs::remove_file(&draft);
         let advice = "set RANKFLOW_PROFILE to a folder that can be written";
         Error::new(ErrorKind::Settings, format!("cannot write {}: {cause}; {advice}", path.display()))
     })

@@ -24,6 +24,9 @@ pub(super) fn lines(job: &Digest<'_>, report: &Path) -> Vec<String> {
         ),
         parts.join(", "),
     ];
+    for (name, stream) in job.operations.iter().filter_map(|it| Some((it.name, it.stream.as_ref()?))) {
+        lines.push(format!("{name}: {stream}, at most {}", bytes(stream.peak_state_bytes)));
+    }
     let missing = job.missing_ranks();
     lines.extend((!missing.is_empty()).then(|| format!("it lacks {}", name_ranks(&missing))));
     lines.extend(job.findings.iter().take(FINDINGS_SHOWN).map(|finding| finding.text.clone()));

@@ -12,6 +12,7 @@ mod operations;
 mod outputs;
 mod pagerank;
 mod pipelines;
+mod streams;
 
 use std::process::Output;
 

@@ -146,7 +146,7 @@ fn windowed_count_prints_windows_and_reports_late_events() {
         (&["--size", "10s"], "0 10 a 1|0 10 b 1|10 20 a 1|20 30 a 1|", "late 3 a|late 9 b|"),
         (
             &["--size", "20s", "--step", "10s", "--disorder", "5s"],
-            "0 10 a 2|0 10 b 1|0 20 a 3|0 20 b 1|10 30 a 2|20 40 a 1|",
+            "-10 10 a 2|-10 10 b 1|0 20 a 3|0 20 b 1|10 30 a 2|20 40 a 1|",
             "late 9 b|",
         ),
         (&["--gap", "9s", "--disorder", "1m"], "1 12 a 2|4 18 b 2|12.5 30 a 2|", ""),

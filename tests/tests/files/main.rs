@@ -8,6 +8,7 @@ mod folders;
 mod formats;
 mod generated;
 mod json;
+mod live;
 mod mounts;
 #[cfg(feature = "parquet")]
 mod other_tools;

@@ -5,9 +5,12 @@ mod flow;
 mod joins;
 mod keys;
 mod memory;
+mod plain_streams;
 mod random;
+mod random_streams;
 mod random_timed;
 mod steps;
+mod streams;
 mod windows;
 
 use rankflow::pipeline::Job;

@@ -1,12 +1,15 @@
 //! Sources: from paths to a reader for each task.
 
 mod bytes;
+mod follow;
 mod lend;
 mod listing;
 mod options;
 mod reader;
 mod runs;
+mod shards;
 mod splits;
+mod tail;
 mod walk;
 mod window;
 
@@ -15,10 +18,12 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+pub(crate) use follow::Follower;
 pub use lend::Lend;
 use options::Options;
 pub(crate) use reader::BlockParser;
 pub use reader::Reader;
+pub(crate) use shards::{Change, Listed, Shards};
 pub use splits::{Block, Extent, FileRange, Listing, RecordOf, Splits};
 
 use super::input_file::STDIN;
@@ -100,12 +105,17 @@ impl<F: Splits> Source<F> {
     /// and none of the tasks is on rank 0.
     #[track_caller]
     pub fn open(&self, net: &Network, tasks: impl AsRef<Tasks>) -> Result<Input<F>> {
-        let tasks = tasks.as_ref();
+        self.open_cutting(net, tasks.as_ref(), true)
+    }
+
+    /// Unless it `may_cut`, each file is one split, whatever the number of tasks.
+    #[track_caller]
+    pub(crate) fn open_cutting(&self, net: &Network, tasks: &Tasks, may_cut: bool) -> Result<Input<F>> {
         if tasks.is_empty() {
             return Err(Error::new(ErrorKind::Usage, "a source needs at least one task"));
         }
         let files = listing::agree_on(net, tasks, &self.options.paths)?;
-        let listing = Listing { net, tasks, files, options: &self.options };
+        let listing = Listing { net, tasks, files, options: &self.options, may_cut };
         let splits: Rc<[_]> = self.format.list(&listing)?.into();
         let extents = Vec::from_iter(splits.iter().map(|split| split.1));
         let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(&extents);
@@ -129,8 +139,9 @@ impl<F: Splits> Source<F> {
                 shares.remove(&task).unwrap_or_default(),
             )
         };
-        let has_blocks = self.format.has_blocks() && extents.iter().all(|extent| extent.size().is_some());
-        Ok(Input { readers: tasks.local().map(reader).collect(), needs_spreading, has_blocks })
+        let is_live = extents.iter().any(|extent| extent.size().is_none());
+        let has_blocks = self.format.has_blocks() && !is_live;
+        Ok(Input { readers: tasks.local().map(reader).collect(), needs_spreading, has_blocks, is_live })
     }
 }
 
@@ -178,6 +189,8 @@ pub struct Input<F: Splits> {
     needs_spreading: bool,
     /// Whether its records can be spread before they are parsed.
     pub(crate) has_blocks: bool,
+    /// Whether some of it may never end.
+    pub(crate) is_live: bool,
 }
 
 impl<F: Splits> Input<F> {

@@ -22,20 +22,29 @@ type AllSplits<F> = Rc<[(<F as Splits>::Split, Extent)]>;
 /// Pipes come after files, and are read by turns, since any of them may never end.
 #[must_use]
 pub struct Reader<F: Splits> {
-    net: Network,
+    pub(super) net: Network,
     task: TaskId,
     format: F,
     splits: AllSplits<F>,
     /// Those of this task that are not open yet, so that it has few files open.
-    closed: VecDeque<usize>,
-    /// One split, or all the live ones, each with the progress that has been counted.
-    open: VecDeque<(usize, F::Reader, u64)>,
+    pub(super) closed: VecDeque<usize>,
+    /// One split, or all the live ones.
+    open: VecDeque<OpenSplit<F>>,
     /// `None` if someone types the input, which a progress bar would draw over.
-    meter: Option<Meter>,
+    pub(super) meter: Option<Meter>,
     joins_lines: bool,
     /// The bytes of the blocks so far.
     dealt: usize,
-    _memory: Reservation,
+    pub(super) memory: Reservation,
+}
+
+pub(super) struct OpenSplit<F: Splits> {
+    split: usize,
+    pub(super) reader: F::Reader,
+    /// The progress that has been counted.
+    pub(super) counted: u64,
+    /// How many records it has given, if its caller counts them.
+    pub(super) records: u64,
 }
 
 impl<F: Splits> Reader<F> {
@@ -47,7 +56,7 @@ impl<F: Splits> Reader<F> {
         mut own: Vec<usize>,
     ) -> Self {
         own.sort_by_key(|&split| splits[split].1.size().is_none());
-        let _memory = net.budget().charge(if own.is_empty() { 0 } else { block_size(net) });
+        let memory = net.budget().charge(if own.is_empty() { 0 } else { block_size(net) });
         let is_typed_in =
             own.iter().any(|&split| splits[split].1 == Extent::LiveOnRoot) && io::stdin().is_terminal();
         let meter = (!is_typed_in).then(|| net.meter("reading", Unit::Bytes));
@@ -65,7 +74,7 @@ impl<F: Splits> Reader<F> {
             meter,
             joins_lines: false,
             dealt: 0,
-            _memory,
+            memory,
         }
     }
 
@@ -129,12 +138,11 @@ impl<F: Splits> Reader<F> {
     fn advance(&mut self, mut read: impl FnMut(usize, &mut F::Reader) -> Result<Step>) -> Result<Step> {
         self.open_next()?;
         for _ in 0..self.open.len() {
-            let (split, reader, counted) = &mut self.open[0];
-            let (step, size) = (read(*split, reader)?, self.splits[*split].1.size());
-            let progress = size.filter(|_| step == Step::Done).unwrap_or_else(|| F::progress(reader));
-            let progress = progress.min(size.unwrap_or(u64::MAX)).max(*counted);
-            let gain = progress - std::mem::replace(counted, progress);
-            self.meter.iter().for_each(|meter| meter.advance(gain));
+            let mut open = self.open.pop_front().expect("it was counted");
+            let step = read(open.split, &mut open.reader);
+            step.iter().for_each(|&step| self.count(&mut open, step));
+            self.open.push_front(open);
+            let step = step?;
             match step {
                 Step::Done => drop(self.open.pop_front()),
                 Step::Working | Step::Waiting => self.open.rotate_left(1),
@@ -152,7 +160,7 @@ impl<F: Splits> Reader<F> {
 
     /// False while [`read`](Self::read) would say [`Step::Waiting`].
     pub fn is_ready(&self) -> bool {
-        self.open.is_empty() || self.open.iter().any(|open| F::is_ready(&open.1))
+        self.open.is_empty() || self.open.iter().any(|open| F::is_ready(&open.reader))
     }
 
     /// Calls `each` with every record, and pumps meanwhile.
@@ -163,13 +171,48 @@ impl<F: Splits> Reader<F> {
         drain(vec![self], &mut |_, record| each(record))
     }
 
+    /// How far it has come, for people.
+    pub(crate) fn places(&self) -> Vec<String> {
+        self.places_of(self.open.iter(), self.closed.len())
+    }
+
+    pub(super) fn places_of<'a>(
+        &'a self,
+        open: impl Iterator<Item = &'a OpenSplit<F>>,
+        others: usize,
+    ) -> Vec<String> {
+        let place = |open: &OpenSplit<F>| {
+            F::place(&open.reader).unwrap_or_else(|| format!("split {} at {}", open.split, open.counted))
+        };
+        let others =
+            (others > 0).then(|| format!("task {} had {others} more files or splits to read", self.task));
+        open.map(place).chain(others).collect()
+    }
+
+    pub(super) fn is_live(&self, split: usize) -> bool {
+        self.splits[split].1.size().is_none()
+    }
+
+    pub(super) fn open_split(&self, split: usize) -> Result<OpenSplit<F>> {
+        let reader = open(&self.format, &self.splits[split].0, self.joins_lines)?;
+        Ok(OpenSplit { split, reader, counted: 0, records: 0 })
+    }
+
+    /// Shows the progress of a read that has ended in `step`.
+    pub(super) fn count(&self, open: &mut OpenSplit<F>, step: Step) {
+        let size = self.splits[open.split].1.size();
+        let progress = size.filter(|_| step == Step::Done).unwrap_or_else(|| F::progress(&open.reader));
+        let progress = progress.min(size.unwrap_or(u64::MAX)).max(open.counted);
+        let gain = progress - std::mem::replace(&mut open.counted, progress);
+        self.meter.iter().for_each(|meter| meter.advance(gain));
+    }
+
     fn open_next(&mut self) -> Result<()> {
         if self.open.is_empty() {
-            let is_live = self.closed.front().is_some_and(|&split| self.splits[split].1.size().is_none());
+            let is_live = self.closed.front().is_some_and(|&split| self.is_live(split));
             let count = if is_live { self.closed.len() } else { self.closed.len().min(1) };
-            let open =
-                |split: usize| Ok((split, open(&self.format, &self.splits[split].0, self.joins_lines)?, 0));
-            self.open = self.closed.drain(..count).map(open).collect::<Result<_>>()?;
+            let splits = Vec::from_iter(self.closed.drain(..count));
+            self.open = splits.into_iter().map(|split| self.open_split(split)).collect::<Result<_>>()?;
         }
         Ok(())
     }

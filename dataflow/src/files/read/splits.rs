@@ -55,6 +55,11 @@ pub trait Splits: Clone {
         0
     }
 
+    /// How far it has been read, for the report of a job that was stopped. By default its progress tells.
+    fn place(_reader: &Self::Reader) -> Option<String> {
+        None
+    }
+
     /// Has the reader give several lines as one record.
     #[doc(hidden)]
     fn join_lines(_reader: &mut Self::Reader) {}
@@ -124,6 +129,7 @@ pub struct Listing<'a> {
     pub(super) tasks: &'a Tasks,
     pub(super) files: Vec<Rc<InputFile>>,
     pub(in crate::files) options: &'a Options,
+    pub(super) may_cut: bool,
 }
 
 impl Listing<'_> {
@@ -142,7 +148,8 @@ impl Listing<'_> {
         &self.files
     }
 
-    /// The files, cut so that every task gets as many bytes, as far as `can_cut` allows.
+    /// The files, cut so that every task gets as many bytes, as far as `can_cut` allows. They stay whole
+    /// if their records get an event time.
     pub fn ranges(&self, can_cut: impl Fn(&InputFile) -> bool) -> Vec<(FileRange, Extent)> {
         let sizes = self.files.iter().map(|file| file.size().unwrap_or(0));
         let (runs, mut ranges) = (Runs::new(sizes.clone().sum(), self.tasks.len()), Vec::new());
@@ -152,7 +159,7 @@ impl Listing<'_> {
                     file.size().map_or(Extent::LiveOnRoot, |_| Extent::Size(bytes.end - bytes.start));
                 ranges.push((FileRange { file: file.clone(), bytes }, extent));
             };
-            if runs.owners(&place).len() > 1 && can_cut(file) {
+            if runs.owners(&place).len() > 1 && self.may_cut && can_cut(file) {
                 runs.cut(place).for_each(add);
             } else {
                 add(0..place.end - place.start);

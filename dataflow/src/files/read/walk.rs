@@ -22,30 +22,56 @@ const TABLE_LOGS: [(&str, &str); 2] = [("_delta_log", "Delta Lake"), (".hoodie",
 /// The files and pipes of `paths`. Until it `opens` a file, NFS may give a stamp from before another
 /// host wrote to it.
 pub(super) fn walk(paths: impl IntoIterator<Item = impl AsRef<Path>>, opens: bool) -> Result<Vec<InputFile>> {
-    let mut walk = Walk { found: Vec::new(), opens, named: 0 };
-    for path in paths {
-        let path = path.as_ref();
-        let is_pattern = |name: &OsStr| name.as_bytes().iter().any(|byte| b"*?[".contains(byte));
-        match path.iter().position(is_pattern).filter(|_| fs::symlink_metadata(path).is_err()) {
-            Some(literal) => walk.add_glob(path, literal)?,
-            None => {
-                walk.named = path.iter().count();
-                walk.add(path.to_owned(), true)?;
-            }
-        }
-    }
-    Ok(walk.found)
+    Walk { found: Vec::new(), opens, may_vanish: false, named: 0 }.through(paths)
+}
+
+/// The same, for files that come and go. It leaves out what is not there, and pipes.
+pub(super) fn walk_what_is_there(paths: &[PathBuf]) -> Result<Vec<InputFile>> {
+    Walk { found: Vec::new(), opens: false, may_vanish: true, named: 0 }.through(paths)
+}
+
+pub(super) fn is_glob(path: &Path) -> bool {
+    literal_components(path).is_some()
+}
+
+/// How many components of a glob come before its first pattern.
+fn literal_components(path: &Path) -> Option<usize> {
+    let is_pattern = |name: &OsStr| name.as_bytes().iter().any(|byte| b"*?[".contains(byte));
+    path.iter().position(is_pattern).filter(|_| fs::symlink_metadata(path).is_err())
 }
 
 struct Walk {
     found: Vec<InputFile>,
+    may_vanish: bool,
     opens: bool,
     /// How many components the program gave of the path in hand.
     named: usize,
 }
 
 impl Walk {
+    fn through(mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Vec<InputFile>> {
+        for path in paths {
+            let path = path.as_ref();
+            match literal_components(path) {
+                Some(literal) => self.add_glob(path, literal)?,
+                None => {
+                    self.named = path.iter().count();
+                    self.add(path.to_owned(), !self.may_vanish)?;
+                }
+            }
+        }
+        Ok(self.found)
+    }
+
     fn add(&mut self, path: PathBuf, may_be_pipe: bool) -> Result<()> {
+        let is_gone = |error: &Error| {
+            error.downcast_ref().map(std::io::Error::kind) == Some(std::io::ErrorKind::NotFound)
+        };
+        self.add_present(path, may_be_pipe)
+            .or_else(|error| if self.may_vanish && is_gone(&error) { Ok(()) } else { Err(error) })
+    }
+
+    fn add_present(&mut self, path: PathBuf, may_be_pipe: bool) -> Result<()> {
         let fresh = |found: fs::Metadata| {
             if self.opens && found.is_file() { File::open(&path)?.metadata() } else { Ok(found) }
         };
@@ -73,7 +99,7 @@ impl Walk {
         let (mut matches, mut seen) = (self.found.split_off(start), HashSet::new());
         matches.retain(|file| seen.insert(file.path().to_owned()));
         matches.sort_by_cached_key(|file| Vec::from_iter(file.path().iter().map(by_numbers)));
-        if matches.is_empty() {
+        if matches.is_empty() && !self.may_vanish {
             return Err(Error::msg(format_args!("{}: no file matches", cannot_read(glob))));
         }
         self.found.extend(matches);
@@ -94,14 +120,11 @@ impl Walk {
         let names = if text.starts_with(['.', '_']) { names_in(folder)? } else { visible_in(folder)? };
         if first == "**" {
             self.add_matches(path.clone(), rest)?;
-            let folders = names
+            let mut folders = names
                 .iter()
                 .map(|name| path.join(name))
                 .filter(|inner| inner.is_dir() && !inner.is_symlink());
-            return folders
-                .collect::<Vec<_>>()
-                .into_iter()
-                .try_for_each(|inner| self.add_matches(inner, patterns));
+            return folders.try_for_each(|inner| self.add_matches(inner, patterns));
         }
         let pattern = Pattern::new(&text)?;
         let mut matches = names.iter().filter(|name| pattern.matches(&name.to_string_lossy()));

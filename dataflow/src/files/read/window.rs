@@ -1,12 +1,15 @@
 //! The bytes that have been read and not yet parsed.
 
+use std::cell::RefCell;
 use std::io::{self, Read};
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
+use super::tail::Tail;
 use crate::files::stamp::Stored;
 
 /// How many blocks a thread may read ahead.
@@ -15,10 +18,15 @@ const READ_AHEAD: usize = 4;
 /// again from its start.
 const PATIENCE: Duration = Duration::from_millis(1);
 
+type Open = dyn FnOnce() -> io::Result<Box<dyn Read + Send>>;
+
 /// Where bytes come from.
 pub(super) enum Feed {
     Range(Arc<Stored>, Range<u64>),
     Stream(Box<dyn Read>),
+    /// A stream that is opened when it is first read.
+    Unopened(Option<Box<Open>>),
+    Growing(Rc<RefCell<Tail>>),
     /// An empty block is the end. The feed waits for the blocks of a file, but not for a pipe's.
     Thread {
         blocks: Receiver<io::Result<Vec<u8>>>,
@@ -139,6 +147,20 @@ impl Window {
                 stored.read_exact_at(&mut self.buffer[kept..end], range.start)?;
                 range.start += (end - kept) as u64;
                 (self.unparsed.end, self.is_last) = (end, range.is_empty());
+            }
+            Feed::Unopened(open) => {
+                self.feed =
+                    Feed::Stream(open.take().map_or_else(|| Ok(Box::new(io::empty()) as _), |open| open())?);
+                return self.fill();
+            }
+            Feed::Growing(tail) => {
+                self.buffer.truncate(kept);
+                self.is_last = tail.borrow_mut().read(wanted - kept, &mut self.buffer)?;
+                self.unparsed.end = self.buffer.len();
+                // A folder may have many files that are quiet.
+                if self.buffer.len() == kept {
+                    self.buffer.shrink_to_fit();
+                }
             }
             Feed::Stream(stream) => {
                 self.buffer.truncate(kept);

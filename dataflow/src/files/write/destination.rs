@@ -11,6 +11,7 @@ use tempfile::TempPath;
 use super::disk::sync_folder;
 use super::draft::hidden;
 use super::naming::{Arrangement, Naming, is_part};
+use super::rolling::{self, Earlier};
 use super::stage::Stage;
 use super::{Sink, in_place};
 use crate::files::agree::share;
@@ -27,6 +28,8 @@ pub(super) struct Destination {
     may_replace: bool,
     /// Whether the folder of parts stays, and the parts are moved into it.
     is_filled_in_place: bool,
+    /// The number of a rolling sink's first files.
+    pub(super) first_number: u64,
     pub(super) naming: Naming,
     pub(super) check_start: fn(&[u8]) -> Result<()>,
     pub(super) joint: &'static [u8],
@@ -37,7 +40,7 @@ impl Destination {
     /// Checks that the name is free, and that all ranks see the same folder.
     #[track_caller]
     pub(super) fn agree_on<F: OutputFormat>(net: &Network, sink: &Sink<F>) -> Result<Self> {
-        let Sink { path: name, shape, may_replace, packing, .. } = sink;
+        let Sink { path: name, shape, may_replace, may_append, packing, .. } = sink;
         let name = if *shape == Arrangement::Stdout { Path::new("stdout") } else { name };
         let naming = Naming::of(name, F::EXTENSION, *packing)
             .map_err(Error::msg)
@@ -49,6 +52,7 @@ impl Destination {
             shape: *shape,
             may_replace: *may_replace,
             is_filled_in_place: false,
+            first_number: 0,
             naming,
             check_start: F::check_start,
             joint: F::JOINT,
@@ -61,13 +65,24 @@ impl Destination {
                 .explain(Err(Error::msg("stdout cannot hold a folder; write `./-` for one named `-`")));
         }
         destination.path = destination.explain(path)?;
-        if shape.is_folder() {
-            // Hosts may mount it differently, and one that cannot reach its parent is enough.
-            let is_needed = in_place::is_needed_for(&destination.path);
-            destination.is_filled_in_place = !share(net, is_needed.then_some(()))?.is_empty();
-        }
-        if net.is_root() {
-            destination.explain(destination.existing())?;
+        if *shape == Arrangement::Rolling {
+            let earlier = match (may_append, may_replace) {
+                (true, _) => Earlier::Keep,
+                (false, true) => Earlier::Remove,
+                (false, false) => Earlier::Refuse,
+            };
+            let first = net.is_root().then(|| rolling::prepare(&destination.path, earlier)).transpose();
+            destination.first_number = share(net, destination.explain(first)?)?[0];
+            destination.is_filled_in_place = true;
+        } else {
+            if shape.is_folder() {
+                // Hosts may mount it differently, and one that cannot reach its parent is enough.
+                let is_needed = in_place::is_needed_for(&destination.path);
+                destination.is_filled_in_place = !share(net, is_needed.then_some(()))?.is_empty();
+            }
+            if net.is_root() {
+                destination.explain(destination.existing())?;
+            }
         }
         let mut trial = destination.stage(net)?;
         trial.is_owned = net.is_root();

@@ -7,8 +7,12 @@ use std::path::Path;
 
 /// Syncs and closes. On NFS only those report a full disk or quota.
 pub(super) fn seal(file: File) -> io::Result<()> {
-    unless_unsupported(file.sync_data())?;
+    sync(&file)?;
     close(file)
+}
+
+pub(super) fn sync(file: &File) -> io::Result<()> {
+    unless_unsupported(file.sync_data())
 }
 
 /// Dropping a `File` ignores the outcome.

@@ -45,6 +45,13 @@ impl Draft {
         super::disk::close(self.file)
     }
 
+    /// Like [`name`](Self::name), but it replaces nothing.
+    pub(super) fn name_if_free(mut self, name: &Path) -> io::Result<File> {
+        let Some(path) = self.path.take() else { return self.name(name) };
+        path.persist_noclobber(name)?;
+        Ok(self.file)
+    }
+
     pub(super) fn name(self, name: &Path) -> io::Result<File> {
         match self.path {
             Some(path) => path.persist(name)?,

@@ -8,6 +8,7 @@ mod naming;
 mod output;
 mod part;
 mod partitioned;
+mod rolling;
 mod splice;
 mod stage;
 mod stdout;
@@ -16,11 +17,13 @@ mod writer;
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use destination::Destination;
 use naming::Arrangement;
 pub use output::{Output, Staged};
 pub use partitioned::Partitioned;
+use rolling::Limits;
 use serde::Serialize;
 pub use writer::Writer;
 
@@ -35,6 +38,8 @@ pub struct Sink<F> {
     path: PathBuf,
     shape: Arrangement,
     may_replace: bool,
+    may_append: bool,
+    limits: Option<Limits>,
     /// `None` leaves it to the name.
     packing: Option<Option<Compression>>,
 }
@@ -46,7 +51,7 @@ impl<F: OutputFormat> Sink<F> {
     pub fn file(format: F, path: impl AsRef<Path>) -> Self {
         let path = path.as_ref().to_owned();
         let shape = if path.as_os_str() == "-" { Arrangement::Stdout } else { Arrangement::File };
-        Self { format, path, shape, may_replace: false, packing: None }
+        Self { format, path, shape, may_replace: false, may_append: false, limits: None, packing: None }
     }
 
     /// The bytes of one file, which the first rank prints at the commit. Until then they wait in
@@ -79,6 +84,34 @@ impl<F: OutputFormat> Sink<F> {
         }
     }
 
+    /// A folder in which each task publishes one whole file after another while the job runs, named
+    /// as `part-00000012-00003.csv` is for the thirteenth of the fourth task.
+    ///
+    /// A file is published a minute after its first record or at 128 MiB, unless it is told otherwise.
+    pub fn rolling(format: F, folder: impl AsRef<Path>) -> Self {
+        Self { shape: Arrangement::Rolling, ..Self::file(format, folder) }
+    }
+
+    /// Has a [rolling](Self::rolling) sink publish a file so long after its first record.
+    pub fn roll_after(self, age: Duration) -> Self {
+        Self { limits: Some(Limits { age, ..self.limits.unwrap_or_default() }), ..self }
+    }
+
+    /// Has a [rolling](Self::rolling) sink publish a file once it has so many bytes.
+    pub fn roll_at(self, bytes: u64) -> Self {
+        Self { limits: Some(Limits { bytes, ..self.limits.unwrap_or_default() }), ..self }
+    }
+
+    /// Whether a [rolling](Self::rolling) sink keeps the files that its folder has, and numbers its own after them.
+    pub fn append(self, may_append: bool) -> Self {
+        Self { may_append, ..self }
+    }
+
+    /// Whether its files appear while the job runs.
+    pub(crate) fn is_rolling(&self) -> bool {
+        self.shape == Arrangement::Rolling
+    }
+
     /// Packs the output so, or with `None` not at all, whatever its name.
     pub fn compression(self, compression: impl Into<Option<Compression>>) -> Self {
         Self { packing: Some(compression.into()), ..self }
@@ -106,6 +139,9 @@ impl<F: OutputFormat> Sink<F> {
         if tasks.is_empty() {
             return Err(Error::new(ErrorKind::Usage, "a sink needs at least one task"));
         }
+        if (self.limits.is_some() || self.may_append) && !self.is_rolling() {
+            return Err(Error::new(ErrorKind::Usage, "only `Sink::rolling` rolls or appends"));
+        }
         let destination = Destination::agree_on(net, self)?;
         let mut format = self.format.clone();
         destination
@@ -116,7 +152,15 @@ impl<F: OutputFormat> Sink<F> {
         }
         let mut output = Output::new(net, tasks, destination);
         let count = tasks.local().count();
-        let writer = |task| Ok(Writer::new(net, format.clone(), output.add_part(task)?, count));
+        let writer = |task| {
+            let writer = Writer::new(net, format.clone(), output.add_part(task)?, count);
+            let position = tasks.position(task).unwrap_or_default();
+            Ok(if self.is_rolling() {
+                writer.rolling(net, self.limits.unwrap_or_default(), position)
+            } else {
+                writer
+            })
+        };
         let writers = tasks.local().map(writer).collect::<Result<_>>()?;
         Ok((output, writers))
     }

@@ -13,11 +13,13 @@ pub(super) enum Arrangement {
     Parts,
     /// Parts, in a folder for each key.
     Partitions,
+    /// Parts that are published one by one.
+    Rolling,
 }
 
 impl Arrangement {
     pub(super) fn is_folder(self) -> bool {
-        matches!(self, Self::Parts | Self::Partitions)
+        matches!(self, Self::Parts | Self::Partitions | Self::Rolling)
     }
 }
 
@@ -56,6 +58,16 @@ impl Naming {
         let digits = (parts.ilog10() as usize + 1).max(5);
         format!("{PART}{position:0digits$}.{}", self.part_extension)
     }
+
+    /// The file with that number of a rolling sink's task.
+    pub(super) fn rolled(&self, number: u64, position: usize) -> String {
+        format!("{PART}{number:08}-{position:05}.{}", self.part_extension)
+    }
+}
+
+pub(super) fn rolled_number(name: &str) -> Option<u64> {
+    let (number, task) = name.strip_prefix(PART)?.split('.').next()?.split_once('-')?;
+    task.parse::<u32>().ok().and(number.parse().ok())
 }
 
 pub(super) fn is_part(name: &str) -> bool {

@@ -78,10 +78,14 @@ impl Output {
             .iter()
             .map(|(task, part)| part.take().map(|part| *part).ok_or_else(|| unfinished(task)));
         let mut parts: Vec<TaskOutput> = destination.explain(parts.collect())?;
-        let header = self.settle_header(&mut parts)?;
-        self.check_start(&parts)?;
-        let sizes = self.end_files(&mut parts, header)?;
+        let mut sizes = Vec::new();
+        if destination.shape != Arrangement::Rolling {
+            let header = self.settle_header(&mut parts)?;
+            self.check_start(&parts)?;
+            sizes = self.end_files(&mut parts, header)?;
+        }
         let content = match destination.shape {
+            Arrangement::Rolling => Whole::Published,
             Arrangement::Stdout => Whole::Drafts(parts),
             Arrangement::Partitions => Whole::Staged(self.deal(parts)?),
             Arrangement::File | Arrangement::Parts => Whole::Staged(self.put_together(parts, &sizes)?),
@@ -240,6 +244,8 @@ enum Whole {
     Staged(Stage),
     /// For stdout.
     Drafts(Vec<TaskOutput>),
+    /// The writers of a rolling sink have seen to it.
+    Published,
 }
 
 impl Staged {
@@ -251,6 +257,7 @@ impl Staged {
     pub fn publish(self) -> Result<()> {
         let mut stage = match self.content {
             Whole::Staged(stage) => stage,
+            Whole::Published => return Ok(()),
             Whole::Drafts(parts) => {
                 return self.destination.explain(stdout::print(&self.net, &self.tasks, parts));
             }

@@ -8,7 +8,7 @@ use super::destination::Destination;
 use super::disk;
 use super::draft::Draft;
 use super::naming::Arrangement;
-use crate::files::Compression;
+use crate::files::{Compression, Section};
 use crate::{Error, Result, TaskId};
 
 /// How many of a file's first bytes its format gets to check.
@@ -59,6 +59,25 @@ impl TaskOutput {
         self.destination.clone().explain(ended.and_then(|()| self.store(&end)))
     }
 
+    /// Ends the draft of a rolling sink, and gives it its name. What follows goes to a new one.
+    pub(super) fn publish_as(&mut self, name: &str) -> Result<()> {
+        let (destination, summary) = (self.destination.clone(), std::mem::take(&mut self.summary));
+        let start = self.header.take().map_or(0, |header| header.0.len() as u64);
+        let footer = destination.explain((destination.footer)(&[Section { start, summary }]))?;
+        self.end_file(&footer, false)?;
+        let (folder, size) = (destination.folder(), std::mem::take(&mut self.size));
+        (self.has_records, self.head) = (false, Vec::new());
+        let mut publish = || {
+            let draft = std::mem::replace(&mut self.draft, Draft::in_folder(folder)?);
+            // A reader must never find the name before the bytes.
+            disk::sync(&draft.file)?;
+            disk::close(draft.name_if_free(&folder.join(name))?)?;
+            disk::check_size(&folder.join(name), size).and_then(|()| disk::sync_folder(folder))
+        };
+        let published = publish();
+        self.unless_failed(published.map_err(Error::from))
+    }
+
     /// After an error that has lost records, nothing more is written.
     pub(super) fn unless_failed(&mut self, result: Result<()>) -> Result<()> {
         self.destination.explain(result.inspect_err(|error| self.damage = Some(error.to_string())))
@@ -84,7 +103,9 @@ impl TaskOutput {
         let handed_over = self.size / DISK_STEP * DISK_STEP;
         self.size += bytes.len() as u64;
         // The other drafts are copied and dropped, and need never reach the disk.
-        if self.starts_file && matches!(self.destination.shape, Arrangement::File | Arrangement::Parts) {
+        if self.starts_file
+            && matches!(self.destination.shape, Arrangement::File | Arrangement::Parts | Arrangement::Rolling)
+        {
             disk::start_writing(&self.draft.file, handed_over..self.size / DISK_STEP * DISK_STEP);
         }
         Ok(())

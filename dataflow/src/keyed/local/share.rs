@@ -46,11 +46,6 @@ impl Share {
         LEAST.max(self.held + self.whole.borrow().available())
     }
 
-    /// The same, if it takes what other operations have left of their shares.
-    pub(crate) fn utmost(&self) -> usize {
-        LEAST.max(self.held + self.whole.borrow().unclaimed())
-    }
-
     /// Holds `bytes` in all, even past the budget.
     pub(crate) fn hold(&mut self, bytes: usize) {
         let (mut whole, bytes) = (self.whole.borrow_mut(), bytes.max(self.floor));
@@ -87,11 +82,12 @@ impl Share {
 
     /// A queue that keeps its blocks in memory as far as the reservation goes.
     pub(crate) fn queue(&self) -> SpillQueue {
-        SpillQueue::within(
-            &self.budget,
-            Some(self.whole.clone()),
-            (self.capacity() / 256).clamp(2 << 10, 64 << 10),
-        )
+        self.queue_of((self.capacity() / 256).clamp(2 << 10, 64 << 10))
+    }
+
+    /// The same, with blocks of so many bytes.
+    pub(crate) fn queue_of(&self, block: usize) -> SpillQueue {
+        SpillQueue::within(&self.budget, Some(self.whole.clone()), block)
     }
 
     /// Into how many queues to divide what does not fit. It is a power of two.
@@ -105,8 +101,7 @@ impl Share {
     }
 
     pub(crate) fn queue_among_many(&self) -> SpillQueue {
-        let block = (self.for_many() / 2 / self.fan_out()).max(BLOCKS.0);
-        SpillQueue::within(&self.budget, Some(self.whole.clone()), block)
+        self.queue_of((self.for_many() / 2 / self.fan_out()).max(BLOCKS.0))
     }
 }
 

@@ -72,14 +72,6 @@ impl<'r> Sorter<'r> {
         if memory([self.count, self.batch.len()]) < self.full { Ok(()) } else { self.deal() }
     }
 
-    /// Pushes all that is on `tape`.
-    pub(crate) fn push_all(&mut self, tape: &mut Tape) -> Result<()> {
-        while let Some(entry) = tape.pull()? {
-            self.push(entry)?;
-        }
-        Ok(())
-    }
-
     #[cold]
     fn deal(&mut self) -> Result<()> {
         let (size, room) = (memory([self.count, self.batch.len()]), self.share.limit() / 4 * 3);

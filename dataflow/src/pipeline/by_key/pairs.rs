@@ -5,9 +5,10 @@ use std::marker::PhantomData;
 use crate::codec::{Encoded, Message, Raw, field, item};
 use crate::edge::{EdgeSender, EdgeSpec};
 use crate::keyed::{owner_of, tag_of, with_canonical_keys};
-use crate::pipeline::downstream::{Downstream, Stamp};
+use crate::pipeline::downstream::Downstream;
 use crate::pipeline::held::Shared;
 use crate::pipeline::job::Run;
+use crate::pipeline::signal::Stamp;
 use crate::pipeline::stage::in_turn;
 use crate::{Network, Partition, Receiver, Record, Result, Step, TaskId, Tasks};
 

@@ -1,30 +1,42 @@
 //! Giving records a time: the one that they carry, or the one at which they arrive.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::marker::PhantomData;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::nanoseconds;
-use crate::pipeline::downstream::{Downstream, Signal, Stamp, Transform};
+use super::event_time::{EventTime, to_length, to_time};
+use super::frontier::Herald;
+use super::lead::Lead;
+use crate::pipeline::downstream::{Downstream, Transform};
 use crate::pipeline::form::peek;
+use crate::pipeline::signal::{Advice, DAWN, Pace, Reading, Signal, SplitId, SplitNews, Stamp, Time};
 use crate::pipeline::{Flow, Form, Stream};
-use crate::{Network, Result};
+use crate::{Budget, Network, Result};
 
 impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
-    /// Gives each record the event time `time(record)`, since any epoch. What later steps make of
-    /// the record has that time too.
+    /// Gives each record the event time `time(record)`: a `SystemTime`, a timestamp of `jiff` or
+    /// `chrono`, or a `Duration` since any epoch. What later steps make of the record has that time too.
     ///
-    /// A task's watermark is the latest time that it has seen, less `disorder`: how far a record
-    /// may be behind earlier ones without being late. So call it before records are mixed.
+    /// The watermark of a file, or of a task's iterator, is the latest time in it so far, less
+    /// `disorder`: how far a record may be behind earlier ones without being late. So call it before
+    /// records are mixed.
     #[track_caller]
-    pub fn event_time(
+    pub fn event_time<E: EventTime + 'r>(
         self,
         disorder: Duration,
-        time: impl Fn(&T) -> Duration + 'r,
+        time: impl Fn(&T) -> E + 'r,
     ) -> Stream<'r, T, impl Flow<'r, T>> {
-        self.about.node.keep_order();
-        let (time, is_by_key) = (Rc::new(time), self.about.is_by_key);
-        let disorder = nanoseconds(disorder).unwrap_or(u64::MAX);
-        let clock = move |_| EventClock { time: time.clone(), disorder, watermark: 0, announced: 0 };
+        self.about.node.keep_splits();
+        let (time, is_by_key, inputs) = (Rc::new(time), self.about.is_by_key, self.about.inputs);
+        let budget = self.about.pipeline.net.budget().clone();
+        let clock = move |_| EventClock {
+            time: time.clone(),
+            disorder: to_length(disorder),
+            earliest: DAWN + to_length(disorder),
+            splits: SplitClocks::new(inputs, &budget),
+            times: PhantomData,
+        };
         let mut timed = self.then("event_time", clock).by_key_if(is_by_key);
         timed.about.has_event_time = true;
         timed
@@ -32,57 +44,155 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
 
     /// Gives each record the time of its rank's clock.
     #[track_caller]
-    pub(super) fn processing_time(self) -> Stream<'r, T, impl Flow<'r, T>> {
+    pub(in crate::pipeline) fn processing_time(self) -> Stream<'r, T, impl Flow<'r, T>> {
         let net = self.about.pipeline.net.clone();
         self.then("processing_time", move |_| RankClock { net: net.clone(), now: 0 })
     }
 }
 
-struct EventClock<F> {
+struct EventClock<F, E> {
     time: Rc<F>,
-    disorder: u64,
-    watermark: u64,
-    announced: u64,
+    disorder: Time,
+    /// The first time from which that can be taken.
+    earliest: Time,
+    splits: SplitClocks,
+    times: PhantomData<fn() -> E>,
 }
 
-impl<T: Form + ?Sized, F: Fn(&T) -> Duration> Transform<T, T> for EventClock<F> {
-    #[inline]
-    fn push(&mut self, record: T::Of<'_>, _: Stamp, next: &mut impl Downstream<T>) -> Result<()> {
-        let time = nanoseconds((self.time)(peek::<T>(&record)))?;
-        self.watermark = self.watermark.max(time.saturating_sub(self.disorder));
-        next.push(record, Stamp { time, watermark: self.watermark })
+impl<T: Form + ?Sized, E: EventTime, F: Fn(&T) -> E> Transform<T, T> for EventClock<F, E> {
+    #[inline(always)]
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Downstream<T>) -> Result<()> {
+        let time = to_time(&(self.time)(peek::<T>(&record)))?;
+        if self.splits.current != stamp.split {
+            self.splits.switch_to(stamp.split);
+        }
+        let Reading { watermark, records } = &mut self.splits.reading;
+        (*watermark, *records) = ((time.max(self.earliest) - self.disorder).max(*watermark), *records + 1);
+        next.push(record, Stamp { time, watermark: *watermark, ..stamp })
     }
 
     fn signal(&mut self, signal: Signal, next: &mut impl Downstream<T>) -> Result<()> {
-        if matches!(signal, Signal::Idle) { next.signal(signal) } else { Ok(()) }
+        match signal {
+            Signal::Watermark(_) | Signal::Idle => return Ok(()),
+            Signal::Split(split, news) => self.splits.note(split, news),
+            Signal::Stopped => self.splits.is_stopped = true,
+        }
+        next.signal(signal)
     }
 
     fn turn(&mut self, next: &mut impl Downstream<T>) -> Result<()> {
-        if std::mem::replace(&mut self.announced, self.watermark) < self.watermark {
-            next.signal(Signal::Watermark(self.watermark))?;
+        self.splits.announce(next)
+    }
+
+    fn advise(&mut self, split: SplitId, next: &mut impl Downstream<T>) -> Advice {
+        self.splits.advise(split, next.advise(split).pace)
+    }
+
+    fn finish(&mut self, next: &mut impl Downstream<T>) -> Result<()> {
+        self.splits.switch_to(SplitId::NONE);
+        if !self.splits.is_stopped {
+            self.splits.open.clear();
+            self.splits.active.clear();
         }
-        Ok(())
+        self.splits.announce(next)
+    }
+}
+
+/// The watermark of each split that has not ended.
+struct SplitClocks {
+    /// The split of the last record, and what `open` has yet to learn of it.
+    current: SplitId,
+    reading: Reading,
+    open: BTreeMap<SplitId, (Reading, Lead)>,
+    /// Those that are not idle, by their watermarks.
+    active: BTreeSet<(Time, SplitId)>,
+    greatest: Time,
+    herald: Herald,
+    is_stopped: bool,
+    budget: Budget,
+}
+
+const UNREAD: Reading = Reading { watermark: DAWN, records: 0 };
+
+impl SplitClocks {
+    fn new(inputs: u32, budget: &Budget) -> Self {
+        let mut clocks = Self {
+            current: SplitId::NONE,
+            reading: UNREAD,
+            open: BTreeMap::new(),
+            active: BTreeSet::new(),
+            greatest: DAWN,
+            herald: Herald::new(),
+            is_stopped: false,
+            budget: budget.clone(),
+        };
+        (0..inputs).for_each(|input| clocks.note(SplitId::WHOLE.after_inputs(input), SplitNews::Opened));
+        clocks
+    }
+
+    #[cold]
+    fn switch_to(&mut self, split: SplitId) {
+        let before = std::mem::replace(&mut self.current, split);
+        if before != SplitId::NONE {
+            let (known, _) = self.open.entry(before).or_insert((UNREAD, Lead::in_records(&self.budget)));
+            self.active.remove(&(known.watermark, before));
+            self.active.insert((self.reading.watermark, before));
+            (*known, self.greatest) = (self.reading, self.greatest.max(self.reading.watermark));
+        }
+        self.reading = self.open.get(&split).map_or(UNREAD, |known| known.0);
+    }
+
+    fn note(&mut self, split: SplitId, news: SplitNews) {
+        self.switch_to(SplitId::NONE);
+        if news == SplitNews::Opened {
+            self.open.insert(split, (UNREAD, Lead::in_records(&self.budget)));
+            self.active.insert((DAWN, split));
+        } else if let Some((known, _)) = self.open.get(&split) {
+            self.active.remove(&(known.watermark, split));
+            if news == SplitNews::Ended {
+                self.open.remove(&split);
+            }
+        }
+    }
+
+    fn least(&self) -> Option<Time> {
+        self.active.first().map(|first| first.0)
+    }
+
+    fn announce<T: Form + ?Sized>(&mut self, next: &mut impl Downstream<T>) -> Result<()> {
+        self.switch_to(SplitId::NONE);
+        self.herald.tell(self.least(), self.greatest, !self.open.is_empty(), next).map(drop)
+    }
+
+    fn advise(&mut self, split: SplitId, pace: Pace) -> Advice {
+        self.switch_to(SplitId::NONE);
+        let least = self.least().unwrap_or(Time::MAX);
+        let Some((known, lead)) = self.open.get_mut(&split) else {
+            return Advice { pace, reading: Some(UNREAD) };
+        };
+        let pace = pace.unless_ahead(lead.is_too_long(known.watermark, known.records, least));
+        Advice { pace, reading: Some(*known) }
     }
 }
 
 struct RankClock {
     net: Network,
-    now: u64,
+    now: Time,
 }
 
 impl<T: Form + ?Sized> Transform<T, T> for RankClock {
     #[inline]
     fn push(&mut self, record: T::Of<'_>, _: Stamp, next: &mut impl Downstream<T>) -> Result<()> {
-        next.push(record, Stamp { time: self.now, watermark: self.now })
+        next.push(record, Stamp::at(self.now))
     }
 
-    fn signal(&mut self, _: Signal, _: &mut impl Downstream<T>) -> Result<()> {
-        Ok(())
+    fn signal(&mut self, signal: Signal, next: &mut impl Downstream<T>) -> Result<()> {
+        if matches!(signal, Signal::Watermark(_) | Signal::Idle) { Ok(()) } else { next.signal(signal) }
     }
 
     // A turn comes before each batch, so the clock is read once for all of its records.
     fn turn(&mut self, next: &mut impl Downstream<T>) -> Result<()> {
-        self.now = nanoseconds(self.net.now())?;
+        self.now = to_length(self.net.now());
         next.signal(Signal::Watermark(self.now))
     }
 

@@ -2,14 +2,14 @@
 
 use crate::Result;
 use crate::pipeline::Form;
-use crate::pipeline::downstream::{Downstream, Signal};
+use crate::pipeline::downstream::Downstream;
+use crate::pipeline::signal::{DAWN, Signal, Time};
 
 /// The least watermark of the inputs that are active. If none is, it is the greatest of all.
 pub(in crate::pipeline) struct Frontier {
-    inputs: Vec<(State, u64)>,
+    inputs: Vec<(State, Time)>,
     has_news: bool,
-    watermark: u64,
-    is_idle: bool,
+    herald: Herald,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -21,29 +21,40 @@ enum State {
 
 impl Frontier {
     pub(in crate::pipeline) fn new(inputs: usize) -> Self {
-        Self { inputs: vec![(State::Active, 0); inputs], has_news: false, watermark: 0, is_idle: false }
+        Self { inputs: vec![(State::Active, DAWN); inputs], has_news: false, herald: Herald::new() }
     }
 
-    #[inline]
-    pub(in crate::pipeline) fn note(&mut self, input: usize, signal: Signal) {
-        let before = self.inputs[input];
-        self.inputs[input] = match signal {
-            Signal::Watermark(watermark) => (State::Active, watermark),
-            Signal::Idle => (State::Idle, before.1),
-        };
-        self.has_news |= self.inputs[input] != before;
+    /// The last that it has announced.
+    pub(in crate::pipeline) fn watermark(&self) -> Time {
+        self.herald.watermark
+    }
+
+    pub(in crate::pipeline) fn watermark_of(&self, input: usize) -> Time {
+        self.inputs[input].1
+    }
+
+    pub(in crate::pipeline) fn advance(&mut self, input: usize, watermark: Time) {
+        self.set(input, (State::Active, watermark));
+    }
+
+    pub(in crate::pipeline) fn rest(&mut self, input: usize) {
+        self.set(input, (State::Idle, self.inputs[input].1));
+    }
+
+    pub(in crate::pipeline) fn end(&mut self, input: usize) {
+        self.set(input, (State::Ended, self.inputs[input].1));
     }
 
     #[inline]
     pub(in crate::pipeline) fn note_record(&mut self, input: usize) {
         if self.inputs[input].0 == State::Idle {
-            (self.inputs[input].0, self.has_news) = (State::Active, true);
+            self.advance(input, self.inputs[input].1);
         }
     }
 
-    pub(in crate::pipeline) fn end(&mut self, input: usize) {
-        self.inputs[input].0 = State::Ended;
-        self.has_news = true;
+    fn set(&mut self, input: usize, now: (State, Time)) {
+        self.herald.has_woken |= now.0 == State::Active && self.inputs[input].0 == State::Idle;
+        self.has_news |= std::mem::replace(&mut self.inputs[input], now) != now;
     }
 
     /// Tells `next` what has changed, as far as it can take signals.
@@ -51,21 +62,51 @@ impl Frontier {
         &mut self,
         next: &mut impl Downstream<T>,
     ) -> Result<()> {
-        if !self.has_news || next.is_behind() {
-            return Ok(());
+        if self.has_news && !next.is_behind() {
+            let having = |state| self.inputs.iter().filter(move |input| input.0 == state);
+            let least = having(State::Active).map(|input| input.1).min();
+            let greatest = self.inputs.iter().map(|input| input.1).max().unwrap_or(DAWN);
+            self.has_news = !self.herald.tell(least, greatest, having(State::Idle).next().is_some(), next)?;
         }
-        let least = self.inputs.iter().filter(|input| input.0 == State::Active).map(|input| input.1).min();
-        let watermark = least.or_else(|| self.inputs.iter().map(|input| input.1).max()).unwrap_or(0);
-        if watermark > self.watermark || self.is_idle && least.is_some() {
+        Ok(())
+    }
+}
+
+/// Passes on a watermark that never goes back, and says when its inputs become idle.
+pub(super) struct Herald {
+    pub(super) watermark: Time,
+    is_idle: bool,
+    /// Whether an input has given records since it was idle, even if it is so again.
+    has_woken: bool,
+}
+
+impl Herald {
+    pub(super) fn new() -> Self {
+        Self { watermark: DAWN, is_idle: false, has_woken: false }
+    }
+
+    /// `least` is of the active inputs, and `greatest` of all. False if `next` could not hear it all.
+    pub(super) fn tell<T: Form + ?Sized>(
+        &mut self,
+        least: Option<Time>,
+        greatest: Time,
+        is_any_idle: bool,
+        next: &mut impl Downstream<T>,
+    ) -> Result<bool> {
+        let watermark = least.unwrap_or(greatest);
+        let has_woken = std::mem::take(&mut self.has_woken) || least.is_some();
+        if watermark > self.watermark || self.is_idle && has_woken {
             (self.watermark, self.is_idle) = (self.watermark.max(watermark), false);
             next.signal(Signal::Watermark(self.watermark))?;
         }
-        self.has_news = next.is_behind();
         // A stream that has ended is not idle: later steps are about to release what they hold.
-        let is_idle = least.is_none() && self.inputs.iter().any(|input| input.0 == State::Idle);
-        if !self.has_news && is_idle && !std::mem::replace(&mut self.is_idle, true) {
+        if least.is_none() && is_any_idle && !self.is_idle {
+            if next.is_behind() {
+                return Ok(false);
+            }
+            self.is_idle = true;
             next.signal(Signal::Idle)?;
         }
-        Ok(())
+        Ok(true)
     }
 }

@@ -1,28 +1,13 @@
-//! Streams without an end: event time, watermarks and windows.
+//! Event time: clocks give records their times, and exchanges carry those along with the watermarks.
 
-mod by_count;
-mod by_time;
 mod clocks;
+mod event_time;
 mod exchange;
 mod frontier;
-mod in_order;
-mod open_windows;
-mod queue;
-mod windows;
+mod lead;
 
-use std::time::Duration;
-
+pub use event_time::EventTime;
+pub(super) use event_time::{from_time, to_length, to_time};
+pub(super) use exchange::to_key_owner;
 pub(super) use frontier::Frontier;
-pub use windows::{Window, Windows};
-
-use super::job::usage;
-use crate::Result;
-
-/// Times and lengths are nanoseconds up to this, about 292 years, so that a sum of two fits.
-const LATEST: u64 = i64::MAX as u64;
-
-fn nanoseconds(time: Duration) -> Result<u64> {
-    let too_long =
-        || usage(format!("{} s is past the limit of 292 years for event times and windows", time.as_secs()));
-    u64::try_from(time.as_nanos()).ok().filter(|&time| time <= LATEST).ok_or_else(too_long)
-}
+pub(super) use lead::Lead;

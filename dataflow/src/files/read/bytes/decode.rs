@@ -15,7 +15,7 @@ type Bytes = Box<dyn Read + Send>;
 
 /// What is done to a file if its first bytes call for it.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Decoding {
+pub(in crate::files::read) struct Decoding {
     unpacks: bool,
     /// What its name says that it is packed with.
     named: Option<Compression>,
@@ -26,7 +26,7 @@ pub(super) struct Decoding {
 }
 
 impl Decoding {
-    pub(super) fn of(content: Content, path: &Path, options: &Options) -> Result<Self> {
+    pub(in crate::files::read) fn of(content: Content, path: &Path, options: &Options) -> Result<Self> {
         let known = |name: &String| {
             let unknown = || {
                 format!("no encoding is called {name:?}; try \"windows-1252\", \"shift_jis\" or \"utf-16le\"")
@@ -48,7 +48,7 @@ impl Decoding {
     }
 
     /// Whether a file that starts with `head` is not read as it is stored.
-    pub(super) fn changes(self, head: &[u8]) -> bool {
+    pub(in crate::files::read) fn changes(self, head: &[u8]) -> bool {
         (self.unpacks && compression_of(head).is_some())
             || self.cut_off(head).is_some()
             || (self.is_text && starts_with_any(head, UTF_16_MARKS))
@@ -69,7 +69,7 @@ impl Decoding {
         self.named.filter(|named| named.marks().iter().any(|mark| all.len() < mark.len() && agree(all, mark)))
     }
 
-    pub(super) fn apply(self, mut bytes: Bytes) -> io::Result<Bytes> {
+    pub(in crate::files::read) fn apply(self, mut bytes: Bytes) -> io::Result<Bytes> {
         if self.unpacks {
             let head = peek(&mut bytes, &Compression::ALL.map(Compression::marks).concat())?;
             if let Some(compression) = compression_of(&head) {

@@ -10,9 +10,10 @@ use std::collections::BTreeMap;
 use std::io::{Cursor, Read};
 use std::rc::Rc;
 
-use decode::Decoding;
-use parser::Parser;
-use piece::{Common, Cut, Piece};
+pub(super) use decode::Decoding;
+pub(super) use parser::Parser;
+pub(super) use piece::Common;
+use piece::{Cut, Piece};
 
 use super::lend::RecordsOf;
 use super::options::Options;
@@ -73,6 +74,10 @@ impl<F: Format> Splits for F {
     fn progress(parser: &Parser<F>) -> u64 {
         let streamed = parser.store.as_ref().map(|store| store.stored.streamed()).filter(|&bytes| bytes > 0);
         streamed.unwrap_or(parser.window.consumed())
+    }
+
+    fn place(parser: &Parser<F>) -> Option<String> {
+        Some(parser.place_in(&parser.file))
     }
 
     fn join_lines(parser: &mut Parser<F>) {

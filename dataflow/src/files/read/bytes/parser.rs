@@ -65,7 +65,10 @@ impl<F: Format> Parser<F> {
 
     /// Reads a block, and calls `each` with its records until that returns false.
     #[inline]
-    pub(super) fn read(&mut self, each: &mut impl FnMut(F::Record<'_>) -> Result<bool>) -> Result<Step> {
+    pub(in crate::files::read) fn read(
+        &mut self,
+        each: &mut impl FnMut(F::Record<'_>) -> Result<bool>,
+    ) -> Result<Step> {
         if !std::mem::take(&mut self.has_leftovers) && !self.fill()? {
             return Ok(Step::Waiting);
         }
@@ -113,6 +116,32 @@ impl<F: Format> Parser<F> {
         self.locate(parsed, outcome)?;
         self.consume(parsed);
         Ok(if is_last && !self.has_leftovers { Step::Done } else { Step::Working })
+    }
+
+    /// How many bytes of the content have been parsed.
+    pub(in crate::files::read) fn offset(&self) -> u64 {
+        self.window.offset
+    }
+
+    pub(in crate::files::read) fn place_in(&self, name: &impl std::fmt::Display) -> String {
+        let line = self
+            .lines
+            .filter(|_| F::CONTENT != Content::Binary)
+            .map(|lines| format!(", line {}", lines.line()));
+        format!("{name} before byte {}{}", self.origin.offset() + self.offset(), line.unwrap_or_default())
+    }
+
+    /// Drops a block of the records before `offset`, where one starts.
+    pub(in crate::files::read) fn skip_towards(&mut self, offset: u64) -> Result<Step> {
+        if self.is_in_header {
+            return self
+                .seek_header()
+                .map(|step| if step == Step::Done && self.is_in_header { step } else { Step::Working });
+        }
+        self.fill()?;
+        self.consume(self.window.bytes().len().min((offset - self.offset()) as usize));
+        self.has_leftovers = !self.window.bytes().is_empty();
+        Ok(if self.window.is_last && !self.has_leftovers { Step::Done } else { Step::Working })
     }
 
     /// Moves the records that start in the next `size` bytes to `block`, if the window holds them.

@@ -19,21 +19,44 @@ use crate::{Context, Error, Network, Result, Step};
 const WORTH_A_THREAD: u64 = 256 << 10;
 
 /// What all pieces of a source share on one rank.
-pub(super) struct Common<F> {
-    pub(super) net: Network,
+pub(in crate::files::read) struct Common<F> {
+    pub(in crate::files::read) net: Network,
     format: F,
-    pub(super) options: Options,
+    pub(in crate::files::read) options: Options,
     /// The format that has read the first header.
     pub(super) first: Rc<OnceCell<F>>,
 }
 
 impl<F: Format> Common<F> {
-    pub(super) fn new(net: &Network, format: &F, options: &Options) -> Rc<Self> {
+    pub(in crate::files::read) fn new(net: &Network, format: &F, options: &Options) -> Rc<Self> {
         Rc::new(Self {
             net: net.clone(),
             format: format.clone(),
             options: options.clone(),
             first: Rc::default(),
+        })
+    }
+
+    /// A parser of a whole file, which counts its lines.
+    pub(in crate::files::read) fn parser_on(&self, file: Rc<InputFile>, feed: Feed) -> Result<Parser<F>> {
+        let limits = Limits { block: block_size(&self.net), max_record: self.options.max_record };
+        let mut format = self.format.clone();
+        format.in_file(&file.to_string(), &file.keys());
+        Ok(Parser {
+            decoding: Decoding::of(F::CONTENT, file.path(), &self.options)?,
+            file,
+            format,
+            limits,
+            window: Window::new(feed, limits.block),
+            store: None,
+            origin: Mark::default(),
+            lines: Some(LineCounter::default()),
+            is_in_header: true,
+            has_leftovers: false,
+            joins_lines: false,
+            slack: 0,
+            first: self.first.clone(),
+            has_followed: false,
         })
     }
 }
@@ -107,38 +130,17 @@ impl<F: Format> Piece<F> {
     }
 
     fn open_start(&self) -> Result<Parser<F>> {
-        let Common { net, format, options, first } = &*self.common;
-        let decoding = Decoding::of(F::CONTENT, self.file.path(), options)?;
-        let limits = Limits { block: block_size(net), max_record: options.max_record };
+        let Common { net, options, .. } = &*self.common;
         let begun = options.begun.borrow_mut().extract_if(.., |(path, _)| path == self.file.path()).next();
-        let has_leftovers = begun.is_some();
-        let (window, store, is_plain) = match begun {
-            Some((_, window)) => (window, None, false),
-            None => {
-                let (feed, store) =
-                    self.feed(decoding, limits.block).with_context(|| self.file.cannot_read())?;
-                let is_plain = matches!(feed, Feed::Range(..)) || self.cuts.is_some();
-                (Window::new(feed, limits.block), store, is_plain)
-            }
-        };
-        let mut format = format.clone();
-        format.in_file(&self.file.to_string(), &self.file.keys());
-        Ok(Parser {
-            file: self.file.clone(),
-            format,
-            limits,
-            decoding,
-            window,
-            store,
-            origin: Mark::default(),
-            lines: (F::NEEDS_LINES || !is_plain).then(LineCounter::default),
-            is_in_header: true,
-            has_leftovers,
-            joins_lines: false,
-            slack: 0,
-            first: first.clone(),
-            has_followed: false,
-        })
+        if let Some((_, window)) = begun {
+            let parser = self.common.parser_on(self.file.clone(), Feed::Unopened(None))?;
+            return Ok(Parser { window, has_leftovers: true, ..parser });
+        }
+        let decoding = Decoding::of(F::CONTENT, self.file.path(), options)?;
+        let (feed, store) = self.feed(decoding, block_size(net)).with_context(|| self.file.cannot_read())?;
+        let is_plain = matches!(feed, Feed::Range(..)) || self.cuts.is_some();
+        let parser = self.common.parser_on(self.file.clone(), feed)?;
+        Ok(Parser { store, lines: parser.lines.filter(|_| F::NEEDS_LINES || !is_plain), ..parser })
     }
 
     fn feed(&self, decoding: Decoding, block: usize) -> io::Result<(Feed, Option<Store>)> {

@@ -8,7 +8,8 @@ use super::task::{SharedTask, Way};
 use crate::codec::{Message, Raw, decode, field, item};
 use crate::keyed::join::{Input, Meeting};
 use crate::keyed::local::split_framed_key;
-use crate::pipeline::downstream::{Downstream, Stamp};
+use crate::pipeline::downstream::Downstream;
+use crate::pipeline::signal::Stamp;
 use crate::{Network, Record, Result, Step};
 
 /// With so many bytes of pairs that make several rows each, it waits until those have been made.

@@ -10,8 +10,9 @@ use crate::keyed::Joined;
 use crate::keyed::join::{HashJoin, Index, Input, Method, OVERHEAD, Probe, Row, Rule};
 use crate::keyed::local::{Tagged, Tape, entries_of};
 use crate::pipeline::by_key::pairs::{TakePairs, ToOwners};
-use crate::pipeline::downstream::{Downstream, RECORDS_PER_TURN, Stamp};
-use crate::pipeline::stage::Feed;
+use crate::pipeline::downstream::{Downstream, RECORDS_PER_TURN};
+use crate::pipeline::signal::Stamp;
+use crate::pipeline::stage::{Feed, FeedKind};
 use crate::{Record, Result, Step};
 
 /// Where the pairs of one side go from the task that has them.
@@ -184,7 +185,7 @@ pub(super) fn decode_row<K: Record, V: Record, W: Record>(mut row: Row<'_>) -> R
 impl<K: Record, V: Record, W: Record, U, F: Fn(Joined<K, V, W>) -> Option<U>, D: Downstream<U>> Feed<D>
     for Rows<K, V, W, F>
 {
-    const MAY_WAIT_OUTSIDE: bool = false;
+    const KIND: FeedKind = FeedKind::Stage;
 
     fn pour(&mut self, sink: &mut D) -> Result<Step> {
         let task = &mut *self.task.borrow_mut();

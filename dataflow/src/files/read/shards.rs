@@ -1,0 +1,145 @@
+//! One task's splits, for a caller that picks which to read next.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use rustix::process::{Resource, getrlimit};
+
+use super::reader::{OpenSplit, Reader};
+use super::splits::{RecordOf, Splits};
+use crate::files::block_size;
+use crate::{Network, Result, Step};
+
+/// What has become of a split since the last look.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Change {
+    Appeared {
+        is_live: bool,
+    },
+    /// It may have more, after it said that it was waiting.
+    Grown,
+}
+
+/// Splits are numbered from 1, in the order in which they appear.
+pub(crate) trait Shards<F: Splits> {
+    /// Whether more may appear for ever.
+    const IS_ENDLESS: bool;
+
+    fn look(&mut self, changes: &mut Vec<(u32, Change)>) -> Result<()>;
+
+    /// As [`Splits::read`].
+    fn read(&mut self, split: u32, each: &mut impl FnMut(RecordOf<'_, F>) -> Result<bool>) -> Result<Step>;
+
+    /// Whether it could be read without too many being open.
+    fn can_read(&self, _split: u32) -> bool {
+        true
+    }
+
+    /// Says that a split's first records have been read, and that it may be long until the next are.
+    fn set_aside(&mut self, _split: u32) {}
+
+    /// How long a live split is known to have had nothing new.
+    fn quiet_for(&self, _split: u32) -> Duration {
+        Duration::ZERO
+    }
+
+    /// How far it has come, for people.
+    fn places(&self) -> Vec<String>;
+}
+
+/// How many files one of so many tasks may have open. They may all be in one process.
+pub(super) fn most_open(net: &Network, tasks: usize) -> usize {
+    let handles = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) as usize / 2 / tasks;
+    let blocks = net.budget().total() / 8 / block_size(net) / tasks.div_ceil(net.ranks());
+    handles.min(blocks).clamp(2, 1024)
+}
+
+/// Those of a [`Reader`]. One that is set aside while many are open is closed, and read again from its start.
+pub(crate) struct Listed<F: Splits> {
+    reader: Reader<F>,
+    open: BTreeMap<u32, OpenSplit<F>>,
+    /// How many records the closed ones have given.
+    given: BTreeMap<u32, u64>,
+    dry: BTreeSet<u32>,
+    unfinished: usize,
+    most_open: usize,
+}
+
+impl<F: Splits> Listed<F> {
+    pub(crate) fn new(reader: Reader<F>, tasks: usize) -> Self {
+        let most_open = most_open(&reader.net, tasks);
+        Self {
+            reader,
+            open: BTreeMap::new(),
+            given: BTreeMap::new(),
+            dry: BTreeSet::new(),
+            unfinished: 0,
+            most_open,
+        }
+    }
+
+    fn count_memory(&mut self) {
+        self.reader.memory.shrink(usize::MAX);
+        self.reader.memory.grow(self.open.len() * block_size(&self.reader.net));
+    }
+}
+
+impl<F: Splits> Shards<F> for Listed<F> {
+    const IS_ENDLESS: bool = false;
+
+    fn look(&mut self, changes: &mut Vec<(u32, Change)>) -> Result<()> {
+        for split in std::mem::take(&mut self.reader.closed) {
+            changes.push((split as u32 + 1, Change::Appeared { is_live: self.reader.is_live(split) }));
+            self.unfinished += 1;
+        }
+        changes.extend(std::mem::take(&mut self.dry).into_iter().map(|split| (split, Change::Grown)));
+        Ok(())
+    }
+
+    #[inline]
+    fn read(&mut self, split: u32, each: &mut impl FnMut(RecordOf<'_, F>) -> Result<bool>) -> Result<Step> {
+        if !self.open.contains_key(&split) {
+            self.open.insert(split, self.reader.open_split(split as usize - 1)?);
+            self.count_memory();
+        }
+        let open = self.open.get_mut(&split).expect("it is open");
+        let (given, mut seen) = (self.given.get(&split).copied().unwrap_or(0), open.records);
+        let step = F::read(&mut open.reader, &mut |record| {
+            seen += 1;
+            if seen > given { each(record) } else { Ok(true) }
+        })?;
+        open.records = seen;
+        self.reader.count(open, step);
+        match step {
+            Step::Working => {}
+            Step::Waiting => drop(self.dry.insert(split)),
+            Step::Done => {
+                self.open.remove(&split);
+                self.given.remove(&split);
+                self.unfinished -= 1;
+                self.count_memory();
+            }
+        }
+        Ok(step)
+    }
+
+    fn can_read(&self, split: u32) -> bool {
+        let stored = self.open.keys().filter(|&&split| !self.reader.is_live(split as usize - 1));
+        !self.given.contains_key(&split) || self.open.contains_key(&split) || stored.count() < self.most_open
+    }
+
+    fn set_aside(&mut self, split: u32) {
+        if self.unfinished > self.most_open
+            && !self.reader.is_live(split as usize - 1)
+            && let Some(open) = self.open.remove(&split)
+        {
+            self.given.insert(split, open.records);
+            self.reader.meter.iter().for_each(|meter| meter.expect(open.counted));
+            self.count_memory();
+        }
+    }
+
+    fn places(&self) -> Vec<String> {
+        self.reader.places_of(self.open.values(), self.unfinished - self.open.len())
+    }
+}

@@ -1,0 +1,169 @@
+//! Reading a task's splits by turns: always the one that is furthest behind in event time, or else the oldest.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use super::Form;
+use super::convert::Convert;
+use super::downstream::Downstream;
+use super::signal::{DAWN, Pace, Signal, SplitId, SplitNews, Stamp, Time};
+use super::silence::Silence;
+use super::sources::Source;
+use crate::files::{Change, Shards, Splits};
+use crate::{Network, Result, Step};
+
+pub(super) struct Interleaved<F, D, C> {
+    shards: D,
+    convert: C,
+    /// Those that may have records, by their watermarks.
+    ready: BTreeSet<(Time, u32)>,
+    /// Those that had none, with their watermarks.
+    dry: BTreeMap<u32, Time>,
+    /// The live ones that are not idle.
+    silences: BTreeMap<u32, Silence>,
+    live: BTreeSet<u32>,
+    /// The greatest watermark so far, at which an idle split takes its turns.
+    greatest: Time,
+    unsent: VecDeque<Signal>,
+    has_begun: bool,
+    changes: Vec<(u32, Change)>,
+    idle_after: Duration,
+    net: Network,
+    format: PhantomData<fn(F)>,
+}
+
+impl<F: Splits, D: Shards<F>, C> Interleaved<F, D, C> {
+    pub(super) fn new(net: &Network, shards: D, convert: C, idle_after: Duration) -> Self {
+        Self {
+            shards,
+            convert,
+            ready: BTreeSet::new(),
+            dry: BTreeMap::new(),
+            silences: BTreeMap::new(),
+            live: BTreeSet::new(),
+            greatest: DAWN,
+            unsent: VecDeque::new(),
+            has_begun: false,
+            changes: Vec::new(),
+            idle_after,
+            net: net.clone(),
+            format: PhantomData,
+        }
+    }
+
+    fn look(&mut self) -> Result<()> {
+        self.shards.look(&mut self.changes)?;
+        for (split, change) in self.changes.drain(..) {
+            let Change::Appeared { is_live } = change else {
+                self.ready.extend(self.dry.remove(&split).map(|watermark| (watermark, split)));
+                continue;
+            };
+            self.ready.insert((DAWN, split));
+            self.unsent.push_back(Signal::Split(SplitId::numbered(split), SplitNews::Opened));
+            if is_live {
+                self.live.insert(split);
+                self.silences.insert(split, Silence::default());
+            }
+        }
+        if !std::mem::replace(&mut self.has_begun, true) {
+            let news = if D::IS_ENDLESS { SplitNews::Idle } else { SplitNews::Ended };
+            self.unsent.push_back(Signal::Split(SplitId::WHOLE, news));
+        }
+        Ok(())
+    }
+
+    /// Looks at a live split that is dry, or has just been read.
+    fn watch_silence<T: Form + ?Sized>(&mut self, split: u32, is_dry: bool, sink: &mut impl Downstream<T>) {
+        let Some(silence) = self.silences.get_mut(&split) else { return };
+        let Some(reading) = sink.advise(SplitId::numbered(split)).reading else {
+            self.silences.remove(&split);
+            return;
+        };
+        let has_been_quiet = is_dry && self.shards.quiet_for(split) >= self.idle_after;
+        if silence.look(self.net.now(), reading, is_dry, self.idle_after) || has_been_quiet {
+            self.silences.remove(&split);
+            self.unsent.push_back(Signal::Split(SplitId::numbered(split), SplitNews::Idle));
+        }
+    }
+}
+
+impl<T: Form + ?Sized, F: Splits + 'static, D: Shards<F>, C: Convert<F, T>> Source<T>
+    for Interleaved<F, D, C>
+{
+    const HAS_SPLITS: bool = true;
+
+    #[inline]
+    fn pour_while<K: Downstream<T>>(
+        &mut self,
+        sink: &mut K,
+        mut go_on: impl FnMut(&K) -> bool,
+    ) -> Result<Step> {
+        for split in
+            Vec::from_iter(self.silences.keys().copied().filter(|split| self.dry.contains_key(split)))
+        {
+            self.watch_silence(split, true, sink);
+        }
+        self.look()?;
+        if !self.unsent.is_empty() {
+            while let Some(signal) = self.unsent.pop_front_if(|_| !sink.is_behind()) {
+                sink.signal(signal)?;
+            }
+            return Ok(Step::Working);
+        }
+        let mut step = Step::Waiting;
+        while step == Step::Waiting {
+            let Some(&(watermark, first)) = self.ready.first() else {
+                return Ok(if self.dry.is_empty() && !D::IS_ENDLESS { Step::Done } else { Step::Waiting });
+            };
+            let advice = sink.advise(SplitId::numbered(first));
+            if advice.pace == Pace::Wait {
+                return Ok(Step::Waiting);
+            }
+            // If more overlap in time than can be open, some have to run ahead.
+            let place = self
+                .ready
+                .iter()
+                .find(|place| self.shards.can_read(place.1))
+                .copied()
+                .unwrap_or((watermark, first));
+            let (split, stamp) = (place.1, Stamp { split: SplitId::numbered(place.1), ..Stamp::NONE });
+            let is_first_look = place.0 == DAWN && advice.reading.is_some();
+            let before = sink.advise(stamp.split).reading;
+            step = self.shards.read(split, &mut |record| {
+                sink.push(self.convert.convert(record)?, stamp)?;
+                Ok(go_on(sink) && !(is_first_look && sink.advise(stamp.split).reading != before))
+            })?;
+            self.ready.remove(&place);
+            let after = sink.advise(stamp.split).reading;
+            if self.live.contains(&split) && after != before {
+                self.silences.entry(split).or_default();
+            }
+            let mut watermark = after.map_or(DAWN, |reading| reading.watermark);
+            self.greatest = self.greatest.max(watermark);
+            if self.live.contains(&split) && !self.silences.contains_key(&split) {
+                watermark = self.greatest;
+            }
+            match step {
+                Step::Waiting => drop(self.dry.insert(split, watermark)),
+                Step::Working => {
+                    self.ready.insert((watermark, split));
+                    self.watch_silence(split, false, sink);
+                    if is_first_look && watermark > DAWN {
+                        self.shards.set_aside(split);
+                    }
+                }
+                Step::Done => {
+                    self.live.remove(&split);
+                    self.silences.remove(&split);
+                    self.unsent.push_back(Signal::Split(stamp.split, SplitNews::Ended));
+                }
+            }
+        }
+        Ok(Step::Working)
+    }
+
+    fn places(&self) -> Option<Vec<String>> {
+        Some(self.shards.places())
+    }
+}

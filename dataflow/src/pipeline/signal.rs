@@ -1,0 +1,127 @@
+//! What the steps of a stage tell each other beside records: signals go down, and advice comes up.
+
+/// Nanoseconds since the epoch.
+pub(super) type Time = i64;
+
+/// The watermark of an input that has promised nothing yet.
+pub(super) const DAWN: Time = Time::MIN;
+
+/// A part of a stage's input that has a watermark of its own, such as one file.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SplitId(u64);
+
+impl SplitId {
+    /// Every input starts as this one split. One that has others opens those, and then ends this.
+    pub(super) const WHOLE: Self = Self::numbered(0);
+    pub(super) const NONE: Self = Self(u64::MAX);
+
+    pub(super) const fn numbered(number: u32) -> Self {
+        Self(number as u64)
+    }
+
+    /// The same split, of an input that so many come before. A union has the inputs of both its streams.
+    #[inline(always)]
+    pub(super) fn after_inputs(self, inputs: u32) -> Self {
+        Self(self.0 + (u64::from(inputs) << u32::BITS))
+    }
+}
+
+/// What travels beside the records.
+#[derive(Clone, Copy)]
+pub enum Signal {
+    /// A record from before this time is late from now on.
+    Watermark(Time),
+    /// No split has given anything for a while. The next record or watermark takes this back.
+    Idle,
+    /// For `event_time`, which makes watermarks of it.
+    Split(SplitId, SplitNews),
+    /// The input is about to end because the job was told to stop. So its watermark stays where it
+    /// is, and what that has not passed is incomplete.
+    Stopped,
+}
+
+/// What has become of a split.
+#[derive(Clone, Copy, PartialEq)]
+pub enum SplitNews {
+    /// It holds the watermark back from now on, even if it is not read yet.
+    Opened,
+    /// It holds nothing back until its next record.
+    Idle,
+    /// It has no more records.
+    Ended,
+}
+
+/// When a record happened, and where it came from. The times mean nothing in a stream with no event time.
+#[derive(Clone, Copy)]
+pub struct Stamp {
+    pub(super) time: Time,
+    /// The watermark of the record's own split, which does not depend on how splits interleave.
+    pub(super) watermark: Time,
+    pub(super) split: SplitId,
+}
+
+impl Stamp {
+    pub(super) const NONE: Self = Self::at(DAWN);
+
+    /// Of a record that is not late anywhere.
+    #[inline(always)]
+    pub(super) const fn at(time: Time) -> Self {
+        Self { time, watermark: time, split: SplitId::WHOLE }
+    }
+}
+
+/// What the steps of a stage have to say about one split of its input.
+#[derive(Clone, Copy)]
+pub struct Advice {
+    pub(super) pace: Pace,
+    /// `None` if no step gives its records an event time.
+    pub(super) reading: Option<Reading>,
+}
+
+/// Whether a split should be read. Of two branches the greater counts, so that none starves.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Pace {
+    /// The steps end in an output, for which nothing waits.
+    Any,
+    /// It is so far ahead in event time that its records would only pile up.
+    Wait,
+    Go,
+}
+
+impl Pace {
+    /// The pace before a step that compares inputs, if `self` is that after it. Others may wait for
+    /// an input that is not ahead.
+    pub(super) fn unless_ahead(self, is_ahead: bool) -> Self {
+        if is_ahead || self == Self::Wait { Self::Wait } else { Self::Go }
+    }
+}
+
+/// What `event_time` has seen of a split.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Reading {
+    pub(super) watermark: Time,
+    pub(super) records: u64,
+}
+
+impl Advice {
+    pub(super) const GO: Self = Self { pace: Pace::Go, reading: None };
+    pub(super) const ANY: Self = Self { pace: Pace::Any, reading: None };
+
+    /// That of two branches.
+    pub(super) fn and(self, other: Self) -> Self {
+        let reading = self.reading.into_iter().chain(other.reading).min();
+        Self { pace: self.pace.max(other.pace), reading }
+    }
+}
+
+/// Encoded records with their times, none of which is behind the watermark of its split.
+#[derive(Clone, Copy)]
+pub struct Handful<'a> {
+    pub(super) records: &'a [(Time, &'a [u8])],
+    pub(super) earliest: Time,
+    pub(super) latest: Time,
+}
+
+impl Handful<'_> {
+    pub(super) const MOST: usize = 128;
+}
