@@ -32,15 +32,16 @@ pub fn parse_event(line: &str) -> Result<Option<(String, TimeDelta)>> {
 /// The spaces after a date and before a zone do not end the time.
 fn split_time(line: &str) -> (&str, &str) {
     let after_word = |text: &str| text.find(SEPARATORS).unwrap_or(text.len());
-    let clock = NaiveDate::parse_and_remainder(line, "%F ").map_or(line, |(_date, rest)| rest);
+    let after_date = |format| Some(NaiveDate::parse_and_remainder(line, format).ok()?.1);
+    let clock = ["%F ", "%d %B %Y "].into_iter().find_map(after_date).unwrap_or(line);
     let mut end = line.len() - clock.len() + after_word(clock);
-    // A comma before digits is a decimal one, as logs of Python and Java have it, if a space follows those.
-    if let Some(digits) = line[end..].strip_prefix(',').and_then(|rest| rest.split_once(' ')).map(|it| it.0)
-        && digits.len() == 3
-        && digits.bytes().all(|byte| byte.is_ascii_digit())
-        && clock.len() < line.len()
-    {
-        end += 1 + digits.len();
+    // A comma is a decimal one if another separator follows its digits, as in the logs of Python and Java.
+    if let Some(fraction) = line[end..].strip_prefix(',') {
+        let after = fraction.trim_start_matches(|letter: char| letter.is_ascii_digit());
+        let separators: &[char] = if clock.len() < line.len() { &[';', '\t', ' '] } else { &[';', '\t'] };
+        if after.len() < fraction.len() && after.starts_with(separators) {
+            end = line.len() - after.len();
+        }
     }
     while let Some(rest) = line[end..].strip_prefix(' ').filter(|_| line[..end].contains(':')) {
         let word = &rest[..after_word(rest)];
@@ -63,15 +64,16 @@ fn split_time(line: &str) -> (&str, &str) {
 /// # Errors
 /// If it is neither.
 pub fn parse_time(text: &str) -> Result<TimeDelta, String> {
+    let plain = text.replace(',', ".");
     let as_date = || {
-        let text = text.replace(',', ".").to_uppercase().replace("GMT", "UTC");
+        let text = plain.to_uppercase().replace("GMT", "UTC");
         let time: DateTime<Utc> = text.parse().or_else(|_| format!("{text}Z").parse()).ok()?;
         Some(time - DateTime::UNIX_EPOCH)
     };
     let problem = || {
         format!("`{text:.60}` is not a time, like 12.5, 2030-01-31T12:00:00Z or 2030-01-31 13:00:00 +0100")
     };
-    nanoseconds(text).map(TimeDelta::nanoseconds).or_else(as_date).ok_or_else(problem)
+    nanoseconds(&plain).map(TimeDelta::nanoseconds).or_else(as_date).ok_or_else(problem)
 }
 
 /// Of seconds such as `-12.5` or `1.7e9`. What is finer is rounded down.

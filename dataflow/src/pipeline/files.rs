@@ -139,7 +139,8 @@ fn spread<'r, T: Sendable + ?Sized, S: Flow<'r, T>>(
     name: String,
 ) -> Stream<'r, T, impl Flow<'r, T>> {
     let deal = |run: &Run<'r>| Ok(LoadBalance::between(&run.scope, &run.tasks, &run.tasks).round_robin());
-    stream.exchange::<T, _, _>("spread", deal).named(name)
+    let location = stream.about.node.location();
+    stream.exchange::<T, _, _>("spread", deal).named(name).placed_at(location)
 }
 
 /// A task's input as bytes, for so many tasks to parse.

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::Form;
 use super::convert::Convert;
 use super::downstream::Downstream;
+use super::looks::Looks;
 use super::signal::{DAWN, Pace, Signal, SplitId, SplitNews, Stamp, Time};
-use super::silence::Silence;
 use super::sources::Source;
 use crate::files::{Change, Shards, Splits};
 use crate::{Network, Result, Step};
@@ -21,7 +21,7 @@ pub(super) struct Interleaved<F, D, C> {
     /// Those that had none, with their watermarks.
     dry: BTreeMap<u32, Time>,
     /// The live ones that are not idle.
-    silences: BTreeMap<u32, Silence>,
+    wakeful: BTreeMap<u32, Looks>,
     live: BTreeSet<u32>,
     /// The greatest watermark so far, at which an idle split takes its turns.
     greatest: Time,
@@ -40,7 +40,7 @@ impl<F: Splits, D: Shards<F>, C> Interleaved<F, D, C> {
             convert,
             ready: BTreeSet::new(),
             dry: BTreeMap::new(),
-            silences: BTreeMap::new(),
+            wakeful: BTreeMap::new(),
             live: BTreeSet::new(),
             greatest: DAWN,
             unsent: VecDeque::new(),
@@ -63,7 +63,7 @@ impl<F: Splits, D: Shards<F>, C> Interleaved<F, D, C> {
             self.unsent.push_back(Signal::Split(SplitId::numbered(split), SplitNews::Opened));
             if is_live {
                 self.live.insert(split);
-                self.silences.insert(split, Silence::default());
+                self.wakeful.insert(split, Looks::default());
             }
         }
         if !std::mem::replace(&mut self.has_begun, true) {
@@ -73,17 +73,15 @@ impl<F: Splits, D: Shards<F>, C> Interleaved<F, D, C> {
         Ok(())
     }
 
-    /// Looks at a live split that is dry, or has just been read.
-    fn watch_silence<T: Form + ?Sized>(&mut self, split: u32, is_dry: bool, sink: &mut impl Downstream<T>) {
-        let Some(silence) = self.silences.get_mut(&split) else { return };
-        let Some(reading) = sink.advise(SplitId::numbered(split)).reading else {
-            self.silences.remove(&split);
-            return;
-        };
-        let has_been_quiet = is_dry && self.shards.quiet_for(split) >= self.idle_after;
-        if silence.look(self.net.now(), reading, is_dry, self.idle_after) || has_been_quiet {
-            self.silences.remove(&split);
-            self.unsent.push_back(Signal::Split(SplitId::numbered(split), SplitNews::Idle));
+    /// For a split that is dry, or has just been read.
+    fn note_try<T: Form + ?Sized>(&mut self, split: u32, is_dry: bool, sink: &mut impl Downstream<T>) {
+        let (Some(looks), id) = (self.wakeful.get_mut(&split), SplitId::numbered(split)) else { return };
+        if sink.advise(id).reading.is_none_or(|reading| reading.is_idle) {
+            self.wakeful.remove(&split);
+        } else if is_dry && self.shards.quiet_for(split) >= self.idle_after {
+            self.unsent.push_back(Signal::Split(id, SplitNews::Idle));
+        } else {
+            self.unsent.push_back(Signal::Split(id, looks.news(self.net.now(), is_dry)));
         }
     }
 }
@@ -99,17 +97,16 @@ impl<T: Form + ?Sized, F: Splits + 'static, D: Shards<F>, C: Convert<F, T>> Sour
         sink: &mut K,
         mut go_on: impl FnMut(&K) -> bool,
     ) -> Result<Step> {
-        for split in
-            Vec::from_iter(self.silences.keys().copied().filter(|split| self.dry.contains_key(split)))
-        {
-            self.watch_silence(split, true, sink);
-        }
         self.look()?;
-        if !self.unsent.is_empty() {
-            while let Some(signal) = self.unsent.pop_front_if(|_| !sink.is_behind()) {
-                sink.signal(signal)?;
+        for split in Vec::from_iter(self.wakeful.keys().copied().filter(|split| self.dry.contains_key(split)))
+        {
+            self.note_try(split, true, sink);
+        }
+        while let Some(signal) = self.unsent.pop_front() {
+            sink.signal(signal)?;
+            if sink.is_behind() {
+                return Ok(Step::Working);
             }
-            return Ok(Step::Working);
         }
         let mut step = Step::Waiting;
         while step == Step::Waiting {
@@ -137,25 +134,28 @@ impl<T: Form + ?Sized, F: Splits + 'static, D: Shards<F>, C: Convert<F, T>> Sour
             self.ready.remove(&place);
             let after = sink.advise(stamp.split).reading;
             if self.live.contains(&split) && after != before {
-                self.silences.entry(split).or_default();
+                self.wakeful.entry(split).or_default();
             }
             let mut watermark = after.map_or(DAWN, |reading| reading.watermark);
             self.greatest = self.greatest.max(watermark);
-            if self.live.contains(&split) && !self.silences.contains_key(&split) {
+            if self.live.contains(&split) && !self.wakeful.contains_key(&split) {
                 watermark = self.greatest;
             }
             match step {
-                Step::Waiting => drop(self.dry.insert(split, watermark)),
+                Step::Waiting => {
+                    self.dry.insert(split, watermark);
+                    self.note_try(split, true, sink);
+                }
                 Step::Working => {
                     self.ready.insert((watermark, split));
-                    self.watch_silence(split, false, sink);
+                    self.note_try(split, false, sink);
                     if is_first_look && watermark > DAWN {
                         self.shards.set_aside(split);
                     }
                 }
                 Step::Done => {
                     self.live.remove(&split);
-                    self.silences.remove(&split);
+                    self.wakeful.remove(&split);
                     self.unsent.push_back(Signal::Split(stamp.split, SplitNews::Ended));
                 }
             }

@@ -1,5 +1,7 @@
 //! What the steps of a stage tell each other beside records: signals go down, and advice comes up.
 
+use std::time::Duration;
+
 /// Nanoseconds since the epoch.
 pub(super) type Time = i64;
 
@@ -45,6 +47,8 @@ pub enum Signal {
 pub enum SplitNews {
     /// It holds the watermark back from now on, even if it is not read yet.
     Opened,
+    /// It is live, and has been tried for so much longer. If no record comes of that for long, it is idle.
+    Tried(Duration),
     /// It holds nothing back until its next record.
     Idle,
     /// It has no more records.
@@ -76,6 +80,8 @@ pub struct Advice {
     pub(super) pace: Pace,
     /// `None` if no step gives its records an event time.
     pub(super) reading: Option<Reading>,
+    /// About the bytes that later steps hold for each of its records.
+    pub(super) record_size: u64,
 }
 
 /// Whether a split should be read. Of two branches the greater counts, so that none starves.
@@ -97,20 +103,30 @@ impl Pace {
 }
 
 /// What `event_time` has seen of a split.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Reading {
     pub(super) watermark: Time,
     pub(super) records: u64,
+    pub(super) is_idle: bool,
 }
 
 impl Advice {
-    pub(super) const GO: Self = Self { pace: Pace::Go, reading: None };
-    pub(super) const ANY: Self = Self { pace: Pace::Any, reading: None };
+    pub(super) const GO: Self = Self { pace: Pace::Go, reading: None, record_size: 32 };
+    pub(super) const ANY: Self = Self { pace: Pace::Any, ..Self::GO };
 
     /// That of two branches.
     pub(super) fn and(self, other: Self) -> Self {
-        let reading = self.reading.into_iter().chain(other.reading).min();
-        Self { pace: self.pace.max(other.pace), reading }
+        let both = |one: Reading, other: Reading| Reading {
+            watermark: (one.is_idle, one.watermark).min((other.is_idle, other.watermark)).1,
+            records: one.records + other.records,
+            is_idle: one.is_idle && other.is_idle,
+        };
+        let reading = self.reading.into_iter().chain(other.reading).reduce(both);
+        Self {
+            pace: self.pace.max(other.pace),
+            reading,
+            record_size: self.record_size.max(other.record_size),
+        }
     }
 }
 

@@ -95,6 +95,7 @@ impl Pipeline {
             has_event_time: false,
             is_live,
             needs_the_end: false,
+            is_at_source: true,
             inputs: 1,
             cached: None,
         }

@@ -4,13 +4,12 @@
 use std::cell::{Cell, RefCell, RefMut};
 use std::marker::PhantomData;
 use std::rc::Rc;
-use std::time::Duration;
 
 use super::Form;
 use super::downstream::Downstream;
 use super::job::Run;
-use super::signal::{Pace, Signal, SplitId, SplitNews};
-use super::silence::Silence;
+use super::looks::Looks;
+use super::signal::{Pace, Signal, SplitId};
 use super::stop::Stop;
 use super::stream::About;
 use crate::{Chore, Network, Result, Step, TaskId};
@@ -103,13 +102,13 @@ impl<'r> Run<'r> {
     ) -> Result<()> {
         self.check_tasks(&about.pipeline)?;
         let may_idle = about.is_live && F::KIND != FeedKind::Splits;
-        let (net, idle_after) = (&*self.scope, may_idle.then_some(about.pipeline.idle_after));
+        let net = &*self.scope;
         let stage = |(feed, sink)| Stage {
             feed,
             sink,
             net: net.clone(),
-            idle_after,
-            silence: None,
+            looks: may_idle.then(Looks::default),
+            may_become_idle: false,
             has_input_ended: false,
             is_finishing: false,
             stop: self.stop.clone(),
@@ -146,10 +145,9 @@ struct Stage<T: ?Sized, F, K> {
     feed: F,
     sink: Rc<RefCell<K>>,
     net: Network,
-    /// `None` if the input never becomes idle.
-    idle_after: Option<Duration>,
-    /// Only if a step gives the records their event times.
-    silence: Option<Silence>,
+    /// Only if the input is live, and a step gives its records their event times.
+    looks: Option<Looks>,
+    may_become_idle: bool,
     has_input_ended: bool,
     is_finishing: bool,
     stop: Rc<Stop>,
@@ -160,15 +158,12 @@ impl<T: Form + ?Sized, F, K: Downstream<T>> Stage<T, F, K> {
     /// Says whether the input has now become idle.
     fn watch_silence(&mut self, is_dry: bool) -> Result<bool> {
         let sink = &mut *self.sink.borrow_mut();
-        let Some(limit) = self.idle_after.filter(|_| !sink.is_behind()) else { return Ok(false) };
-        let Some(reading) = sink.advise(SplitId::WHOLE).reading else {
-            self.idle_after = None;
-            return Ok(false);
-        };
-        if !self.silence.get_or_insert_default().look(self.net.now(), reading, is_dry, limit) {
-            return Ok(false);
-        }
-        sink.signal(Signal::Split(SplitId::WHOLE, SplitNews::Idle)).map(|()| true)
+        let Some(looks) = self.looks.as_mut().filter(|_| !sink.is_behind()) else { return Ok(false) };
+        sink.signal(Signal::Split(SplitId::WHOLE, looks.news(self.net.now(), is_dry)))?;
+        let reading = sink.advise(SplitId::WHOLE).reading;
+        self.looks.take_if(|_| reading.is_none());
+        let may_become_idle = reading.is_some_and(|reading| !reading.is_idle);
+        Ok(std::mem::replace(&mut self.may_become_idle, may_become_idle) && !may_become_idle)
     }
 }
 
@@ -210,7 +205,6 @@ impl<T: Form + ?Sized, F: Feed<K>, K: Downstream<T>> Chore for Stage<T, F, K> {
     }
 
     fn may_wait_outside(&self) -> bool {
-        let may_become_idle = self.silence.as_ref().is_some_and(|silence| !silence.is_idle());
-        may_become_idle || F::KIND != FeedKind::Stage || self.sink.borrow().has_timer()
+        self.may_become_idle || F::KIND != FeedKind::Stage || self.sink.borrow().has_timer()
     }
 }

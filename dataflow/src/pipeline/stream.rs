@@ -43,6 +43,8 @@ pub(super) struct About {
     pub(super) is_live: bool,
     /// Whether a step so far holds its input until that ends, so that a stop would falsify its records.
     pub(super) needs_the_end: bool,
+    /// Whether no exchange has come yet.
+    pub(super) is_at_source: bool,
     /// How many inputs its stage has so far. Each union adds those of the other stream.
     pub(super) inputs: u32,
     /// The cache that it is, if no step has changed it.
@@ -69,6 +71,7 @@ impl About {
             node: Node::exchange(name, &[&self.node]),
             is_by_key: false,
             has_event_time: false,
+            is_at_source: false,
             inputs: 1,
             cached: None,
             ..self

@@ -32,6 +32,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
             has_event_time: ours.has_event_time && theirs.has_event_time,
             is_live: ours.is_live || theirs.is_live,
             needs_the_end: ours.needs_the_end || theirs.needs_the_end,
+            is_at_source: ours.is_at_source && theirs.is_at_source,
             inputs: inputs[1].end,
             cached: None,
             ..ours
@@ -57,7 +58,7 @@ impl<'r, T: Form + ?Sized, A: Flow<'r, T>, B: Flow<'r, T>> Flow<'r, T> for Union
                 side,
                 inputs: self.inputs[side].clone(),
                 records: 0,
-                lead: self.is_timed.then(|| Lead::in_records(run.scope.budget())),
+                lead: self.is_timed.then(|| Lead::new(run.scope.budget())),
                 is_stopped: false,
                 is_open: true,
             };
@@ -160,7 +161,11 @@ impl<T: Form + ?Sized, K: Downstream<T>> Downstream<T> for Arm<K> {
         let (split, Merge { next, frontier, .. }) = (self.renumbered(split), &mut *self.merge.borrow_mut());
         let advice = next.advise(split);
         let Some(lead) = &mut self.lead else { return advice };
-        let is_ahead = lead.is_too_long(frontier.watermark_of(self.side), self.records, frontier.watermark());
+        let is_ahead = lead.is_too_long(
+            frontier.watermark_of(self.side),
+            [self.records, advice.record_size],
+            frontier.watermark(),
+        );
         Advice { pace: advice.pace.unless_ahead(is_ahead), ..advice }
     }
 

@@ -36,6 +36,7 @@ fn windowed_count_keeps_decimal_times_exact() {
 fn windowed_count_reads_a_zone_after_a_space_or_refuses_it() {
     let events = "2031-03-04 11:00:30 +0100 k\n2031-03-04 10:00:31,250 UTC k\n2031-03-04 05:00:32 -05:00,k\n";
     assert_windows(&[], events, "1930384800 1930384860 k 3\n");
+    assert_fails(&windows(&[], "4 Mar 2031 11:00:30 k\n"), "`4 Mar 2031 11:00:30` is not a time");
     for word in ["CET", "pm"] {
         assert_fails(
             &windows(&[], &format!("2031-03-04 11:00:30 {word} k\n")),
@@ -48,7 +49,7 @@ fn windowed_count_reads_a_zone_after_a_space_or_refuses_it() {
 fn windowed_count_has_windows_before_1970() {
     assert_windows(
         &["--offset", "-0.5"],
-        "1969-12-31T23:59:00Z k\n-0.75 k\n-0.5 k\n",
+        "1969-12-31T23:59:00Z k\n-0,75;k\n-0.5 k\n",
         "-60.5 -0.5 k 2\n-0.5 59.5 k 1\n",
     );
 }

@@ -98,6 +98,8 @@ fn a_key_value_folder_gives_a_column_that_its_files_lack() {
     );
     let lines = Scratch::new().with(first, r#"{"id":1}"#).with(second, r#"{"id":2} "#);
     assert_eq!(read_path(JsonLines::<Sale>::new, lines.own()).unwrap(), expected);
+    std::fs::rename(lines.own().join("month=03"), lines.own().join("Month=03")).unwrap();
+    assert_eq!(read_path(JsonLines::<Sale>::new, lines.own()).unwrap(), expected);
 }
 
 pub(crate) fn sales() -> Vec<Sale> {

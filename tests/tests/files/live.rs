@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use rankflow::files::{Compression, Csv, Sink, Source, TextLines};
 use rankflow::pipeline::Pipeline;
 use rankflow::sim::Simulation;
 use rankflow::{ErrorKind, Network, Settings};
-use rankflow_tests::{on_every_transport, sorted};
+use rankflow_tests::{on_every_transport, seeds, sorted};
 
 use crate::scratch::{Scratch, assert_says, gzip, names_in};
 
@@ -49,12 +50,8 @@ fn assert_follows(expected: &str, react: impl Fn(&str, &dyn Fn(&str) -> std::pat
     }
 }
 
-/// One that is taken to be complete.
 fn write_packed(path: &Path, content: &[u8]) {
-    let draft = path.with_file_name(".draft");
-    fs::write(&draft, gzip(content, usize::MAX)).unwrap();
-    File::open(&draft).unwrap().set_modified(std::time::SystemTime::now() - Duration::from_secs(9)).unwrap();
-    fs::rename(draft, path).unwrap();
+    fs::write(path, gzip(content, usize::MAX)).unwrap();
 }
 
 #[test]
@@ -128,30 +125,61 @@ fn of_a_packed_rotation_only_what_is_new_is_read() {
 }
 
 #[test]
+fn a_rotation_from_before_the_job_is_not_read_when_it_is_packed() {
+    let scratch = Scratch::new().with("app.log", "1\n").with("app.log.1", "yesterday\n");
+    let path = |name: &str| scratch.own().join(name);
+    let rotate = |_: &str| {
+        if fs::remove_file(path("app.log.1")).is_ok() {
+            write_packed(&path("app.log.2.gz"), b"yesterday\n");
+            append(path("app.log"), "end\n");
+        }
+    };
+    assert_eq!(followed(&path("app.log"), rotate), ["1", "end"]);
+}
+
+/// As logrotate does, but with no pause, in each of its ways, and while lines are half written.
+fn rotate_at_random(log: &Path, seed: u64, lines: u32) {
+    let (mut random, numbered) =
+        (fastrand::Rng::with_seed(seed), |at: u32, end| log.with_extension(format!("log.{at}{end}")));
+    for (round, first) in (0..lines).step_by(500).enumerate() {
+        let text = String::from_iter((first..first + 500).map(|at| format!("{at}\n")));
+        let (start, rest) = text.split_at(random.usize(..text.len()));
+        append(log, start);
+        std::thread::sleep(Duration::from_millis([0, 0, 2, 12][random.usize(..4)]));
+        append(log, rest);
+        for (at, end) in (1..=round as u32).rev().flat_map(|at| [(at, ""), (at, ".gz")]) {
+            drop(fs::rename(numbered(at, end), numbered(at + 1, end)));
+        }
+        if random.bool() {
+            fs::rename(log, numbered(1, "")).unwrap();
+        } else {
+            fs::copy(log, numbered(1, "")).and_then(|_| File::create(log)).unwrap();
+        }
+        let at = random.u32(1..4);
+        if let Ok(content) = fs::read(numbered(at, "")) {
+            write_packed(&numbered(at, ".gz"), &content);
+            fs::remove_file(numbered(at, "")).unwrap();
+        }
+    }
+}
+
+#[test]
 fn a_busy_log_that_rotates_gives_each_line_once() {
-    let scratch = Scratch::new().with("app.log", "");
-    let (path, count) = (|name: String| scratch.own().join(name), 60_000);
-    let lines = std::thread::scope(|scope| {
-        scope.spawn(|| {
-            std::thread::sleep(Duration::from_millis(300));
-            for first in (0..count).step_by(100) {
-                append(
-                    path("app.log".into()),
-                    &String::from_iter((first..first + 100).map(|at| format!("{at}\n"))),
-                );
-                let (log, old) = (path("app.log".into()), path(format!("app.log.{first}")));
-                match first % 3000 {
-                    1000 => fs::rename(log, old).unwrap(),
-                    2500 => fs::copy(&log, old).and_then(|_| File::create(log)).map(drop).unwrap(),
-                    _ => std::thread::sleep(Duration::from_micros(700)),
+    for seed in seeds(3) {
+        let (scratch, count) = (Scratch::new().with("app.log", "start\n"), 12_000);
+        let (log, seen) = (scratch.own().join("app.log"), AtomicU32::new(0));
+        let lines = std::thread::scope(|scope| {
+            followed(&scratch.own().join(["app.log", "*.log", ""][seed as usize % 3]), |_| {
+                match seen.fetch_add(1, Relaxed) {
+                    0 => drop(scope.spawn(|| rotate_at_random(&log, seed, count))),
+                    last if last == count => append(scratch.own().join("app.log.999"), "end\n"),
+                    _ => {}
                 }
-            }
-            append(path("app.log".into()), "end\n");
+            })
         });
-        followed(&path("app.log".into()), |_| {})
-    });
-    let numbers = Vec::from_iter(lines.iter().filter_map(|line| line.parse::<u32>().ok()));
-    assert!(sorted(numbers) == Vec::from_iter(0..count), "{} lines", lines.len());
+        let numbers = Vec::from_iter(lines.iter().filter_map(|line| line.parse::<u32>().ok()));
+        assert!(sorted(numbers) == Vec::from_iter(0..count), "seed {seed}: {} lines", lines.len());
+    }
 }
 
 #[test]

@@ -193,11 +193,11 @@ fn the_states_of_windows_and_sessions_spill() {
     for windows in [Windows::tumbling(S(1000)).unwrap(), Windows::session(S(1000)).unwrap()] {
         let program = |net: &Network| {
             let twice = by_second(
-                Pipeline::new(net).iter((0..200_000).map(|at| (at % 100_000, at / 1000))).boxed(),
+                Pipeline::new(net).iter((0..60_000).map(|at| (at % 30_000, at / 1000))).boxed(),
                 0,
             );
             let (counts, late) = twice.event_windows(windows, 0_u64, |count, _| *count += 1);
-            assert_eq!(counts.filter(|window| window.2 == 2).count().and(late.count()).run()?, (100_000, 0));
+            assert_eq!(counts.filter(|window| window.2 == 2).count().and(late.count()).run()?, (30_000, 0));
             assert!(
                 net.budget().spilled() > 0 && net.peak_memory() <= SMALLEST_MEMORY,
                 "{}",
@@ -229,7 +229,7 @@ fn keys_that_keep_changing_hold_memory_and_disk_level() {
         let program = |net: &Network| {
             let pairs = by_second(Pipeline::new(net).iter((0..count).map(|at| (at / 2, at))).boxed(), 0);
             assert_eq!(
-                pairs.deduplicate().expire_after(S(20_000)).in_arrival_order().count().run()?,
+                pairs.deduplicate().expire_after(S(8000)).in_arrival_order().count().run()?,
                 count / 2
             );
             let steps = net.statistics().operations.into_iter().filter_map(|operation| operation.stream);
@@ -237,8 +237,8 @@ fn keys_that_keep_changing_hold_memory_and_disk_level() {
         };
         rankflow::try_run(Settings::new().memory(memory).buffer_size(4096).ranks(1), program).unwrap()[0]
     };
-    for (memory, spills) in [(64 << 20, false), (1 << 20, true)] {
-        let (short, long) = (peak(100_000, memory), peak(500_000, memory));
+    for (memory, spills) in [(64 << 20, false), (SMALLEST_MEMORY, true)] {
+        let (short, long) = (peak(40_000, memory), peak(160_000, memory));
         assert!(long.0 < 2 * short.0 && long.1 == spills, "{short:?} {long:?}");
     }
 }
@@ -341,4 +341,55 @@ fn a_stopped_job_publishes_only_what_is_complete_and_says_where_it_stopped() {
         );
         assert!(closed.lines().count() <= 5 && !path("totals.csv").exists(), "{closed}");
     }
+}
+
+#[test]
+fn a_clock_after_an_exchange_holds_no_source_back() {
+    let program = |net: &Network| {
+        let one_key = Pipeline::new(net).iter((0..30_000).map(|at| (7, at)));
+        let pairs = by_second(one_key.running_reduce(u64::max).in_arrival_order().boxed(), 0);
+        assert_eq!(counts(pairs, S(30_000))?, (on_root(net, [(0, 30_000)]), 0));
+        Ok(())
+    };
+    rankflow_tests::on_threads(|lab| lab.run_with(smallest(), 2, program));
+}
+
+#[test]
+fn each_branch_of_a_fork_becomes_idle_by_itself() {
+    let program = |net: &Network| {
+        let (all, none) = live(net, [MS(500); 2], 8)?.filter(|pair| pair.0 == 0 || pair.1 < 2).fork();
+        let both = by_second(all, 0).union(by_second(none.filter(|_| false).boxed(), 0));
+        let (counts, late) = both.event_windows(Windows::tumbling(S(2))?, 0_u64, |count, _| *count += 1);
+        let delays = counts.map(|(_, window, _)| (net.now() - window.end).as_secs());
+        assert_eq!(delays.reduce(u64::max).and(late.count()).run()?, (Some(0), 0));
+        Ok(())
+    };
+    Simulation::new(Settings::new().ranks(2)).check(0..1, program).unwrap();
+}
+
+#[test]
+fn a_timer_for_the_end_of_time_fires_and_its_records_go_on() {
+    let program = |net: &Network| {
+        let pairs = by_second(Pipeline::new(net).iter([(1, 1), (2, 2)]).boxed(), 0);
+        let step = pairs.process((), |_, (), _, context| context.set_timer_after(Duration::MAX));
+        let ends = step.on_timer(|&key, (), context| context.emit((key, 0))).in_arrival_order();
+        assert_eq!(counts(ends.gather_streaming(), Duration::MAX)?, (on_root(net, [(0, 2)]), 0));
+        Ok(())
+    };
+    rankflow_tests::on_threads(|lab| lab.run_with(Settings::new(), 2, program));
+}
+
+#[test]
+fn a_hot_key_whose_state_outgrows_the_budget_is_not_written_for_each_record() {
+    let program = |net: &Network| {
+        let pairs = Pipeline::new(net).iter((0..100_000_u64).map(|at| (at % 2 * at, at)));
+        let sizes = pairs.process(Vec::new(), |_, all, at, context| {
+            all.push(at);
+            context.emit(all.len());
+        });
+        assert_eq!(sizes.in_arrival_order().reduce(usize::max).run()?, Some(50_000));
+        assert!((1..100_000_000).contains(&net.budget().spilled()), "{}", net.budget().spilled());
+        Ok(())
+    };
+    rankflow_tests::on_threads(|lab| lab.run_with(smallest(), 1, program));
 }

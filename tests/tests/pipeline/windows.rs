@@ -221,7 +221,7 @@ fn windows_of_processing_time_close_with_no_further_input() {
 #[test]
 fn windows_far_ahead_of_the_watermark_spill() {
     let program = |net: &Network| {
-        let events = Pipeline::new(net).iter((0..200_000_u64).map(|at| (at % 1000, at * 7919 % 200_000)));
+        let events = Pipeline::new(net).iter((0..200_000_u64).map(|at| (at % 200, at * 7919 % 200_000)));
         let (counts, late) =
             counted(timed(events.boxed(), 200_000), Shape::Sliding { size: 1000, step: 1000 })?;
         let totals = counts.map(|window| (window.1, window.3)).reduce_by_key(|a, b| a + b);

@@ -18,14 +18,10 @@ const READ_AHEAD: usize = 4;
 /// again from its start.
 const PATIENCE: Duration = Duration::from_millis(1);
 
-type Open = dyn FnOnce() -> io::Result<Box<dyn Read + Send>>;
-
 /// Where bytes come from.
 pub(super) enum Feed {
     Range(Arc<Stored>, Range<u64>),
     Stream(Box<dyn Read>),
-    /// A stream that is opened when it is first read.
-    Unopened(Option<Box<Open>>),
     Growing(Rc<RefCell<Tail>>),
     /// An empty block is the end. The feed waits for the blocks of a file, but not for a pipe's.
     Thread {
@@ -147,11 +143,6 @@ impl Window {
                 stored.read_exact_at(&mut self.buffer[kept..end], range.start)?;
                 range.start += (end - kept) as u64;
                 (self.unparsed.end, self.is_last) = (end, range.is_empty());
-            }
-            Feed::Unopened(open) => {
-                self.feed =
-                    Feed::Stream(open.take().map_or_else(|| Ok(Box::new(io::empty()) as _), |open| open())?);
-                return self.fill();
             }
             Feed::Growing(tail) => {
                 self.buffer.truncate(kept);

@@ -30,9 +30,7 @@ pub(super) enum Earlier {
 
 /// Makes the folder, and gives the number that files start with.
 pub(super) fn prepare(folder: &Path, earlier: Earlier) -> Result<u64> {
-    if !folder.is_dir() {
-        fs::create_dir(folder)?;
-    }
+    fs::create_dir_all(folder)?;
     let names = super::in_place::content(folder)?;
     let numbers = Vec::from_iter(names.iter().map(|name| name.to_str().and_then(rolled_number)));
     match (earlier, numbers.iter().position(Option::is_none)) {

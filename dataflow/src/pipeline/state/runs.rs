@@ -82,7 +82,7 @@ impl Runs {
 
     fn writer(&self, [rows, bytes]: [usize; 2], memory: usize) -> RunWriter {
         let [other_rows, other_bytes] = size_of_all(&self.runs);
-        let page = ((bytes + other_bytes) * Run::BYTES_PER_PAGE / (memory / 16)).max(SMALLEST_PAGE);
+        let page = ((bytes + other_bytes) * Run::BYTES_PER_PAGE / (memory / 8)).max(SMALLEST_PAGE);
         let fair_bits = (memory / 4 * 8) as u128 * rows as u128 / (rows + other_rows).max(1) as u128;
         let filter_words = (rows * MOST_FILTER_BITS).min(fair_bits as usize) / 64;
         RunWriter::new(&self.budget, Density { page, block: (memory / 64).min(LARGEST_BLOCK), filter_words })

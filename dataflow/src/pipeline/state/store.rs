@@ -17,6 +17,9 @@ use crate::{Budget, Record, Result};
 
 /// How many groups are found with no search.
 const RECENT: usize = 64;
+/// States that are large beside the share may pass it by so many times the largest. A hot key would
+/// otherwise go to the disk and back for each of its records.
+const LARGE_STATES: usize = 3;
 const NO_TABLE: usize = usize::MAX;
 
 /// Whether a state stays in the store.
@@ -269,7 +272,14 @@ impl<K: Record, S: Record> Store<K, S> {
         }
         let is_covered = self.share.cover(self.memory + indexes + more);
         self.covered = self.share.held().saturating_sub(indexes);
-        is_covered
+        if !is_covered && Self::POINTS_AWAY {
+            let largest = self.tables.iter().flat_map(Table::iter).map(Entry::weight).max().unwrap_or(0);
+            if largest > self.share.limit() / 8 {
+                self.share.hold(self.share.limit());
+                self.covered = self.share.held() - indexes + LARGE_STATES * largest;
+            }
+        }
+        self.memory + more <= self.covered
     }
 
     fn take_table(&mut self, last: Time) -> Option<(Time, Table<K, S>)> {

@@ -49,7 +49,7 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
         step: impl Fn(&mut A, &V) + 'r,
         combine: impl Fn(A, A) -> A + 'r,
     ) -> (Stream<'r, (K, Window<T>, A)>, Stream<'r, (K, V)>) {
-        let Some(grid) = Grid::of(windows) else {
+        let Some(grid) = Grid::of(windows).filter(Grid::can_number_panes) else {
             return self.named_windows("fold_windows", windows, start, step);
         };
         let (step, nothing) = (Rc::new(step), start.clone());

@@ -21,8 +21,13 @@ pub(super) enum Clock {
 pub(super) struct Alarms {
     /// In order.
     pub(super) set: VecDeque<Time>,
-    /// The times at which the step's agenda has the key. A timer that is put off adds none.
-    pub(super) armed: Vec<Time>,
+    /// The times at which the step's agenda has the key, in order. A timer that is put off adds none.
+    pub(super) armed: VecDeque<Time>,
+}
+
+/// From times that are in order.
+pub(super) fn remove(times: &mut VecDeque<Time>, time: Time) {
+    times.binary_search(&time).into_iter().for_each(|at| _ = times.remove(at));
 }
 
 #[derive(Default, Record)]
@@ -133,7 +138,7 @@ impl<'a, U> KeyContext<'a, U> {
 
     /// Sets a timer for so long after the event time of this call.
     pub fn set_timer_after(&mut self, delay: Duration) {
-        let time = self.event_time().map(|time| time.saturating_add(to_length(delay)));
+        let time = self.event_time().map(|time| time.saturating_add(to_length(delay)).min(Time::MAX - 1));
         self.set(Clock::Event, time);
     }
 
@@ -145,8 +150,9 @@ impl<'a, U> KeyContext<'a, U> {
 
     /// Cancels the key's timer for `time`, if it has one.
     pub fn cancel_timer(&mut self, time: impl EventTime) {
-        let time = time.to_nanos();
-        self.timers.iter_mut().for_each(|timers| timers.event.set.retain(|&own| i128::from(own) != time));
+        if let (Some(timers), Ok(time)) = (self.timers.as_mut(), to_time(&time)) {
+            remove(&mut timers.event.set, time);
+        }
     }
 
     /// Cancels all of the key's timers, on both clocks.

@@ -89,6 +89,11 @@ impl Grid {
         (clamp(start), clamp(start + i128::from(self.size)))
     }
 
+    /// With a step of one nanosecond there are too many.
+    pub(super) fn can_number_panes(&self) -> bool {
+        self.step > 1
+    }
+
     /// The first time in the pane with that number.
     #[inline]
     pub(super) fn start_of_pane(&self, number: Time) -> Time {

@@ -6,7 +6,7 @@
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::context::{Clock, KeyContext, Timers, pass_on};
+use super::context::{Clock, KeyContext, Timers, pass_on, remove};
 use super::holder::{Arrival, END, Holder, Site};
 use crate::codec::decode;
 use crate::keyed::local::Share;
@@ -166,9 +166,9 @@ impl<K: Record, A: Clone, U, F> Caller<'_, K, A, U, F> {
         for clock in [Clock::Event, Clock::Processing] {
             let Some(alarms) = kept.timers.as_mut().map(|timers| timers.on(clock)) else { break };
             if let Some(&first) =
-                alarms.set.front().filter(|&first| alarms.armed.last().is_none_or(|it| first < it))
+                alarms.set.front().filter(|&first| alarms.armed.front().is_none_or(|it| first < it))
             {
-                alarms.armed.push(first);
+                alarms.armed.push_front(first);
                 self.timers[clock as usize].push(first, key)?;
             }
             is_armed |= !alarms.armed.is_empty();
@@ -241,9 +241,7 @@ where
             key.clone_into(&mut self.key);
             let key = self.keys.of_encoding(&self.key)?;
             let wake = |owned: &K, kept: &mut Kept<A>| {
-                kept.timers
-                    .iter_mut()
-                    .for_each(|timers| timers.on(clock).armed.retain(|&armed| armed != time));
+                kept.timers.iter_mut().for_each(|timers| remove(&mut timers.on(clock).armed, time));
                 while caller.fire((owned, kept), (clock, until, caller.has_ended), next)? && !next.is_behind()
                 {
                 }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::Window;
-use super::holder::{Arrival, Holder, Site};
+use super::holder::{Arrival, END, Holder, Site};
 use crate::codec::decode;
 use crate::keyed::local::Share;
 use crate::pipeline::downstream::Downstream;
@@ -88,6 +88,11 @@ where
 
     #[inline]
     fn advance(&mut self, watermark: Time, next: &mut impl Downstream<(K, Window<T>, A)>) -> Result<bool> {
+        // One scan is much quicker than a look-up for each, if they have spilled.
+        if watermark == END {
+            let Some((_, key, Session { start, end, state })) = self.open.pop(0)? else { return Ok(false) };
+            return next.push((key, Window::between(start, end)?, state), Stamp::at(end - 1)).map(|()| true);
+        }
         for _ in 0..STRIDE {
             let Some((_, key)) = self.ends.pop(watermark)? else { return Ok(false) };
             key.clone_into(&mut self.key);

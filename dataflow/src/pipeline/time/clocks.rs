@@ -11,8 +11,8 @@ use super::lead::Lead;
 use crate::pipeline::downstream::{Downstream, Transform};
 use crate::pipeline::form::peek;
 use crate::pipeline::signal::{Advice, DAWN, Pace, Reading, Signal, SplitId, SplitNews, Stamp, Time};
-use crate::pipeline::{Flow, Form, Stream};
-use crate::{Budget, Network, Result};
+use crate::pipeline::{Flow, Form, Pipeline, Stream};
+use crate::{Network, Result};
 
 impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Gives each record the event time `time(record)`: a `SystemTime`, a timestamp of `jiff` or
@@ -29,12 +29,13 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     ) -> Stream<'r, T, impl Flow<'r, T>> {
         self.about.node.keep_splits();
         let (time, is_by_key, inputs) = (Rc::new(time), self.about.is_by_key, self.about.inputs);
-        let budget = self.about.pipeline.net.budget().clone();
+        let (pipeline, is_at_source) = (self.about.pipeline.clone(), self.about.is_at_source);
         let clock = move |_| EventClock {
             time: time.clone(),
             disorder: to_length(disorder),
             earliest: DAWN + to_length(disorder),
-            splits: SplitClocks::new(inputs, &budget),
+            splits: SplitClocks::new(inputs, &pipeline),
+            is_at_source,
             times: PhantomData,
         };
         let mut timed = self.then("event_time", clock).by_key_if(is_by_key);
@@ -56,6 +57,8 @@ struct EventClock<F, E> {
     /// The first time from which that can be taken.
     earliest: Time,
     splits: SplitClocks,
+    /// After an exchange a task may get no records at all. A source that waited for its watermark would wait for ever.
+    is_at_source: bool,
     times: PhantomData<fn() -> E>,
 }
 
@@ -66,7 +69,7 @@ impl<T: Form + ?Sized, E: EventTime, F: Fn(&T) -> E> Transform<T, T> for EventCl
         if self.splits.current != stamp.split {
             self.splits.switch_to(stamp.split);
         }
-        let Reading { watermark, records } = &mut self.splits.reading;
+        let Reading { watermark, records, .. } = &mut self.splits.reading;
         (*watermark, *records) = ((time.max(self.earliest) - self.disorder).max(*watermark), *records + 1);
         next.push(record, Stamp { time, watermark: *watermark, ..stamp })
     }
@@ -85,7 +88,8 @@ impl<T: Form + ?Sized, E: EventTime, F: Fn(&T) -> E> Transform<T, T> for EventCl
     }
 
     fn advise(&mut self, split: SplitId, next: &mut impl Downstream<T>) -> Advice {
-        self.splits.advise(split, next.advise(split).pace)
+        let advice = self.splits.advise(split, next.advise(split));
+        if self.is_at_source { advice } else { Advice { pace: Pace::Go, ..advice } }
     }
 
     fn finish(&mut self, next: &mut impl Downstream<T>) -> Result<()> {
@@ -103,19 +107,38 @@ struct SplitClocks {
     /// The split of the last record, and what `open` has yet to learn of it.
     current: SplitId,
     reading: Reading,
-    open: BTreeMap<SplitId, (Reading, Lead)>,
+    open: BTreeMap<SplitId, SplitClock>,
     /// Those that are not idle, by their watermarks.
     active: BTreeSet<(Time, SplitId)>,
     greatest: Time,
     herald: Herald,
     is_stopped: bool,
-    budget: Budget,
+    pipeline: Pipeline,
 }
 
-const UNREAD: Reading = Reading { watermark: DAWN, records: 0 };
+struct SplitClock {
+    reading: Reading,
+    lead: Lead,
+    /// For how long it has been tried with no record, and whether one has come since the last try.
+    silence: Duration,
+    has_spoken: bool,
+}
+
+impl SplitClock {
+    fn new(pipeline: &Pipeline) -> Self {
+        Self {
+            reading: UNREAD,
+            lead: Lead::new(pipeline.net.budget()),
+            silence: Duration::ZERO,
+            has_spoken: false,
+        }
+    }
+}
+
+const UNREAD: Reading = Reading { watermark: DAWN, records: 0, is_idle: false };
 
 impl SplitClocks {
-    fn new(inputs: u32, budget: &Budget) -> Self {
+    fn new(inputs: u32, pipeline: &Pipeline) -> Self {
         let mut clocks = Self {
             current: SplitId::NONE,
             reading: UNREAD,
@@ -124,7 +147,7 @@ impl SplitClocks {
             greatest: DAWN,
             herald: Herald::new(),
             is_stopped: false,
-            budget: budget.clone(),
+            pipeline: pipeline.clone(),
         };
         (0..inputs).for_each(|input| clocks.note(SplitId::WHOLE.after_inputs(input), SplitNews::Opened));
         clocks
@@ -134,24 +157,34 @@ impl SplitClocks {
     fn switch_to(&mut self, split: SplitId) {
         let before = std::mem::replace(&mut self.current, split);
         if before != SplitId::NONE {
-            let (known, _) = self.open.entry(before).or_insert((UNREAD, Lead::in_records(&self.budget)));
-            self.active.remove(&(known.watermark, before));
+            let known = self.open.entry(before).or_insert_with(|| SplitClock::new(&self.pipeline));
+            self.active.remove(&(known.reading.watermark, before));
             self.active.insert((self.reading.watermark, before));
-            (*known, self.greatest) = (self.reading, self.greatest.max(self.reading.watermark));
+            (known.reading, known.has_spoken) = (Reading { is_idle: false, ..self.reading }, true);
+            self.greatest = self.greatest.max(self.reading.watermark);
         }
-        self.reading = self.open.get(&split).map_or(UNREAD, |known| known.0);
+        self.reading = self.open.get(&split).map_or(UNREAD, |known| known.reading);
     }
 
     fn note(&mut self, split: SplitId, news: SplitNews) {
         self.switch_to(SplitId::NONE);
         if news == SplitNews::Opened {
-            self.open.insert(split, (UNREAD, Lead::in_records(&self.budget)));
+            self.open.insert(split, SplitClock::new(&self.pipeline));
             self.active.insert((DAWN, split));
-        } else if let Some((known, _)) = self.open.get(&split) {
-            self.active.remove(&(known.watermark, split));
-            if news == SplitNews::Ended {
-                self.open.remove(&split);
+            return;
+        }
+        let Some(known) = self.open.get_mut(&split) else { return };
+        if let SplitNews::Tried(pause) = news {
+            let has_spoken = std::mem::take(&mut known.has_spoken);
+            known.silence = if has_spoken { Duration::ZERO } else { known.silence + pause };
+            if has_spoken || known.silence < self.pipeline.idle_after {
+                return;
             }
+        }
+        known.reading.is_idle = true;
+        self.active.remove(&(known.reading.watermark, split));
+        if news == SplitNews::Ended {
+            self.open.remove(&split);
         }
     }
 
@@ -164,14 +197,15 @@ impl SplitClocks {
         self.herald.tell(self.least(), self.greatest, !self.open.is_empty(), next).map(drop)
     }
 
-    fn advise(&mut self, split: SplitId, pace: Pace) -> Advice {
+    fn advise(&mut self, split: SplitId, later: Advice) -> Advice {
         self.switch_to(SplitId::NONE);
         let least = self.least().unwrap_or(Time::MAX);
-        let Some((known, lead)) = self.open.get_mut(&split) else {
-            return Advice { pace, reading: Some(UNREAD) };
+        let Some(SplitClock { reading, lead, .. }) = self.open.get_mut(&split) else {
+            return Advice { reading: Some(UNREAD), ..later };
         };
-        let pace = pace.unless_ahead(lead.is_too_long(known.watermark, known.records, least));
-        Advice { pace, reading: Some(*known) }
+        let is_ahead = lead.is_too_long(reading.watermark, [reading.records, later.record_size], least);
+        let own = Advice { reading: Some(*reading), ..Advice::ANY }.and(later);
+        Advice { pace: later.pace.unless_ahead(is_ahead), ..own }
     }
 }
 

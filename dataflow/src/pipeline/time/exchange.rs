@@ -65,7 +65,8 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
                 quiet_until: Duration::ZERO,
                 is_stopped: false,
                 sent: 0,
-                lead: Lead::in_bytes(run.scope.budget()),
+                bytes: 0,
+                lead: Lead::new(run.scope.budget()),
                 echo,
             };
             let packs = run.tasks.local().zip(echoes).map(pack).collect();
@@ -138,8 +139,9 @@ struct Pack<R, F> {
     told: (u8, Time),
     quiet_until: Duration,
     is_stopped: bool,
-    /// The bytes so far.
+    /// The records so far, and their bytes if those vary.
     sent: u64,
+    bytes: u64,
     lead: Lead,
     echo: Echo,
 }
@@ -172,7 +174,10 @@ impl<T: Sendable + ?Sized, F: FnMut(&T, usize) -> Result<Range<usize>>> Downstre
         }
         for lane in lanes {
             let letter = Letter::<T::Owned>(RECORD, stamp.time, Some(record.item()), PhantomData);
-            self.sent += letter.size()? as u64;
+            self.sent += 1;
+            if size_of_record::<T::Owned>().is_none() {
+                self.bytes += letter.size()? as u64;
+            }
             self.edge.send(self.task, lane, letter)?;
         }
         Ok(())
@@ -207,8 +212,12 @@ impl<T: Sendable + ?Sized, F: FnMut(&T, usize) -> Result<Range<usize>>> Downstre
 
     fn advise(&mut self, _: SplitId) -> Advice {
         let (slowest, is_stream_ahead) = self.echo.get();
-        let is_ahead = self.lead.is_too_long(self.news.1, self.sent, slowest) || is_stream_ahead;
-        Advice { pace: Pace::Go.unless_ahead(is_ahead), reading: None }
+        let size =
+            size_of_record::<Envelope<T::Owned>>().map_or(self.bytes / self.sent.max(1), |size| size as u64);
+        let record_size = size.max(Advice::GO.record_size);
+        let is_ahead =
+            self.lead.is_too_long(self.news.1, [self.sent, record_size], slowest) || is_stream_ahead;
+        Advice { pace: Pace::Go.unless_ahead(is_ahead), reading: None, record_size }
     }
 
     fn has_timer(&self) -> bool {

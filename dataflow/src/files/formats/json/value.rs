@@ -8,6 +8,7 @@ use serde_path_to_error::Segment;
 use super::nulls;
 use super::watch::Watch;
 use crate::files::FolderKey;
+use crate::files::formats::names::is_like;
 use crate::files::formats::shape::{Descent, Shape, field_names, is_positional, shape_at};
 use crate::files::formats::times::{Moment, TimeKind};
 use crate::{Error, Result};
@@ -20,7 +21,11 @@ impl Constants {
     pub(super) fn new<T: DeserializeOwned>(keys: &[FolderKey]) -> Self {
         let (fields, is_positional) = (field_names::<T>(), is_positional::<T>());
         let entry = |key: &FolderKey| {
-            let field = fields.iter().find(|field| **field == key.column).map(|field| Descent::Field(field));
+            let name = fields
+                .iter()
+                .find(|name| **name == key.column)
+                .or_else(|| fields.iter().find(|name| is_like(name, &key.column)));
+            let field = name.map(|name| Descent::Field(name));
             let is_primitive = |path: &[Descent]| matches!(shape_at::<T>(path), Ok((Shape::Primitive(_), _)));
             let is_typed = field
                 .is_some_and(|field| is_primitive(&[field]) || is_primitive(&[field, Descent::Inner(0)]));
@@ -30,7 +35,7 @@ impl Constants {
                 number.ok().filter(|_| is_typed).unwrap_or_else(|| text.into())
             });
             (field.is_some() || (fields.is_empty() && !key.is_named && !is_positional))
-                .then(|| (key.column.clone(), value))
+                .then(|| (name.map_or_else(|| key.column.clone(), ToString::to_string), value))
         };
         Self(keys.iter().filter_map(entry).collect())
     }

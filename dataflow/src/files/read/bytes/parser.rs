@@ -123,6 +123,11 @@ impl<F: Format> Parser<F> {
         self.window.offset
     }
 
+    /// Whether no bytes follow those that it has.
+    pub(in crate::files::read) fn is_at_end(&self) -> bool {
+        self.window.is_last
+    }
+
     pub(in crate::files::read) fn place_in(&self, name: &impl std::fmt::Display) -> String {
         let line = self
             .lines
@@ -134,11 +139,11 @@ impl<F: Format> Parser<F> {
     /// Drops a block of the records before `offset`, where one starts.
     pub(in crate::files::read) fn skip_towards(&mut self, offset: u64) -> Result<Step> {
         if self.is_in_header {
-            return self
-                .seek_header()
-                .map(|step| if step == Step::Done && self.is_in_header { step } else { Step::Working });
+            return self.seek_header().map(|step| if self.is_in_header { step } else { Step::Working });
         }
-        self.fill()?;
+        if !self.has_leftovers && !self.fill()? {
+            return Ok(Step::Waiting);
+        }
         self.consume(self.window.bytes().len().min((offset - self.offset()) as usize));
         self.has_leftovers = !self.window.bytes().is_empty();
         Ok(if self.window.is_last && !self.has_leftovers { Step::Done } else { Step::Working })

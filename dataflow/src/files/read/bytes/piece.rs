@@ -133,7 +133,7 @@ impl<F: Format> Piece<F> {
         let Common { net, options, .. } = &*self.common;
         let begun = options.begun.borrow_mut().extract_if(.., |(path, _)| path == self.file.path()).next();
         if let Some((_, window)) = begun {
-            let parser = self.common.parser_on(self.file.clone(), Feed::Unopened(None))?;
+            let parser = self.common.parser_on(self.file.clone(), Feed::Stream(Box::new(io::empty())))?;
             return Ok(Parser { window, has_leftovers: true, ..parser });
         }
         let decoding = Decoding::of(F::CONTENT, self.file.path(), options)?;

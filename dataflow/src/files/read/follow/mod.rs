@@ -1,7 +1,7 @@
 //! Following files as they grow, appear, and are rotated.
 //!
-//! A file is known by its inode, so a rename changes nothing. A copy or a packed version is known by
-//! its name and its bytes, and only what has not been read of it is.
+//! A file is known by its inode, so a rename changes nothing. A log is known by its bytes, so if a copy
+//! or a packed version of it appears, only what has not been read is taken from that.
 
 mod newcomers;
 mod sighting;
@@ -17,30 +17,31 @@ use sighting::{Sighting, Version, sight};
 use super::Source;
 use super::bytes::{Common, Parser};
 use super::shards::{Change, Shards, most_open};
-use super::tail::{FileId, Phase, Tail};
+use super::tail::{FileId, Marks, Phase, Tail};
 use super::walk::{is_glob, walk};
 use crate::files::Format;
 use crate::statistics::{Meter, Unit};
-use crate::{Context, Error, ErrorKind, Network, Result, Step};
+use crate::{Error, ErrorKind, Network, Result, Step};
 
 /// The least time between two listings. They never take more than a twentieth of all time.
 const BETWEEN_LISTINGS: Duration = Duration::from_millis(5);
 /// How long a file that has been moved away or removed is watched for a writer that still has it open.
 const LINGER: Duration = Duration::from_secs(30);
+/// How long a log whose file is of no more use waits for a copy that is being renamed or packed.
+const WAIT_FOR_COPY: Duration = Duration::from_secs(2);
 /// A listing may miss a file that is being renamed, but not this many in a row.
-const MISSES: u32 = 3;
+const MISSES: u32 = 8;
 /// How many files that are gone are remembered, in case a packed version of one appears.
 const REMEMBERED: usize = 1024;
 
 struct Followed<F> {
     parser: Parser<F>,
-    /// `None` for one that can only be read whole.
-    tail: Option<Rc<RefCell<Tail>>>,
-    /// The path that it was found at.
-    first_path: PathBuf,
+    tail: Rc<RefCell<Tail>>,
+    family: PathBuf,
     version: Version,
     /// When it last changed, or was first missed.
     since: Duration,
+    /// How many listings in a row have had no file with its bytes.
     misses: u32,
     /// How many bytes of its content an earlier split has given.
     given: u64,
@@ -49,21 +50,23 @@ struct Followed<F> {
 /// What a listed file is.
 enum Known {
     Followed(u32),
-    /// Nothing more is to be read of it, as long as it starts so.
+    /// It has nothing new, as long as it stays so.
     Done {
-        head: Vec<u8>,
         version: Version,
-        misses: u32,
-        was_read_whole: bool,
+        seen: Duration,
+    },
+    /// The same, as long as the followed log that it is a copy of stays so too.
+    Copy {
+        version: Version,
+        of: (u32, Version),
+        seen: Duration,
     },
 }
 
-/// A file that is gone.
+/// A log that has ended.
 struct Former {
-    first_path: PathBuf,
-    head: Vec<u8>,
-    /// If it was truncated and no copy was found, how much of it has been given.
-    cut_at: Option<u64>,
+    family: PathBuf,
+    marks: Marks,
 }
 
 pub(crate) struct Follower<F> {
@@ -71,8 +74,6 @@ pub(crate) struct Follower<F> {
     followed: BTreeMap<u32, Followed<F>>,
     known: BTreeMap<FileId, Known>,
     former: VecDeque<Former>,
-    /// Files that can only be read whole, with when they last changed.
-    settling: BTreeMap<FileId, (Version, Duration)>,
     last_number: u32,
     next_listing: Option<Duration>,
     /// The splits whose files are open, the one that was read longest ago first.
@@ -98,7 +99,6 @@ impl<F: Format> Follower<F> {
             followed: BTreeMap::new(),
             known: BTreeMap::new(),
             former: VecDeque::new(),
-            settling: BTreeMap::new(),
             last_number: 0,
             next_listing: None,
             handles: VecDeque::new(),
@@ -108,86 +108,87 @@ impl<F: Format> Follower<F> {
     }
 
     fn list(&mut self, now: Duration, changes: &mut Vec<(u32, Change)>) -> Result<()> {
-        let paths = &self.common.options.paths;
-        let earlier = self.followed.values().map(|it| it.first_path.clone());
-        let sightings = sight(paths, earlier.chain(paths.iter().filter(|path| !path.is_dir()).cloned()))?;
-        for known in self.known.values_mut() {
-            match known {
-                Known::Followed(number) => {
-                    self.followed.get_mut(number).into_iter().for_each(|it| it.misses += 1)
-                }
-                Known::Done { misses, .. } => *misses += 1,
+        let families =
+            self.followed.values().map(|it| &it.family).chain(self.former.iter().map(|it| &it.family));
+        let mut sightings = sight(&self.common.options.paths, families.cloned().collect())?;
+        for (&number, followed) in &mut self.followed {
+            followed.misses += 1;
+            let tail = followed.tail.borrow();
+            if matches!(tail.phase, Phase::Cut | Phase::Lost) {
+                disown(&mut self.known, tail.carrier.id, number);
             }
         }
-        let mut newcomers = Vec::new();
-        for sighting in sightings {
-            if !self.recognize(&sighting, now, changes).with_context(|| sighting.file.cannot_read())? {
-                newcomers.push(sighting);
-            }
-        }
-        self.known.retain(|_, known| !matches!(known, Known::Done { misses: MISSES.., .. }));
-        self.watch_missing(now, changes)?;
-        self.admit(newcomers, now, changes)
+        sightings.retain(|seen| !self.recognize(seen, now, changes));
+        self.known.retain(|_, known| match known {
+            Known::Followed(_) => true,
+            Known::Done { seen, .. } | Known::Copy { seen, .. } => now - *seen < LINGER,
+        });
+        self.admit(sightings, now, changes)?;
+        self.watch_missing(now, changes)
     }
 
-    /// False for a file that is new, even if it has the inode of an old one.
-    fn recognize(
-        &mut self,
-        seen: &Sighting,
-        now: Duration,
-        changes: &mut Vec<(u32, Change)>,
-    ) -> Result<bool> {
-        match self.known.get_mut(&seen.id) {
-            None => return Ok(false),
-            Some(Known::Done { version, misses, .. }) if *version == seen.version => *misses = 0,
-            Some(Known::Done { head, version, misses, was_read_whole }) => {
-                if head.is_empty() || seen.head()?.is_some_and(|new| !new.starts_with(head)) {
-                    self.known.remove(&seen.id);
-                    return Ok(false);
-                } else if *was_read_whole && version.size != seen.version.size {
-                    return Err(Error::msg(
-                        "it has grown, but a packed or UTF-16 file is read once, whole; move it in when it is complete",
-                    ));
-                }
-                (*version, *misses) = (seen.version, 0);
+    /// False for a file that has to be looked at, even if its inode is known.
+    fn recognize(&mut self, sighting: &Sighting, now: Duration, changes: &mut Vec<(u32, Change)>) -> bool {
+        let stays = |(number, version): &(u32, Version)| {
+            self.followed
+                .get(number)
+                .is_some_and(|it| it.version == *version && it.tail.borrow().phase == Phase::Growing)
+        };
+        let number = match self.known.get_mut(&sighting.id) {
+            Some(&mut Known::Followed(number)) => number,
+            Some(Known::Copy { of, .. }) if !stays(of) => return false,
+            Some(Known::Done { version, seen } | Known::Copy { version, seen, .. }) => {
+                *seen = now;
+                return *version == sighting.version;
             }
-            Some(&mut Known::Followed(number)) => {
-                let followed = self.followed.get_mut(&number).expect("it is known");
-                followed.misses = 0;
-                let Some(mut tail) = followed.tail.as_ref().map(|tail| tail.borrow_mut()) else {
-                    return Ok(true);
-                };
-                if followed.version != seen.version
-                    || tail.offset != seen.version.size
-                    || tail.path != seen.file.path()
-                {
-                    (followed.version, followed.since) = (seen.version, now);
-                    seen.file.path().clone_into(&mut tail.path);
-                    changes.push((number, Change::Grown));
-                }
-            }
+            None => return false,
+        };
+        let followed = self.followed.get_mut(&number).expect("it is known");
+        let tail = &mut *followed.tail.borrow_mut();
+        if followed.misses > 1
+            || followed.version != sighting.version
+            || tail.carrier.path != sighting.file.path()
+        {
+            (followed.version, followed.since) = (sighting.version, now);
+            sighting.file.path().clone_into(&mut tail.carrier.path);
+            changes.push((number, Change::Grown));
+        } else if matches!(tail.carrier.end, Some(Err(_))) && now - followed.since >= LINGER {
+            // It is damaged, and not still being written.
+            tail.phase = Phase::Closing;
+            changes.push((number, Change::Grown));
+        } else if tail.carrier.decoder.is_none() && tail.marks.offset != sighting.version.size {
+            changes.push((number, Change::Grown));
         }
-        Ok(true)
+        followed.misses = 0;
+        true
     }
 
     /// A file that the paths no longer stand for is read on through its handle, until it is quiet.
     fn watch_missing(&mut self, now: Duration, changes: &mut Vec<(u32, Change)>) -> Result<()> {
         let mut missing = self.followed.values().filter(|it| it.misses > 0).count();
         for (&number, followed) in self.followed.iter_mut().filter(|(_, it)| it.misses > 0) {
-            let Some(mut tail) = followed.tail.as_ref().map(|tail| tail.borrow_mut()) else { continue };
-            let version =
-                tail.file.as_ref().map(|file| file.metadata()).transpose()?.as_ref().map(Version::of);
+            let tail = &mut *followed.tail.borrow_mut();
+            let file = tail.carrier.file.as_ref().filter(|_| tail.phase == Phase::Growing);
+            let version = file.map(|file| file.metadata()).transpose()?.as_ref().map(Version::of);
             if followed.misses == 1 || version.is_some_and(|version| version != followed.version) {
                 (followed.version, followed.since) = (version.unwrap_or(followed.version), now);
                 changes.push((number, Change::Grown));
             }
-            let is_over = version.is_none() || now - followed.since >= LINGER || missing > self.most_open / 2;
-            if followed.misses >= MISSES && is_over {
+            let limit = if version.is_some() { LINGER } else { WAIT_FOR_COPY };
+            if followed.misses >= MISSES && (now - followed.since >= limit || missing > self.most_open / 2) {
                 missing -= 1;
-                if tail.phase == Phase::Growing {
-                    tail.phase = Phase::Closing;
-                    changes.push((number, Change::Grown));
+                if tail.phase == Phase::Growing
+                    && version.is_none()
+                    && tail.marks.offset < followed.version.size
+                {
+                    log::warn!("{} has gone before all of it was read", tail.carrier.path.display());
                 }
+                tail.phase = if version.is_some() || tail.phase == Phase::Closing {
+                    Phase::Closing
+                } else {
+                    Phase::Lost
+                };
+                changes.push((number, Change::Grown));
             }
         }
         Ok(())
@@ -203,25 +204,35 @@ impl<F: Format> Follower<F> {
         if self.handles.len() > self.most_open
             && let Some(oldest) =
                 self.handles.iter().position(is_listed).and_then(|at| self.handles.remove(at))
-            && let Some(Followed { tail: Some(tail), .. }) = self.followed.get(&oldest)
+            && let Some(Followed { tail, .. }) = self.followed.get(&oldest)
         {
-            tail.borrow_mut().file = None;
+            tail.borrow_mut().carrier.close();
         }
     }
 
     fn retire(&mut self, number: u32) {
-        let Some(Followed { parser, tail, first_path, .. }) = self.followed.remove(&number) else { return };
+        let Some(Followed { tail, family, version, .. }) = self.followed.remove(&number) else { return };
         self.handles.retain(|&other| other != number);
-        let Some(tail) = tail else { return };
-        let tail = tail.borrow();
-        if matches!(self.known.get(&tail.id), Some(&Known::Followed(own)) if own == number) {
-            self.known.remove(&tail.id);
+        let Tail { carrier, marks, .. } = &*tail.borrow();
+        disown(&mut self.known, carrier.id, number);
+        if carrier.is_complete() {
+            self.known.insert(carrier.id, Known::Done { version, seen: self.common.net.now() });
         }
+        self.remember(Former { family, marks: marks.clone() });
+    }
+
+    fn remember(&mut self, former: Former) {
         if self.former.len() == REMEMBERED {
             self.former.pop_front();
         }
-        let cut_at = (tail.phase == Phase::Lost).then(|| parser.offset());
-        self.former.push_back(Former { first_path, head: tail.head.clone(), cut_at });
+        self.former.extend((former.marks.offset > 0).then_some(former));
+    }
+}
+
+/// Says that a file no longer carries the log with that number.
+fn disown(known: &mut BTreeMap<FileId, Known>, file: FileId, number: u32) {
+    if matches!(known.get(&file), Some(&Known::Followed(own)) if own == number) {
+        known.remove(&file);
     }
 }
 
@@ -239,9 +250,16 @@ impl<F: Format> Shards<F> for Follower<F> {
 
     #[inline]
     fn read(&mut self, split: u32, each: &mut impl FnMut(F::Record<'_>) -> Result<bool>) -> Result<Step> {
-        let Followed { parser, given, .. } = self.followed.get_mut(&split).expect("it has not ended");
-        let before = parser.offset();
-        let step = if before < *given { parser.skip_towards(*given)? } else { parser.read(each)? };
+        let Followed { parser, tail, given, .. } = self.followed.get_mut(&split).expect("it has not ended");
+        let (before, mut has_failed) = (parser.offset(), false);
+        let mut each = |record: F::Record<'_>| each(record).inspect_err(|_| has_failed = true);
+        let step = match if before < *given { parser.skip_towards(*given) } else { parser.read(&mut each) } {
+            Err(error) if !has_failed && parser.is_at_end() && tail.borrow().phase == Phase::Lost => {
+                log::warn!("a truncation has left only a part of a record: {error}");
+                Step::Done
+            }
+            step => step?,
+        };
         self.meter.advance(parser.offset() - before);
         if step == Step::Done {
             self.retire(split)
@@ -252,14 +270,11 @@ impl<F: Format> Shards<F> for Follower<F> {
     }
 
     fn quiet_for(&self, split: u32) -> Duration {
-        self.followed.get(&split).and_then(|it| it.version.modified.elapsed().ok()).unwrap_or_default()
+        self.followed.get(&split).map(|it| it.version.age()).unwrap_or_default()
     }
 
     fn places(&self) -> Vec<String> {
-        let place = |it: &Followed<F>| match &it.tail {
-            Some(tail) => it.parser.place_in(&tail.borrow().path.display()),
-            None => it.parser.place_in(&it.first_path.display()),
-        };
-        self.followed.values().rev().map(place).collect()
+        let listed = self.followed.values().rev().filter(|it| it.misses == 0);
+        listed.map(|it| it.parser.place_in(&it.tail.borrow().carrier.path.display())).collect()
     }
 }
