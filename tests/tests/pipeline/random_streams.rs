@@ -245,7 +245,14 @@ fn check(net: &Network, seed: u64) -> Result<()> {
         sorted(found_late) == sorted(on_root(net, late)),
         "seed {seed}, {shape:?}: other records are late"
     );
-    assert!(sorted(rows) == sorted(on_root(net, expected)), "seed {seed}, {shape:?}: the rows differ");
+    let (rows, expected) = (sorted(rows), sorted(on_root(net, expected)));
+    let same = rows.iter().zip(&expected).take_while(|(row, other)| row == other).count().saturating_sub(4);
+    let around = |all: &[Row]| (all.len(), Vec::from_iter(all.iter().skip(same).take(8).copied()));
+    assert_eq!(
+        around(&rows),
+        around(&expected),
+        "seed {seed}: {shape:?}, {tasks} tasks, {keys} keys, disorder {disorder}"
+    );
     net.barrier()
 }
 
@@ -261,7 +268,8 @@ fn windows_joins_and_timers_agree_with_plain_versions() {
 
 #[test]
 fn random_streams_agree_on_any_ranks_and_budget() {
-    for seed in seeds(120) {
+    // In this one a record comes at the last watermark, and its timer sets another.
+    for seed in seeds(120).chain([2096]) {
         let random = &mut Rng::with_seed(!seed);
         let settings = if random.bool() { smallest() } else { Settings::new() }.ranks(random.usize(1..5));
         rankflow::sim::Simulation::new(settings).check(seed..seed + 1, |net| check(net, seed)).unwrap();

@@ -192,10 +192,8 @@ fn a_branch_that_needs_the_end_does_not_wait_for_its_sibling() {
 fn the_states_of_windows_and_sessions_spill() {
     for windows in [Windows::tumbling(S(1000)).unwrap(), Windows::session(S(1000)).unwrap()] {
         let program = |net: &Network| {
-            let twice = by_second(
-                Pipeline::new(net).iter((0..60_000).map(|at| (at % 30_000, at / 1000))).boxed(),
-                0,
-            );
+            let twice =
+                by_second(Pipeline::new(net).iter((0..60_000).map(|at| (at % 30_000, at / 1000))).boxed(), 0);
             let (counts, late) = twice.event_windows(windows, 0_u64, |count, _| *count += 1);
             assert_eq!(counts.filter(|window| window.2 == 2).count().and(late.count()).run()?, (30_000, 0));
             assert!(

@@ -39,7 +39,7 @@ pub(super) trait Holder<T: Form + ?Sized, U: Form + ?Sized> {
     fn size(&self) -> usize;
 
     /// Called before each batch. It says whether there is work that no watermark has brought about.
-    fn has_work(&mut self) -> bool {
+    fn has_work(&mut self, _watermark: Time) -> bool {
         false
     }
 
@@ -202,7 +202,7 @@ impl<T: Form + ?Sized, U: Form + ?Sized, H: Holder<T, U>> Transform<T, U> for Wa
 
     fn turn(&mut self, next: &mut impl Downstream<U>) -> Result<()> {
         self.show(self.holder.size());
-        if self.holder.has_work() && !std::mem::replace(&mut self.is_behind, true) {
+        if self.holder.has_work(self.watermark) && !std::mem::replace(&mut self.is_behind, true) {
             // What it emits now would make later steps think that the input has woken.
             self.unsent = self.is_idle.then_some(Signal::Idle);
         }

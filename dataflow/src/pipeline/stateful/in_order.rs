@@ -71,8 +71,8 @@ impl<U, L: Record, H: Holder<[u8], U>> Holder<[u8], Result<U, L>> for InOrder<H,
         self.inner.size() + self.waiting.size() + self.last.as_ref().map_or(0, |last| last.1.size())
     }
 
-    fn has_work(&mut self) -> bool {
-        self.inner.has_work()
+    fn has_work(&mut self, watermark: Time) -> bool {
+        self.inner.has_work(watermark) || self.waiting.has_due(watermark)
     }
 
     fn has_timer(&self) -> bool {

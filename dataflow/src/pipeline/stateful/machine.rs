@@ -126,6 +126,7 @@ impl<K: Record, A: Clone, U, F> Caller<'_, K, A, U, F> {
         let first =
             kept.timers.as_mut().and_then(|timers| timers.on(clock).set.pop_front_if(|time| *time <= until));
         let Some(time) = first else { return Ok(false) };
+        let is_last = is_last && (clock == Clock::Processing || time > self.watermark);
         let time = match clock {
             Clock::Event => time,
             Clock::Processing if self.rules.has_event_time => self.watermark.max(kept.used),
@@ -267,7 +268,7 @@ where
         self.states.size() + event.size() + processing.size() + expiries.size()
     }
 
-    fn has_work(&mut self) -> bool {
+    fn has_work(&mut self, _: Time) -> bool {
         let caller = &mut self.caller;
         caller.now = to_length(caller.net.now());
         caller.timers.iter().zip(caller.due_times()).any(|(timers, until)| timers.has_due(until))
