@@ -3,7 +3,7 @@
 from cases import OPEN_MPI
 from measure import FOLDER, Case, Side
 
-BIDS, RENOIRS_BIDS = 60_000_000, 10_000_000
+BIDS, RENOIRS_BIDS = 40_000_000, 4_000_000
 QUERIES = {
     "sum by auction, tumbling 10 s": ("tumbling", 1.0),
     "the same, sliding by 2 s": ("sliding", 1.0),

@@ -150,6 +150,13 @@ impl<R: Record> Agenda<R> {
         Ok(Some((time, field::take::<R>(&mut &self.due[self.places[self.taken - 1].index as usize..])?)))
     }
 
+    /// An entry that will be taken out soon: about as soon as the memory answers.
+    #[inline(always)]
+    pub(in crate::pipeline) fn coming(&self) -> Option<&[u8]> {
+        const AHEAD: usize = 8;
+        field::take::<R>(&mut self.due.get(self.places.get(self.taken + AHEAD)?.index as usize..)?).ok()
+    }
+
     #[inline]
     fn first_due(&self, last: u64) -> Option<usize> {
         let word = self.in_use.iter().position(|&word| word != 0)?;

@@ -113,6 +113,12 @@ impl<K: Record, S: Record> Store<K, S> {
         self.stay_in_budget()
     }
 
+    /// Says that a key of group 0 is about to be updated.
+    #[inline(always)]
+    pub(in crate::pipeline) fn expect(&self, key: Key<'_>) {
+        self.tables.get(self.recent[0].1).into_iter().for_each(|table| table.prefetch(key));
+    }
+
     /// An [`update`](Self::update) in one group for each of `items`, whose keys and sizes `key_of` gives.
     /// It is much faster than one at a time, since the loop keeps its table at hand.
     #[inline(always)]

@@ -88,6 +88,15 @@ impl<K: Record, S: Record> Table<K, S> {
         self.0.find_mut(key.hash, |entry| entry.is_of(key))
     }
 
+    /// Starts to load the entry that is likely to be the key's.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, key: Key<'_>) {
+        self.0
+            .find(key.hash, |_| true)
+            .into_iter()
+            .for_each(|entry| branches::prefetch_read_data::<_, 0>(entry));
+    }
+
     /// There must be [room](Self::room).
     #[inline(always)]
     pub(super) fn add(&mut self, key: Key<'_>, state: S, is_on_disk: bool) -> Result<&mut Entry<K, S>> {

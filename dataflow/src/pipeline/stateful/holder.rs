@@ -32,6 +32,10 @@ pub(super) trait Holder<T: Form + ?Sized, U: Form + ?Sized> {
         Ok(false)
     }
 
+    /// Hears of an encoded record that it will soon get.
+    #[inline(always)]
+    fn expect(&mut self, _record: &[u8]) {}
+
     /// Does a little of the work that `watermark` allows, and says whether there was any.
     fn advance(&mut self, watermark: Time, next: &mut impl Downstream<U>) -> Result<bool>;
 

@@ -53,6 +53,7 @@ impl<U, L: Record, H: Holder<[u8], U>> Holder<[u8], Result<U, L>> for InOrder<H,
         // Records may still come with the time of the watermark, and those that go last wait for them.
         let passed = if watermark == END { END } else { watermark.saturating_sub(1) };
         while handed < STRIDE {
+            self.waiting.coming().into_iter().for_each(|pair| self.inner.expect(pair));
             let mut due = (&mut self.waiting, watermark);
             if let Some((_, last)) = &mut self.last
                 && let Some(time) = last.peek(passed)?

@@ -263,6 +263,11 @@ where
         self.states.update((0, key), 0, || Ok(None), expire).map(|()| true)
     }
 
+    #[inline(always)]
+    fn expect(&mut self, pair: &[u8]) {
+        self.keys.of_pair(pair).into_iter().for_each(|(key, _)| self.states.expect(key));
+    }
+
     fn size(&self) -> usize {
         let Caller { timers: [event, processing], expiries, .. } = &self.caller;
         self.states.size() + event.size() + processing.size() + expiries.size()

@@ -94,8 +94,12 @@ where
             return next.push((key, Window::between(start, end)?, state), Stamp::at(end - 1)).map(|()| true);
         }
         for _ in 0..STRIDE {
+            if let Some(coming) = self.ends.coming() {
+                self.open.expect(self.keys.of_encoding(coming)?);
+            }
             let Some((_, key)) = self.ends.pop(watermark)? else { return Ok(false) };
-            key.clone_into(&mut self.key);
+            self.key.clear();
+            self.key.extend_from_slice(key);
             let (key, mut later_end) = (self.keys.of_encoding(&self.key)?, None);
             let look = |_: &K, session: &mut Session<A>| {
                 if session.end > watermark {
@@ -110,6 +114,11 @@ where
             self.ends.push(end, key.bytes)?;
         }
         Ok(true)
+    }
+
+    #[inline(always)]
+    fn expect(&mut self, pair: &[u8]) {
+        self.keys.of_pair(pair).into_iter().for_each(|(key, _)| self.open.expect(key));
     }
 
     fn size(&self) -> usize {

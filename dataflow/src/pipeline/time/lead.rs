@@ -12,7 +12,7 @@ pub(in crate::pipeline) struct Lead {
 
 impl Lead {
     /// More than the buffers of an edge hold, so that inputs which keep pace seldom wait.
-    const MOST_BYTES: usize = 2 << 20;
+    const MOST_BYTES: usize = 4 << 20;
 
     pub(in crate::pipeline) fn new(budget: &Budget) -> Self {
         Self { mark: None, limit: (budget.total() / 32).min(Self::MOST_BYTES) as u64 }
