@@ -1,6 +1,7 @@
 //! `renoir-peer QUERY BIDS`, on two threads for each block of steps.
 //!
-//! Renoir starts a key's windows at its first record, so the work is the same as rankflow's and the answer is not.
+//! Renoir starts a key's windows at its first record, so its answers differ, and a short-lived key is in fewer
+//! sliding windows. Its sessions take records as they arrive.
 
 #[allow(dead_code, reason = "the loops use the rest")]
 #[path = "../../../src/bin/streams/events.rs"]
