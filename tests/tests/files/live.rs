@@ -242,7 +242,11 @@ fn a_rolling_sink_publishes_whole_files_by_size() {
             rows(0).write(sink.clone().overwrite(true)).run()?;
             let sizes =
                 names_in(&folder).into_iter().map(|name| fs::metadata(folder.join(name)).unwrap().len());
-            assert!(sorted(sizes.collect())[2..].iter().all(|size| (4000..4030).contains(size)));
+            let sizes = sorted(sizes.collect());
+            assert!(
+                sizes.len() > 8 && sizes[2..].iter().all(|size| (4000..4030).contains(size)),
+                "{sizes:?}"
+            );
             net.barrier()?;
             rows(3000).write(sink.append(true).compression(Compression::Gzip).roll_at(500)).run()?;
             let read = Pipeline::new(net).read(Source::file(Csv::<(u64, String)>::new(), &folder));
