@@ -118,12 +118,9 @@ impl<T: Form + ?Sized, F: Splits + 'static, D: Shards<F>, C: Convert<F, T>> Sour
                 return Ok(Step::Waiting);
             }
             // If more overlap in time than can be open, some have to run ahead.
-            let place = self
-                .ready
-                .iter()
-                .find(|place| self.shards.can_read(place.1))
-                .copied()
-                .unwrap_or((watermark, first));
+            let stand_in =
+                self.shards.stand_in(first).and_then(|other| self.ready.iter().find(|it| it.1 == other));
+            let place = stand_in.copied().unwrap_or((watermark, first));
             let (split, stamp) = (place.1, Stamp { split: SplitId::numbered(place.1), ..Stamp::NONE });
             let is_first_look = place.0 == DAWN && advice.reading.is_some();
             let before = sink.advise(stamp.split).reading;

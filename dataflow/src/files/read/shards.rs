@@ -30,9 +30,9 @@ pub(crate) trait Shards<F: Splits> {
     /// As [`Splits::read`].
     fn read(&mut self, split: u32, each: &mut impl FnMut(RecordOf<'_, F>) -> Result<bool>) -> Result<Step>;
 
-    /// Whether it could be read without too many being open.
-    fn can_read(&self, _split: u32) -> bool {
-        true
+    /// An open split to read in its place, if too many are open for it to be.
+    fn stand_in(&self, _split: u32) -> Option<u32> {
+        None
     }
 
     /// Says that a split's first records have been read, and that it may be long until the next are.
@@ -123,9 +123,10 @@ impl<F: Splits> Shards<F> for Listed<F> {
         Ok(step)
     }
 
-    fn can_read(&self, split: u32) -> bool {
-        let stored = self.open.keys().filter(|&&split| !self.reader.is_live(split as usize - 1));
-        !self.given.contains_key(&split) || self.open.contains_key(&split) || stored.count() < self.most_open
+    fn stand_in(&self, split: u32) -> Option<u32> {
+        let is_closed = self.given.contains_key(&split) && !self.open.contains_key(&split);
+        let is_stored = |other: &u32| !self.reader.is_live(*other as usize - 1);
+        (is_closed && self.open.len() >= self.most_open).then(|| self.open.keys().copied().find(is_stored))?
     }
 
     fn set_aside(&mut self, split: u32) {
