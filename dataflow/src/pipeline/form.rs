@@ -99,9 +99,6 @@ pub trait Sendable: Form + 'static {
     /// Makes what was received into what a step gets.
     fn from_view<'a>(view: View<'a, Self::Owned>) -> Self::Of<'a>;
 
-    /// Hands an owned one to `step`.
-    fn lend<R>(owned: Self::Owned, step: impl FnOnce(Self::Of<'_>) -> R) -> R;
-
     /// Copies it if it is borrowed.
     fn into_owned(record: Self::Of<'_>) -> Self::Owned;
 }
@@ -117,11 +114,6 @@ impl<T: Record> Sendable for T {
     #[inline(always)]
     fn from_view<'a>(view: View<'a, T>) -> Self::Of<'a> {
         codec::own::<T>(view)
-    }
-
-    #[inline]
-    fn lend<R>(owned: T, step: impl FnOnce(Self::Of<'_>) -> R) -> R {
-        step(owned)
     }
 
     #[inline]
@@ -143,11 +135,6 @@ macro_rules! borrowed {
             #[inline]
             fn from_view<'a>(view: View<'a, $owned>) -> Self::Of<'a> {
                 view
-            }
-
-            #[inline]
-            fn lend<R>(owned: $owned, step: impl FnOnce(Self::Of<'_>) -> R) -> R {
-                step(&owned)
             }
 
             #[inline]

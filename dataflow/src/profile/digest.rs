@@ -202,7 +202,7 @@ impl<'p> Operation<'p> {
                 let span = |part: &OperationStatistics| {
                     if part.ended_at > 0 { part.ended_at } else { age }.saturating_sub(part.opened_at)
                 };
-                StreamDigest::of(stream, seconds(each().map(span).max().unwrap_or(0)))
+                StreamDigest::of(stream, stream.records, seconds(each().map(span).max().unwrap_or(0)))
             }),
             parts,
         }

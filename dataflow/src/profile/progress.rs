@@ -65,10 +65,8 @@ impl Screen {
         let (since, before) = &self.recent[0];
         let step = |work: &'a WorkDone| {
             let then = before.iter().find(|then| then.label == work.label).map_or(0, |then| then.done);
-            let rate = share(work.done.saturating_sub(then) as f64, now.saturating_sub(*since).as_secs_f64());
-            let mut stream = StreamDigest::of(work.stream?, 0.0);
-            stream.records_per_second = rate as u64;
-            Some((&*work.label, stream))
+            let seconds = now.saturating_sub(*since).as_secs_f64();
+            Some((&*work.label, StreamDigest::of(work.stream?, work.done.saturating_sub(then), seconds)))
         };
         all.iter().rev().filter_map(step).collect()
     }

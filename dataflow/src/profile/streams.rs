@@ -11,7 +11,7 @@ use crate::statistics::StreamStatistics;
 #[derive(Serialize)]
 pub(super) struct StreamDigest {
     records: u64,
-    pub(super) records_per_second: u64,
+    records_per_second: u64,
     late_records: u64,
     state_bytes: u64,
     pub(super) peak_state_bytes: u64,
@@ -22,12 +22,12 @@ pub(super) struct StreamDigest {
 }
 
 impl StreamDigest {
-    /// Of a step that has run for so many `seconds`.
-    pub(super) fn of(stream: StreamStatistics, seconds: f64) -> Self {
+    /// Its rate is that of so many `records` in so many `seconds`.
+    pub(super) fn of(stream: StreamStatistics, records: u64, seconds: f64) -> Self {
         let lag = |(watermark, newest): (i64, i64)| newest.saturating_sub(watermark).max(0) as f64 / 1e9;
         Self {
             records: stream.records,
-            records_per_second: share(stream.records as f64, seconds) as u64,
+            records_per_second: share(records as f64, seconds) as u64,
             late_records: stream.late_records,
             state_bytes: stream.state_bytes,
             peak_state_bytes: stream.peak_state_bytes,

@@ -40,11 +40,22 @@ pub struct Reader<F: Splits> {
 
 pub(super) struct OpenSplit<F: Splits> {
     split: usize,
+    size: Option<u64>,
     pub(super) reader: F::Reader,
     /// The progress that has been counted.
     pub(super) counted: u64,
     /// How many records it has given, if its caller counts them.
     pub(super) records: u64,
+}
+
+impl<F: Splits> OpenSplit<F> {
+    /// Shows the progress of a read that has ended in `step`.
+    pub(super) fn count(&mut self, step: Step, meter: Option<&Meter>) {
+        let progress = self.size.filter(|_| step == Step::Done).unwrap_or_else(|| F::progress(&self.reader));
+        let progress = progress.min(self.size.unwrap_or(u64::MAX)).max(self.counted);
+        let gain = progress - std::mem::replace(&mut self.counted, progress);
+        meter.iter().for_each(|meter| meter.advance(gain));
+    }
 }
 
 impl<F: Splits> Reader<F> {
@@ -138,11 +149,9 @@ impl<F: Splits> Reader<F> {
     fn advance(&mut self, mut read: impl FnMut(usize, &mut F::Reader) -> Result<Step>) -> Result<Step> {
         self.open_next()?;
         for _ in 0..self.open.len() {
-            let mut open = self.open.pop_front().expect("it was counted");
-            let step = read(open.split, &mut open.reader);
-            step.iter().for_each(|&step| self.count(&mut open, step));
-            self.open.push_front(open);
-            let step = step?;
+            let open = &mut self.open[0];
+            let step = read(open.split, &mut open.reader)?;
+            open.count(step, self.meter.as_ref());
             match step {
                 Step::Done => drop(self.open.pop_front()),
                 Step::Working | Step::Waiting => self.open.rotate_left(1),
@@ -195,16 +204,7 @@ impl<F: Splits> Reader<F> {
 
     pub(super) fn open_split(&self, split: usize) -> Result<OpenSplit<F>> {
         let reader = open(&self.format, &self.splits[split].0, self.joins_lines)?;
-        Ok(OpenSplit { split, reader, counted: 0, records: 0 })
-    }
-
-    /// Shows the progress of a read that has ended in `step`.
-    pub(super) fn count(&self, open: &mut OpenSplit<F>, step: Step) {
-        let size = self.splits[open.split].1.size();
-        let progress = size.filter(|_| step == Step::Done).unwrap_or_else(|| F::progress(&open.reader));
-        let progress = progress.min(size.unwrap_or(u64::MAX)).max(open.counted);
-        let gain = progress - std::mem::replace(&mut open.counted, progress);
-        self.meter.iter().for_each(|meter| meter.advance(gain));
+        Ok(OpenSplit { split, size: self.splits[split].1.size(), reader, counted: 0, records: 0 })
     }
 
     fn open_next(&mut self) -> Result<()> {

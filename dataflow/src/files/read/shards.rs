@@ -109,7 +109,7 @@ impl<F: Splits> Shards<F> for Listed<F> {
             if seen > given { each(record) } else { Ok(true) }
         })?;
         open.records = seen;
-        self.reader.count(open, step);
+        open.count(step, self.reader.meter.as_ref());
         match step {
             Step::Working => {}
             Step::Waiting => drop(self.dry.insert(split)),

@@ -73,7 +73,7 @@ pub(super) fn stir(word: u64) -> u64 {
 
 /// What `read` makes of [that](canonical), with no allocation for a short key.
 #[inline(always)]
-pub(super) fn with_canonical<K: Record, R>(key: &K, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
+pub(in crate::pipeline) fn with_canonical<K: Record, R>(key: &K, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
     const SHORT: usize = 64;
     let (mut short, mut long) = ([0; SHORT], Vec::new());
     if K::is_canonical()

@@ -9,5 +9,5 @@ mod store;
 mod table;
 
 pub(super) use agenda::Agenda;
-pub(super) use key::{Key, Keys};
+pub(super) use key::{Key, Keys, with_canonical};
 pub(super) use store::{Keep, Store};

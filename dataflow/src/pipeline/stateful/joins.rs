@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::{KeyContext, Window, Windows};
 use crate::Record;
-use crate::codec::{Codec, item, split_key};
+use crate::codec::{Codec, split_key};
 use crate::pipeline::signal::Time;
+use crate::pipeline::state::with_canonical;
 use crate::pipeline::time::{EventTime, to_length};
 use crate::pipeline::{Flow, Stream};
 
@@ -104,13 +105,7 @@ fn all_pairs<K: Record + Clone, T: Clone, L: Clone, R: Clone>(
 /// As in SQL, a key that is or has a `None` matches nothing.
 #[inline]
 fn can_match<K: Record>(key: &K) -> bool {
-    const SHORT: usize = 64;
-    let has_none = |bytes: &mut [u8]| K::Codec::encode(item(key), bytes).is_ok() && K::Codec::has_none(bytes);
-    match (K::Codec::bytes(item(key)), K::Codec::size(item(key)).unwrap_or(0)) {
-        (Some(bytes), _) => !K::Codec::has_none(bytes),
-        (None, size @ ..SHORT) => !has_none(&mut [0; SHORT][..size]),
-        (None, size) => !has_none(&mut vec![0; size]),
-    }
+    !with_canonical(key, K::Codec::has_none).unwrap_or(false)
 }
 
 /// The values of each side that a later one can still match, with their times.

@@ -38,16 +38,21 @@ impl<F: Format> Common<F> {
     }
 
     /// A parser of a whole file, which counts its lines.
-    pub(in crate::files::read) fn parser_on(&self, file: Rc<InputFile>, feed: Feed) -> Result<Parser<F>> {
+    pub(in crate::files::read) fn parser_on(
+        &self,
+        file: Rc<InputFile>,
+        decoding: Decoding,
+        window: Window,
+    ) -> Parser<F> {
         let limits = Limits { block: block_size(&self.net), max_record: self.options.max_record };
         let mut format = self.format.clone();
         format.in_file(&file.to_string(), &file.keys());
-        Ok(Parser {
-            decoding: Decoding::of(F::CONTENT, file.path(), &self.options)?,
+        Parser {
+            decoding,
             file,
             format,
             limits,
-            window: Window::new(feed, limits.block),
+            window,
             store: None,
             origin: Mark::default(),
             lines: Some(LineCounter::default()),
@@ -57,7 +62,7 @@ impl<F: Format> Common<F> {
             slack: 0,
             first: self.first.clone(),
             has_followed: false,
-        })
+        }
     }
 }
 
@@ -131,15 +136,15 @@ impl<F: Format> Piece<F> {
 
     fn open_start(&self) -> Result<Parser<F>> {
         let Common { net, options, .. } = &*self.common;
+        let (decoding, block) = (Decoding::of(F::CONTENT, self.file.path(), options)?, block_size(net));
+        let parser_on = |window| self.common.parser_on(self.file.clone(), decoding, window);
         let begun = options.begun.borrow_mut().extract_if(.., |(path, _)| path == self.file.path()).next();
         if let Some((_, window)) = begun {
-            let parser = self.common.parser_on(self.file.clone(), Feed::Stream(Box::new(io::empty())))?;
-            return Ok(Parser { window, has_leftovers: true, ..parser });
+            return Ok(Parser { has_leftovers: true, ..parser_on(window) });
         }
-        let decoding = Decoding::of(F::CONTENT, self.file.path(), options)?;
-        let (feed, store) = self.feed(decoding, block_size(net)).with_context(|| self.file.cannot_read())?;
+        let (feed, store) = self.feed(decoding, block).with_context(|| self.file.cannot_read())?;
         let is_plain = matches!(feed, Feed::Range(..)) || self.cuts.is_some();
-        let parser = self.common.parser_on(self.file.clone(), feed)?;
+        let parser = parser_on(Window::new(feed, block));
         Ok(Parser { store, lines: parser.lines.filter(|_| F::NEEDS_LINES || !is_plain), ..parser })
     }
 

@@ -13,9 +13,9 @@ use super::{Followed, Follower, Former, Known, LINGER, disown};
 use crate::files::read::bytes::Decoding;
 use crate::files::read::shards::Change;
 use crate::files::read::tail::{Carrier, Decoder, MARK, Marks, Overlap, Phase, Tail, open_as};
-use crate::files::read::window::Feed;
+use crate::files::read::window::{Feed, Window};
 use crate::files::signatures::{agree, compression_of};
-use crate::files::{Compression, Format};
+use crate::files::{Compression, Format, block_size};
 use crate::{Context, Result};
 
 /// How many of their first bytes two files must share to be taken for one log. A header is shorter.
@@ -67,7 +67,8 @@ impl<F: Format> Follower<F> {
         (number, family): (u32, &[u32]),
         now: Duration,
     ) -> Result<Option<(u32, Change)>> {
-        let Some(mut carrier) = self.carrier_of(&seen)? else { return Ok(None) };
+        let decoding = Decoding::of(F::CONTENT, seen.file.path(), &self.common.options)?;
+        let Some(mut carrier) = Self::carrier_of(&seen, decoding)? else { return Ok(None) };
         if seen.is_beside && self.next_listing.is_none() {
             return Ok(self.pass_over(seen, carrier, now).map(|()| None)?);
         }
@@ -93,7 +94,8 @@ impl<F: Format> Follower<F> {
             };
         let Sighting { file, id, version, family, .. } = seen;
         let tail = Rc::new(RefCell::new(Tail::new(carrier)));
-        let parser = self.common.parser_on(Rc::new(file), Feed::Growing(tail.clone()))?;
+        let window = Window::new(Feed::Growing(tail.clone()), block_size(&self.common.net));
+        let parser = self.common.parser_on(Rc::new(file), decoding, window);
         self.followed
             .insert(number, Followed { parser, tail, family, version, since: now, misses: 0, given });
         self.known.insert(id, Known::Followed(number));
@@ -103,12 +105,11 @@ impl<F: Format> Follower<F> {
     }
 
     /// `None` if it has moved on, or has too few bytes to tell its kind.
-    fn carrier_of(&self, seen: &Sighting) -> Result<Option<Carrier>> {
+    fn carrier_of(seen: &Sighting, decoding: Decoding) -> Result<Option<Carrier>> {
         let Some(file) = open_as(seen.file.path(), seen.id)? else { return Ok(None) };
         let mut head = [0; MARK];
         let size = file.read_at(&mut head, 0)?;
-        let (head, decoding) =
-            (&head[..size], Decoding::of(F::CONTENT, seen.file.path(), &self.common.options)?);
+        let head = &head[..size];
         let mut marks = Compression::ALL.iter().flat_map(|compression| compression.marks());
         if marks.any(|mark| mark.len() > size && agree(head, mark)) && !head.contains(&b'\n') {
             return Ok(None);
