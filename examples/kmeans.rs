@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use rankflow::files::{Csv, Source};
 use rankflow::pipeline::{Cached, Pipeline};
 use rankflow::{Error, Result};
+use rankflow_examples::Checkpointing;
 
 /// Clusters points, and prints each cluster's size and centre, in the order of the centres. For a
 /// given number of tasks, the result is the same on any number of ranks.
@@ -23,22 +24,27 @@ struct Args {
     /// How many tasks share the points
     #[arg(long, default_value_t = 8)]
     tasks: usize,
+    #[command(flatten)]
+    checkpointing: Checkpointing,
 }
 
 type Point = Vec<f64>;
 
 fn main() -> ExitCode {
-    rankflow_examples::run(|net, Args { file, clusters, iterations, tasks }| {
-        let pipeline = Pipeline::with_tasks(net, tasks)?;
+    rankflow_examples::run(|net, Args { file, clusters, iterations, tasks, checkpointing }| {
+        let pipeline = checkpointing.of(Pipeline::with_tasks(net, tasks)?)?;
         let points = match file {
             Some(file) => pipeline.read(Source::new(Csv::<Point>::new(), [file])).try_map(finite).boxed(),
             None => pipeline.iter(0..100_000).map(generated).boxed(),
         };
         let points = points.cache().run()?;
 
-        let mut centres = first_centres(&points, clusters)?;
-        let mut sizes = Vec::new();
-        for _ in 0..iterations.max(1) {
+        let (mut centres, mut sizes, mut done) = (first_centres(&points, clusters)?, Vec::new(), 0);
+        let mut rounds = pipeline.rounds()?;
+        if let Some(saved) = rounds.saved("state")? {
+            (centres, sizes, done) = saved;
+        }
+        for iteration in done..iterations.max(1) {
             // For each centre, how many points are nearest to it, and their sum.
             let nothing = vec![(0_u64, vec![0.0; centres[0].len()]); centres.len()];
             let assign =
@@ -57,6 +63,7 @@ fn main() -> ExitCode {
             if centres == before {
                 break;
             }
+            rounds.end(|state| state.save("state", &(centres.clone(), sizes.clone(), iteration + 1)))?;
         }
         if net.is_root() {
             // The order in which they were drawn depends on where the file was cut.
@@ -72,11 +79,13 @@ fn main() -> ExitCode {
 fn first_centres(points: &Cached<Point>, clusters: u16) -> Result<Vec<Point>> {
     let mut centres = Vec::new();
     for draw in 0..u64::from(clusters) {
-        let ticket =
-            |random: &mut fastrand::Rng, point| (nearest(&centres, &point).1 / -random.f64().ln(), point);
-        let tickets = points
-            .stream()
-            .map_with(|task| fastrand::Rng::with_seed(draw << 32 | task.index() as u64), ticket);
+        let ticket = |seed: &mut u64, point| {
+            let mut random = fastrand::Rng::with_seed(*seed);
+            let odds = nearest(&centres, &point).1 / -random.f64().ln();
+            *seed = random.get_seed();
+            (odds, point)
+        };
+        let tickets = points.stream().scan(|task| draw << 32 | task.index() as u64, ticket);
         match tickets.reduce(|a, b| if b.0 > a.0 { b } else { a }).run()? {
             Some((odds, point)) if odds > 0.0 => centres.push(point),
             _ => {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use rankflow::files::{Sink, Source, TextLines};
 use rankflow::pipeline::{Pipeline, Windows};
+use rankflow_examples::Checkpointing;
 use rankflow_examples::timed_lines::{parse_event, parse_time, seconds};
 
 /// Reads lines `TIME KEY`, and prints `START END KEY COUNT` for each window as it closes.
@@ -43,14 +44,16 @@ struct Args {
     /// How long after its first count such a file appears
     #[arg(long, default_value = "1m", value_parser = humantime::parse_duration, requires = "output")]
     roll_after: Duration,
+    #[command(flatten)]
+    checkpointing: Checkpointing,
 }
 
 fn main() -> ExitCode {
     rankflow_examples::run(|net, args: Args| {
         let Args { size, step, offset, gap, disorder, .. } = args;
         let windows = gap.map_or_else(|| Windows::sliding(size, step.unwrap_or(size)), Windows::session)?;
-        let (pipeline, lines) =
-            (Pipeline::new(net), Source::new(TextLines::new().parse_with(parse_event), &args.inputs));
+        let pipeline = args.checkpointing.of(Pipeline::new(net))?;
+        let lines = Source::new(TextLines::new().parse_with(parse_event), &args.inputs);
         let events = if args.follow { pipeline.follow(lines).boxed() } else { pipeline.read(lines).boxed() };
         let (counts, late) = events.event_time(disorder, |(_key, time)| *time).event_windows(
             windows.offset(offset).with_time::<TimeDelta>(),

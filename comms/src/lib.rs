@@ -44,6 +44,8 @@ pub use error::{Context, Error, ErrorKind, Failure, JobError, Result, catch_pani
 pub use flow::Traffic;
 pub use ids::{Rank, TaskId};
 pub use launch::{Launch, MpiWorld};
+#[doc(hidden)]
+pub use memory::{Archive, ArchiveFile, Extent, QueueImage};
 pub use memory::{Bookmark, Budget, MpiBuffer, Reservation, SpillBlock, SpillQueue, huge_pages};
 pub(crate) use memory::{BufferPool, Claim};
 /// The `mpi` crate, in the version that [`Launch::run_on`] takes communicators of.

@@ -94,12 +94,20 @@ impl Session {
         if owns_process {
             error = error.map(|error| error.printed_if(is_reporter));
         }
+        let mut tidying = engine.at_success.take();
+        tidying.retain(|_| error.is_none());
+        // Last, since what is tidied away is gone if the process is killed before it ends. But a
+        // simulated rank runs only until its transport closes.
+        if self.net.is_simulated() {
+            tidying.drain(..).for_each(|tidy| tidy());
+        }
         let transport = &mut engine.links.borrow_mut().transport;
         let closed = match (is_verdict, owns_process) {
             (true, _) => transport.close(),
             (false, true) => transport.abort(),
             (false, false) => Ok(()),
         };
+        tidying.into_iter().filter(|_| closed.is_ok()).for_each(|tidy| tidy());
         match (value, error) {
             (_, Some(error)) => Err(error),
             (Some(value), None) => Ok(closed.map(|()| value)?),

@@ -1,9 +1,9 @@
-//! `SIGINT` and `SIGTERM`, for work that would rather wind up than be killed.
+//! `SIGINT`, `SIGTERM` and `SIGUSR1`, for work that would rather wind up than be killed.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGUSR1};
 use signal_hook::flag;
 
 use crate::Result;
@@ -33,6 +33,15 @@ impl Signals {
         }
         *count += 1;
         Ok(Self)
+    }
+
+    /// Notes `SIGUSR1` too from now on, however often it comes.
+    ///
+    /// # Errors
+    /// If the system refuses the handler.
+    pub fn and_user_signal(self) -> Result<Self> {
+        flag::register_usize(SIGUSR1, CAUGHT.clone(), SIGUSR1 as usize)?;
+        Ok(self)
     }
 
     /// The number of the signal that has come.

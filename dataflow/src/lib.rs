@@ -33,6 +33,7 @@ extern crate self as rankflow;
 
 mod byte_mask;
 pub mod cluster;
+mod disk;
 mod entry;
 pub mod files;
 pub mod keyed;
@@ -42,6 +43,7 @@ pub mod pipeline;
 mod profile;
 mod record_queue;
 pub mod sim;
+mod snapshot;
 
 pub use bytes::Bytes;
 #[cfg(feature = "mpi")]

@@ -1,10 +1,12 @@
 //! What the examples share: how they start, and how they read graphs and times.
 
+mod checkpointing;
 mod edges;
 pub mod timed_lines;
 
 use std::process::ExitCode;
 
+pub use checkpointing::Checkpointing;
 use clap::Parser;
 pub use edges::edge_list;
 use rankflow::{Error, ErrorKind, Network, Result};

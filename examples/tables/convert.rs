@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use rankflow::pipeline::Pipeline;
 use rankflow_tables::{Reading, Writing};
 
 /// Converts a table between CSV, JSON Lines, a JSON array, Parquet and Arrow IPC, packed or not.
@@ -29,7 +30,7 @@ fn main() -> ExitCode {
     rankflow_examples::run(|net, Args { mut files, output, reading, writing }| {
         let output =
             output.or_else(|| (files.len() > 1).then(|| files.pop()).flatten()).unwrap_or_else(|| "-".into());
-        let table = reading.table(net, &files, None, writing.needs_kinds(&output))?;
+        let table = reading.table(&Pipeline::new(net), &files, None, writing.needs_kinds(&output))?;
         writing.write(table, &output)
     })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use rankflow::keyed::JoinKind;
-use rankflow::pipeline::Stream;
+use rankflow::pipeline::{Pipeline, Stream};
 use rankflow_tables::{Kind, Reading, Table, Value, Writing};
 
 /// Joins two tables. The output has the key, the left's other columns, and then the right's.
@@ -64,7 +64,9 @@ fn main() -> ExitCode {
             How::Full => JoinKind::Full,
         };
         let needs_kinds = args.writing.needs_kinds(&args.output);
-        let table = |path| args.reading.table(net, std::slice::from_ref(path), Some(&args.on), needs_kinds);
+        let table = |path| {
+            args.reading.table(&Pipeline::new(net), std::slice::from_ref(path), Some(&args.on), needs_kinds)
+        };
         let (left, right) = (table(&args.left)?, table(&args.right)?);
         let (left_width, right_width) = (left.columns.len(), right.columns.len());
 

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use rankflow::files::{Lines, Source};
 use rankflow::pipeline::Pipeline;
 use rankflow::{Batch, Error, Result};
+use rankflow_examples::Checkpointing;
 use rankflow_tables::{Column, Kind, Layout, Reading, Table, Value, Writing};
 
 /// Sorts lines by their bytes, as `LC_ALL=C sort` does. With `--by`, sorts the rows of a table in any
@@ -25,6 +26,8 @@ struct Args {
     reading: Reading,
     #[command(flatten)]
     writing: Writing,
+    #[command(flatten)]
+    checkpointing: Checkpointing,
 }
 
 /// Whether it is missing, its value as a float and as a whole number, and its text.
@@ -65,18 +68,15 @@ fn sorted(table: Table, by: &[String]) -> Result<Table> {
 }
 
 fn main() -> ExitCode {
-    rankflow_examples::run(|net, Args { files, output, by, reading, writing }| {
+    rankflow_examples::run(|net, Args { files, output, by, reading, writing, checkpointing }| {
+        let pipeline = checkpointing.of(Pipeline::new(net))?;
         let is_columnar = |path: &PathBuf| matches!(Layout::of(path), Some(Layout::Parquet | Layout::Arrow));
         if !by.is_empty() {
-            writing.write(sorted(reading.table(net, &files, None, true)?, &by)?, &output)
+            writing.write(sorted(reading.table(&pipeline, &files, None, true)?, &by)?, &output)
         } else if files.iter().chain([&output]).any(is_columnar) {
             Err(Error::msg("a table has no lines to sort; name a column with `--by`"))
         } else {
-            Pipeline::new(net)
-                .read(Source::new(Lines, files))
-                .sort()
-                .write(writing.sink(Lines, &output))
-                .run()
+            pipeline.read(Source::new(Lines, files)).sort().write(writing.sink(Lines, &output)).run()
         }
     })
 }

@@ -82,6 +82,12 @@ impl<T: Record, R: Receiver<T>> Results<T, R> {
         Ok(())
     }
 
+    /// How many records have been sent from this rank on the operation's edges, and how many its
+    /// receivers here have taken. Those in a part-filled buffer count once it is flushed.
+    pub fn records(&self) -> [u64; 2] {
+        [0, 1].map(|which| self.ends.edges.iter().map(|open| open.edge.records[which].get()).sum())
+    }
+
     /// Whether this rank's part is over: its records have left, and its targets have ended.
     /// It never waits or pumps.
     pub fn is_complete(&self) -> bool {

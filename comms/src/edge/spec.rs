@@ -189,6 +189,7 @@ impl EdgeSpec {
             common_fill: (buffer - if is_relayed { HEADER } else { 0 }).min(window / 2),
             flush_timer: engine.settings.flush_timer(self.flush_interval),
             is_overdrawn: Cell::new(false),
+            records: Default::default(),
             _minimum: minimum,
             id,
             label,

@@ -62,6 +62,7 @@ pub(crate) struct Engine {
     printing: RefCell<print::Printing>,
     /// Whether it may write to stderr unasked.
     pub(crate) owns_process: bool,
+    pub(crate) at_success: RefCell<Vec<Box<dyn FnOnce()>>>,
     pulse: Pulse,
 }
 
@@ -110,6 +111,7 @@ impl Engine {
             groups: RefCell::default(),
             printing: RefCell::new(print::Printing::new(&budget)),
             owns_process,
+            at_success: RefCell::default(),
             pulse: Pulse::default(),
             layout,
             settings,

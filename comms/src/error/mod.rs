@@ -42,6 +42,10 @@ pub enum ErrorKind {
     Stopped,
     /// A streaming job was told to stop, and has published what was complete.
     Interrupted,
+    /// A job was told to stop, and has written a checkpoint to go on from.
+    Suspended,
+    /// A checkpoint is of another job or of other input, is in use, or is damaged.
+    Checkpoint,
 }
 
 /// Why a call failed.

@@ -15,6 +15,8 @@ const CAUSES_SHOWN: usize = 8;
 const ENDED_BY_SIGINT: u8 = 130;
 const ENDED_BY_SIGTERM: u8 = 143;
 const ENDED_BY_SIGPIPE: u8 = 141;
+/// `EX_TEMPFAIL`.
+const RUN_AGAIN: u8 = 75;
 
 /// Why one rank failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,10 +76,13 @@ impl JobError {
     pub(crate) fn status(&self) -> u8 {
         match self.first() {
             _ if self.is_closed_stdout() => ENDED_BY_SIGPIPE,
-            Failure { kind: ErrorKind::Interrupted, message, .. } if message.contains("by SIGINT") => {
+            Failure { kind: ErrorKind::Interrupted, message, .. }
+                if message.starts_with("the job was stopped by SIGINT") =>
+            {
                 ENDED_BY_SIGINT
             }
             Failure { kind: ErrorKind::Interrupted, .. } => ENDED_BY_SIGTERM,
+            Failure { kind: ErrorKind::Suspended, .. } => RUN_AGAIN,
             _ => 1,
         }
     }
@@ -85,7 +90,8 @@ impl JobError {
     pub(crate) fn print_once(&self) {
         if !self.printed && !self.is_closed_stdout() {
             // One write, so that a launcher does not cut other output into it.
-            let topic = if self.first().kind == ErrorKind::Interrupted { "" } else { "error: " };
+            let is_stop = matches!(self.first().kind, ErrorKind::Interrupted | ErrorKind::Suspended);
+            let topic = if is_stop { "" } else { "error: " };
             let _ = std::io::stderr().write_all(format!("{topic}{self}\n").as_bytes());
         }
     }
@@ -130,8 +136,14 @@ impl fmt::Display for JobError {
             }
             let Failure { rank, host, operation, kind, message } = failure;
             // These are nobody's fault, or already name their ranks.
-            if matches!(kind, ErrorKind::Deadlock | ErrorKind::Mismatch | ErrorKind::Interrupted)
-                || *kind == ErrorKind::Settings && *rank == Rank::ROOT
+            if matches!(
+                kind,
+                ErrorKind::Deadlock
+                    | ErrorKind::Mismatch
+                    | ErrorKind::Interrupted
+                    | ErrorKind::Suspended
+                    | ErrorKind::Checkpoint
+            ) || *kind == ErrorKind::Settings && *rank == Rank::ROOT
             {
                 f.write_str(message)?;
                 continue;
@@ -196,5 +208,7 @@ same_kinds!(
     Unfinished,
     Deadlock,
     Stopped,
-    Interrupted
+    Interrupted,
+    Suspended,
+    Checkpoint
 );

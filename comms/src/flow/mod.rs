@@ -78,5 +78,21 @@ pub(crate) struct Edge {
     pub(crate) flush_timer: FlushTimer,
     /// Whether a receiver that has sent on it must wait before it takes more input.
     pub(crate) is_overdrawn: Cell<bool>,
+    /// How many records this rank has sent, and how many its receivers have taken.
+    pub(crate) records: [Cell<u64>; 2],
     pub(crate) _minimum: Reservation,
+}
+
+impl Edge {
+    #[inline]
+    pub(crate) fn count_sent(&self, records: u64, bytes: usize) {
+        self.records[0].update(|sent| sent + records);
+        self.label.counters.sent(records, bytes);
+    }
+
+    #[inline]
+    pub(crate) fn count_taken(&self, records: u64) {
+        self.records[1].update(|taken| taken + records);
+        self.label.counters.edit().records_received += records;
+    }
 }

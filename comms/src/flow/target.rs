@@ -316,7 +316,7 @@ impl Feeder {
         if bytes == 0 && !rest.is_empty() {
             return Ok(self.decline(at));
         }
-        at.edge.label.counters.edit().records_received += records as u64;
+        at.edge.count_taken(records as u64);
         at.rank.note_work();
         let is_consumed = bytes == rest.len();
         *reading = if is_consumed { Reading::BetweenSegments } else { Reading::Taken(taken + bytes) };
@@ -378,7 +378,7 @@ impl Feeder {
         if !self.call(at, |receiver| receiver.offer_one(source, record))? {
             return Ok(self.decline(at));
         }
-        at.edge.label.counters.edit().records_received += 1;
+        at.edge.count_taken(1);
         at.rank.note_work();
         Ok(Outcome::Consumed)
     }

@@ -1,5 +1,6 @@
 //! Where a rank's bytes live: pooled buffers, the budget, and spill files beyond it.
 
+mod archive;
 mod budget;
 mod buffer;
 mod cursor;
@@ -10,6 +11,7 @@ mod spill_block;
 mod spill_file;
 mod spill_queue;
 
+pub use archive::{Archive, ArchiveFile, Extent};
 pub(crate) use budget::{Account, Shares};
 pub use budget::{Budget, Reservation};
 pub use buffer::{MpiBuffer, huge_pages};
@@ -18,4 +20,4 @@ pub(crate) use cursors::Cursors;
 pub(crate) use pool::RESTING_BYTES;
 pub use pool::{BufferPool, Claim};
 pub use spill_block::SpillBlock;
-pub use spill_queue::{Bookmark, SpillQueue};
+pub use spill_queue::{Bookmark, QueueImage, SpillQueue};

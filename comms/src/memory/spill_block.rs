@@ -2,14 +2,20 @@
 
 use std::ops::Range;
 
-use super::Budget;
 use super::spill_file::Address;
+use super::{Archive, Budget, Extent};
 use crate::Result;
 
 /// Bytes in the rank's spill file, which stay there until this is dropped.
 pub struct SpillBlock {
-    address: Address,
+    place: Place,
     budget: Budget,
+}
+
+enum Place {
+    /// With its copy in an archive, once it has one.
+    Spilled(Address, Option<Extent>),
+    Restored(Extent),
 }
 
 impl SpillBlock {
@@ -20,12 +26,32 @@ impl SpillBlock {
     pub fn write(budget: &Budget, bytes: &[u8]) -> Result<Self> {
         let address = budget.file().append(None, bytes)?;
         budget.count_spill(bytes.len());
-        Ok(Self { address, budget: budget.clone() })
+        Ok(Self { place: Place::Spilled(address, None), budget: budget.clone() })
+    }
+
+    /// Those that an archive has.
+    #[doc(hidden)]
+    pub fn restored(budget: &Budget, extent: Extent) -> Self {
+        Self { place: Place::Restored(extent), budget: budget.clone() }
+    }
+
+    /// Its copy, which goes into `archive` unless another has it.
+    #[doc(hidden)]
+    pub fn image(&mut self, archive: &mut Archive) -> Result<&mut Extent> {
+        match &mut self.place {
+            Place::Spilled(_, Some(copy)) | Place::Restored(copy) => Ok(copy),
+            Place::Spilled(address, none) => {
+                archive.write(&self.budget.file().read(*address)?).map(|()| none.insert(archive.end_extent()))
+            }
+        }
     }
 
     /// How many they are.
     pub fn size(&self) -> usize {
-        self.address.size()
+        match &self.place {
+            Place::Spilled(address, _) => address.size(),
+            Place::Restored(extent) => extent.length as usize,
+        }
     }
 
     /// Makes `into` the bytes in `range`.
@@ -38,12 +64,17 @@ impl SpillBlock {
     pub fn read(&self, range: Range<usize>, into: &mut Vec<u8>) -> Result<()> {
         assert!(range.end <= self.size());
         into.resize(range.len(), 0);
-        self.budget.file().read_part(self.address, range.start, into)
+        match &self.place {
+            Place::Spilled(address, _) => self.budget.file().read_part(*address, range.start, into),
+            Place::Restored(extent) => extent.read(range.start as u64, into),
+        }
     }
 }
 
 impl Drop for SpillBlock {
     fn drop(&mut self) {
-        self.budget.file().free(self.address);
+        if let Place::Spilled(address, _) = self.place {
+            self.budget.file().free(address);
+        }
     }
 }

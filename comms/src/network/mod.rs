@@ -169,6 +169,11 @@ impl Network {
         (self.engine.owns_process && !self.is_simulated()).then(Signals::listen).transpose()
     }
 
+    /// Has `tidy` called last of all, if the program has succeeded on every rank.
+    pub fn at_success(&self, tidy: impl FnOnce() + 'static) {
+        self.engine.at_success.borrow_mut().push(Box::new(tidy));
+    }
+
     /// Prints a line to stdout. Unlike those of `println!`, a launcher cannot mix it with another
     /// rank's. A rank's lines keep their order, and all are out when the job ends.
     ///

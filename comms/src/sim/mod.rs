@@ -4,13 +4,17 @@
 //! sender a wildcard receive matches, and the clock.
 
 mod chance;
+mod disk;
 mod explorer;
 mod transport;
 mod world;
 
 use std::cell::RefCell;
+use std::fs::File;
+use std::io;
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +25,7 @@ use crate::statistics::Observer;
 use crate::transport::Layout;
 use crate::{Failure, JobError, Network, Rank, Result, Settings};
 use chance::Chance;
+use disk::Disk;
 use explorer::Explorer;
 use transport::SimTransport;
 use world::{Choices, World};
@@ -38,6 +43,19 @@ pub fn work(duration: Duration) {
         Some((world, rank)) => world.work(rank, duration),
         None => std::thread::sleep(duration),
     }
+}
+
+/// Stands for a sync of `file`, if a simulated disk is there to do it. The crash may come first.
+#[doc(hidden)]
+pub fn sync(file: &File) -> Option<io::Result<()>> {
+    CURRENT.with_borrow(Clone::clone).and_then(|(world, rank)| world.on_disk(rank, |disk| disk.sync(file)))
+}
+
+/// The same for the names in a folder.
+#[doc(hidden)]
+pub fn sync_folder(folder: &Path) -> Option<io::Result<()>> {
+    let (world, rank) = CURRENT.with_borrow(Clone::clone)?;
+    world.on_disk(rank, |disk| disk.sync_folder(folder))
 }
 
 /// A job in the simulator, and the faults to plant in it. An `O` observes each run.
@@ -67,6 +85,7 @@ pub(crate) struct Scenario {
 struct Faults {
     slow: Vec<(Rank, u32)>,
     crash: Option<(Rank, u64)>,
+    disk: Option<PathBuf>,
 }
 
 /// What [`Simulation::explore`] tried.
@@ -101,6 +120,13 @@ impl<O: Observer + Default + 'static> Simulation<O> {
     /// Kills `rank` at its `step`-th pump, counted from 0. That ends the job, as a launcher would.
     pub fn crash(mut self, rank: Rank, step: u64) -> Self {
         self.scenario.faults.crash = Some((rank, step));
+        self
+    }
+
+    /// Has a [crash](Self::crash) cut the power of the disk with `folder`. Of the files under it, what
+    /// rankflow has not synced is then lost, zeroed or kept, as the seed picks. Each sync is a step.
+    pub fn on_disk(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.scenario.faults.disk = Some(folder.into());
         self
     }
 
@@ -191,7 +217,7 @@ impl Scenario {
         let ranks = settings.local_ranks();
         let on_last_host = (ranks - 1) % self.ranks_per_host + 1;
         let settings = &settings.clone().with_far_peers(ranks - on_last_host);
-        let Faults { slow, crash } = &self.faults;
+        let Faults { slow, crash, disk } = &self.faults;
         if let Some(rank) = slow
             .iter()
             .map(|slow| slow.0)
@@ -204,7 +230,12 @@ impl Scenario {
                 choices,
             );
         }
-        let world = Arc::new(World::new(ranks, choices, &self.faults));
+        let broken = |cause| JobError::from(error!(Usage, "cannot simulate the disk: {cause}"));
+        let disk = match disk.as_deref().map(Disk::of).transpose() {
+            Ok(disk) => disk,
+            Err(cause) => return (Err(broken(cause)), choices),
+        };
+        let world = Arc::new(World::new(ranks, choices, &self.faults, disk));
         let (hosts, host): (Arc<[usize]>, _) =
             ((0..ranks).map(|rank| rank / self.ranks_per_host).collect(), host_name());
         let transport = |rank| {
@@ -222,12 +253,12 @@ impl Scenario {
             settings,
             program,
         );
-        let (choices, crashed) = world.finish();
+        let (choices, crashed, disk) = world.finish();
         if let Some((rank, step)) = crash.filter(|_| crashed) {
             let message = format!("it crashed at step {step}, as the simulation asked");
             let failure = Failure { rank, host, operation: None, kind: crate::ErrorKind::Transport, message };
             result = Err(JobError::new(vec![failure], replay));
         }
-        (result, choices)
+        (disk.map_or(Ok(()), Disk::reboot).map_err(broken).and(result), choices)
     }
 }

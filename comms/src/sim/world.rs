@@ -2,6 +2,7 @@
 //! the one whose clock is furthest behind, give or take a lead.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::io;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use hashbrown::HashMap;
 
 use super::Faults;
 use super::chance::Chance;
+use super::disk::Disk;
 use super::explorer::{Explorer, Pair};
 use crate::error::error;
 use crate::protocol::segment::{Kind, Segment};
@@ -77,6 +79,7 @@ struct State {
     parcels: u64,
     crash: Option<(Rank, u64)>,
     crashed: bool,
+    disk: Option<Disk>,
 }
 
 #[derive(Default)]
@@ -94,7 +97,7 @@ struct RankState {
 }
 
 impl World {
-    pub(super) fn new(ranks: usize, mut choices: Choices, faults: &Faults) -> Self {
+    pub(super) fn new(ranks: usize, mut choices: Choices, faults: &Faults, disk: Option<Disk>) -> Self {
         let mut own = |rank| {
             let slowness = faults.slow.iter().find(|slow| slow.0 == Rank::new(rank)).map_or(1, |slow| slow.1);
             let clock =
@@ -112,6 +115,7 @@ impl World {
             parcels: 0,
             crash: faults.crash,
             crashed: false,
+            disk,
         };
         state.pick_next(Duration::ZERO);
         Self { state: Mutex::new(state), turns: (0..ranks).map(|_| Condvar::new()).collect() }
@@ -121,10 +125,14 @@ impl World {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Its choices, and whether the planted crash happened.
-    pub(super) fn finish(&self) -> (Choices, bool) {
+    /// Its choices, whether the planted crash happened, and its disk.
+    pub(super) fn finish(&self) -> (Choices, bool, Option<Disk>) {
         let mut state = self.lock();
-        (std::mem::replace(&mut state.choices, Choices::Explored(Explorer::default())), state.crashed)
+        (
+            std::mem::replace(&mut state.choices, Choices::Explored(Explorer::default())),
+            state.crashed,
+            state.disk.take(),
+        )
     }
 
     /// Waits for the rank's first turn.
@@ -186,10 +194,13 @@ impl World {
     /// One pump. A rank that keeps pumping for nothing is slowed, so that time gets on.
     pub(super) fn step(&self, rank: Rank) -> Result<()> {
         let mut state = self.lock();
-        let State { choices, ranks, crash, crashed, .. } = &mut *state;
+        let State { choices, ranks, crash, crashed, disk, .. } = &mut *state;
         let own = &mut ranks[rank.index()];
         *crashed |= *crash == Some((rank, own.steps));
         if *crashed {
+            if let (Some(disk), Choices::Seeded(chance)) = (disk, choices) {
+                disk.crash(|options| chance.choose(options));
+            }
             return Err(error!(Transport, "a rank has crashed"));
         }
         own.steps += 1;
@@ -202,6 +213,19 @@ impl World {
         };
         self.pass(state, rank, time, is_spinning);
         Ok(())
+    }
+
+    /// A step that does `work`, if there is a disk.
+    pub(super) fn on_disk(
+        &self,
+        rank: Rank,
+        work: impl FnOnce(&mut Disk) -> io::Result<()>,
+    ) -> Option<io::Result<()>> {
+        self.lock().disk.as_ref()?;
+        match self.step(rank) {
+            Ok(()) => self.lock().disk.as_mut().map(work),
+            Err(crash) => Some(Err(io::Error::other(crash))),
+        }
     }
 
     pub(super) fn now(&self, rank: Rank) -> Duration {

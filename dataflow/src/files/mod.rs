@@ -46,8 +46,9 @@ pub use output_format::{OutputFormat, OutputName, Section};
 pub use places::{BadRow, Place, WithBadRows, WithPlaces};
 #[doc(hidden)]
 pub use read::Block;
-pub(crate) use read::{BlockParser, Change, Follower, Listed, Shards};
+pub(crate) use read::{BlockParser, Change, Follower, Listed, Shards, version_of};
 pub use read::{Extent, FileRange, Input, InputPath, Lend, Listing, Reader, RecordOf, Source, Splits};
+pub(crate) use write::{HIDDEN, Keeping, Progress};
 pub use write::{Output, Partitioned, Sink, Staged, Writer};
 
 use std::ffi::OsString;

@@ -48,6 +48,22 @@ impl<K: Record, V: Record, F> Combiner<K, V, F> {
         }
     }
 
+    /// Sends on what it has, while `out` has room. True once it is empty.
+    pub(crate) fn flush(&mut self, out: &mut Outlet<(K, V)>) -> Result<bool>
+    where
+        F: Fn(V, V) -> V,
+    {
+        let then_rest = match self.mode {
+            Mode::Combining { .. } => 0,
+            Mode::Draining { then_rest } => then_rest,
+            Mode::Resting { .. } => return Ok(true),
+        };
+        let is_empty = self.give(out)? == Step::Done;
+        self.mode =
+            if is_empty { Mode::Resting { records: then_rest } } else { Mode::Draining { then_rest } };
+        Ok(is_empty)
+    }
+
     fn next_mode(&mut self, records: usize, is_full: bool) -> Mode {
         let (keys, saved) = (self.table.len(), records - self.table.len());
         if is_full && saved < records / WORTHWHILE || keys >= TRIAL && saved < records / HOPELESS {

@@ -12,6 +12,7 @@ use super::stage::{Chain, Outlet, Stage, tag_of};
 use crate::codec::{Codec, Encoded, View, field, item, own};
 use crate::edge::{EdgeSpec, Results};
 use crate::operation::{Builder, Pattern, Sender};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Error, Receiver, Record, Result, Scope, Step, TaskId, Tasks};
 
 /// Takes pairs `(K, V)`, and calls a function once for each key, on that key's target, with an
@@ -153,6 +154,12 @@ impl Groups {
             end?;
         }
         result.map(Some)
+    }
+}
+
+impl Persist for Groups {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        self.sorter.persist(state)
     }
 }
 

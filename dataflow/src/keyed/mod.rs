@@ -26,4 +26,5 @@ pub use reduce::KeyedReduce;
 pub(crate) use routes::owner_of;
 pub use routes::{ToKeyOwner, ToOwnRank};
 pub use sort::Sort;
+pub(crate) use sort::{Division, SortedRange, is_divided, new_round};
 pub(crate) use stage::{Outlet, Stage, tag_of};

@@ -39,7 +39,7 @@ type Writer<'r, T> = Rc<dyn Fn(&View<'_, T>, &mut Vec<u8>) + 'r>;
 
 /// How a [`Sort`](super::Sort) orders records of `T`. Its functions see views, so they borrow text.
 pub struct Order<'r, T: Record> {
-    pub(super) encoded: Rc<dyn Compare + 'r>,
+    pub(crate) encoded: Rc<dyn Compare + 'r>,
     /// The same order, in the forms that others are built from.
     comparison: Comparison<'r, T>,
     writer: Option<Writer<'r, T>>,

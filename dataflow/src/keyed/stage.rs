@@ -91,8 +91,17 @@ impl<'a, 'r, Out: Record, R: Receiver<Out> + 'r> Chain<'a, 'r, Out, Out, R> {
     ) -> Result<Self> {
         let targets = spec.targets();
         let links = targets.iter().map(|target| (target, target));
-        let (edge, results) = spec.stage(targets, targets).linked(links).open(scope, make)?;
-        Ok(Self { scope, sources: targets.clone(), edge, results })
+        Self::of(scope, &spec.stage(targets, targets).linked(links), make)
+    }
+
+    /// Opens the last edge, which is `spec`.
+    pub(super) fn of(
+        scope: &'a Scope<'r>,
+        spec: &EdgeSpec,
+        make: impl FnMut(TaskId) -> Result<R>,
+    ) -> Result<Self> {
+        let (edge, results) = spec.open(scope, make)?;
+        Ok(Self { scope, sources: spec.sources().clone(), edge, results })
     }
 }
 

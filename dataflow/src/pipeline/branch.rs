@@ -10,6 +10,7 @@ use super::plan::Node;
 use super::signal::{Advice, Signal, SplitId, Stamp};
 use super::stream::{About, Boxed};
 use super::{Flow, Form, Stream};
+use crate::snapshot::Snapshot;
 use crate::{Result, Step};
 
 impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
@@ -144,6 +145,15 @@ where
 
     fn has_timer(&self) -> bool {
         both!(self.first.as_ref(), self.second.as_ref(), has_timer()).any(|has_timer| has_timer)
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        both!(self.first.as_mut(), self.second.as_mut(), settle()).try_fold(true, |all, own| Ok(own? && all))
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let has_first = state.echo(self.first.is_some())?;
+        both!(self.first.as_mut().filter(|_| has_first), self.second.as_mut(), persist(state)).collect()
     }
 
     // One at a time, since the branches may meet again, and one's end can leave that behind.

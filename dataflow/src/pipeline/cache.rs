@@ -1,18 +1,19 @@
 //! A stream that is kept, to be read again and again.
 
-use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::contents::{Contents, Kept, Records};
+use super::checkpoint::{OutputId, Registry};
+use super::contents::{CachedRecords, Contents, Kept, Records};
 use super::downstream::{Downstream, push_encoded};
 use super::form::peek;
 use super::outputs::Folding;
 use super::sources::Source;
 use super::stream::About;
-use super::{Flow, Job, Sendable, Stream};
+use super::{Flow, Job, Pipeline, Sendable, Stream};
 use crate::codec::{Encoded, field};
-use crate::{Bookmark, Result, SpillQueue, Step, TaskId};
+use crate::snapshot::{Snapshot, damaged};
+use crate::{Bookmark, Result, Step, TaskId};
 
 /// The records of a stream, each on its task and in its order. [`Stream::cache`] makes it.
 ///
@@ -26,22 +27,23 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Keeps the records where they are, for a job that goes over them many times.
     #[track_caller]
     pub fn cache(self) -> Job<'r, Cached<T>> {
-        let About { pipeline, is_by_key, .. } = self.about.clone();
-        let budget = self.about.budget("cache");
-        let memory = Rc::new(RefCell::new(budget.reserve_to_keep()));
-        let tasks = pipeline.tasks.local().count();
-        let block = (memory.borrow().available() / 16 / tasks.max(1)).clamp(1 << 10, 64 << 10);
-        memory.borrow_mut().grow(tasks * 2 * block);
-
-        let (allowance, own_budget) = (memory.clone(), budget.clone());
-        let start = move |_| Records {
-            queue: SpillQueue::within(&own_budget, Some(allowance.clone()), block),
-            size: [0; 2],
-        };
-        self.output("cache", start, Keep, move |_, by_task| {
-            let (by_task, kept) = (by_task.into_iter().collect(), Kept::default());
-            let contents = Rc::new(Contents { pipeline, budget, is_by_key, by_task, kept, _memory: memory });
-            Ok(Cached { contents, records: PhantomData })
+        let (is_by_key, budget) = (self.about.is_by_key, self.about.budget("cache"));
+        let About { pipeline, node, .. } = self.about.then("cache");
+        node.describe_type::<T::Owned>();
+        Job::new(pipeline.clone(), node, move |run| {
+            let id = run.saved.as_mut().map(Registry::next_output);
+            let saved = pipeline.checkpoints.clone().zip(id);
+            if let Some((checkpoints, id)) = saved.as_ref().filter(|_| run.is_replay()) {
+                let cached = Cached::new(&pipeline, is_by_key, Some(*id), checkpoints.claim_cache(*id)?);
+                return Ok(Box::new(|_| Ok(cached)));
+            }
+            let records = CachedRecords::new(&budget, pipeline.tasks.local().count());
+            let by_task = run.fold(self.flow, |_| records.part(), Keep)?;
+            Ok(Box::new(move |_| {
+                records.by_task.borrow_mut().extend(by_task());
+                saved.iter().for_each(|(checkpoints, id)| checkpoints.keep_cache(*id, &records));
+                Ok(Cached::new(&pipeline, is_by_key, id, records))
+            }))
         })
     }
 }
@@ -65,6 +67,16 @@ impl<T: Sendable + ?Sized> Folding<Records, T> for Keep {
 }
 
 impl<T: Sendable + ?Sized> Cached<T> {
+    pub(super) fn new(
+        pipeline: &Pipeline,
+        is_by_key: bool,
+        id: Option<OutputId>,
+        records: Rc<CachedRecords>,
+    ) -> Self {
+        let contents = Contents { pipeline: pipeline.clone(), is_by_key, id, records, kept: Kept::default() };
+        Self { contents: Rc::new(contents), records: PhantomData }
+    }
+
     /// The records again. If they were partitioned by key, the stream knows that they still are.
     #[track_caller]
     pub fn stream<'r>(&self) -> Stream<'r, T, impl Flow<'r, T> + use<'r, T>> {
@@ -83,6 +95,7 @@ impl Contents {
             cached: Some(self.clone()),
             ..self.pipeline.about(name, false)
         };
+        about.node.describe(|| format!("{:?}", self.id));
         let replay = move |task| {
             Ok(Replay {
                 contents: contents.clone(),
@@ -90,6 +103,7 @@ impl Contents {
                 next: Bookmark::default(),
                 block: Vec::new(),
                 at: 0,
+                before: 0,
             })
         };
         self.pipeline.source::<T, _, _>(about, replay)
@@ -102,6 +116,22 @@ struct Replay {
     next: Bookmark,
     block: Vec<u8>,
     at: usize,
+    /// The bytes of the blocks before that one.
+    before: usize,
+}
+
+impl Replay {
+    /// False at the end.
+    fn next_block(&mut self) -> Result<bool> {
+        let by_task = self.contents.records.by_task.borrow();
+        let own = by_task.get(&self.task).ok_or_else(|| {
+            damaged("a cached set is read that the program had dropped at its checkpoint; it must do the same on every run")
+        })?;
+        let Some(block) = own.queue.block(&mut self.next)? else { return Ok(false) };
+        (self.before, self.at) = (self.before + self.block.len(), 0);
+        block.as_ref().clone_into(&mut self.block);
+        Ok(true)
+    }
 }
 
 impl<T: Sendable + ?Sized> Source<T> for Replay {
@@ -111,12 +141,8 @@ impl<T: Sendable + ?Sized> Source<T> for Replay {
         sink: &mut K,
         mut go_on: impl FnMut(&K) -> bool,
     ) -> Result<Step> {
-        if self.at == self.block.len() {
-            let Some(block) = self.contents.by_task[&self.task].queue.block(&mut self.next)? else {
-                return Ok(Step::Done);
-            };
-            block.as_ref().clone_into(&mut self.block);
-            self.at = 0;
+        if self.at == self.block.len() && !self.next_block()? {
+            return Ok(Step::Done);
         }
         let mut rest = &self.block[self.at..];
         while !rest.is_empty()
@@ -124,5 +150,12 @@ impl<T: Sendable + ?Sized> Source<T> for Replay {
         {}
         self.at = self.block.len() - rest.len();
         Ok(Step::Working)
+    }
+
+    fn persist(&mut self, state: &mut Snapshot, _: u64) -> Result<()> {
+        let read = state.echo(self.before + self.at)?;
+        while self.before + self.block.len() < read && self.next_block()? {}
+        self.at = read - self.before;
+        Ok(())
     }
 }

@@ -8,21 +8,68 @@ use crate::codec::Encoded;
 use crate::keyed::join::{Index, IndexBuilder};
 use crate::keyed::local::Share;
 use crate::pipeline::Pipeline;
+use crate::pipeline::checkpoint::OutputId;
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Budget, Record, Reservation, Result, SpillQueue, TaskId};
 
 pub(super) struct Contents {
     pub(super) pipeline: Pipeline,
-    pub(super) budget: Budget,
     pub(super) is_by_key: bool,
-    pub(super) by_task: BTreeMap<TaskId, Records>,
+    /// Its name in checkpoints, if there are any.
+    pub(super) id: Option<OutputId>,
+    pub(super) records: Rc<CachedRecords>,
     pub(super) kept: Kept,
-    pub(super) _memory: Rc<RefCell<Reservation>>,
+}
+
+/// Those of this rank's tasks.
+pub(super) struct CachedRecords {
+    pub(super) by_task: RefCell<BTreeMap<TaskId, Records>>,
+    budget: Budget,
+    memory: Rc<RefCell<Reservation>>,
+    block: usize,
 }
 
 pub(super) struct Records {
     pub(super) queue: SpillQueue,
     /// How many there are, and their bytes.
     pub(super) size: [usize; 2],
+}
+
+impl Persist for Records {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.value(&mut self.size).and_then(|()| state.queue(&mut self.queue))
+    }
+}
+
+impl CachedRecords {
+    /// For so many tasks, which have none yet.
+    pub(super) fn new(budget: &Budget, tasks: usize) -> Rc<Self> {
+        let memory = Rc::new(RefCell::new(budget.reserve_to_keep()));
+        let block = (memory.borrow().available() / 16 / tasks.max(1)).clamp(1 << 10, 64 << 10);
+        memory.borrow_mut().grow(tasks * 2 * block);
+        Rc::new(Self { by_task: RefCell::default(), budget: budget.clone(), memory, block })
+    }
+
+    /// An empty part for one task.
+    pub(super) fn part(&self) -> Records {
+        Records {
+            queue: SpillQueue::within(&self.budget, Some(self.memory.clone()), self.block),
+            size: [0; 2],
+        }
+    }
+
+    pub(super) fn has(&self, task: TaskId) -> bool {
+        self.by_task.borrow().contains_key(&task)
+    }
+
+    pub(super) fn persist(&self, task: TaskId, state: &mut Snapshot) -> Result<()> {
+        self.by_task.borrow_mut().entry(task).or_insert_with(|| self.part()).persist(state)
+    }
+
+    /// Reads what has been restored into memory, as far as the budget allows.
+    pub(super) fn fetch(&self) -> Result<()> {
+        self.by_task.borrow_mut().values_mut().try_for_each(|own| own.queue.fetch())
+    }
 }
 
 /// All ranks run the same jobs, so they agree on all but the indexes.
@@ -48,8 +95,9 @@ pub(super) enum Plan {
 impl Contents {
     /// The memory for this rank's indexes, if there is enough.
     pub(super) fn room_for_indexes(&self) -> Option<Share> {
-        let share = Share::of(&self.budget, self.budget.reserve_to_keep());
-        let total = [0, 1].map(|which| self.by_task.values().map(|own| own.size[which]).sum());
+        let share = Share::of(&self.records.budget, self.records.budget.reserve_to_keep());
+        let total =
+            [0, 1].map(|which| self.records.by_task.borrow().values().map(|own| own.size[which]).sum());
         IndexBuilder::fits(&share, total).then_some(share)
     }
 
@@ -58,7 +106,7 @@ impl Contents {
         let indexes = &mut *self.kept.indexes.borrow_mut();
         if indexes.is_empty() {
             let Some(share) = self.room_for_indexes() else { return Ok(None) };
-            for (&task, own) in &self.by_task {
+            for (&task, own) in &*self.records.by_task.borrow() {
                 let mut index = IndexBuilder::new(&share, own.size);
                 for block in own.queue.blocks() {
                     Encoded::<(K, V)>::new(&block?)?.iter().try_for_each(|pair| index.push::<K>(pair))?;

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use super::form::decode;
 use super::signal::{Advice, Handful, Signal, SplitId, Stamp};
 use super::{Form, Sendable};
+use crate::snapshot::Snapshot;
 use crate::{Result, Step};
 
 /// The most records that a step makes of its own accord before it lets the rank pump.
@@ -71,7 +72,17 @@ pub trait Downstream<T: Form + ?Sized> {
         false
     }
 
-    /// Called after the last record, until it is done.
+    /// Called in a pause, until it says that it has passed on all that it could not save.
+    fn settle(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// As [`Persist::persist`](crate::snapshot::Persist::persist), for what it does not share with other stages.
+    fn persist(&mut self, _state: &mut Snapshot) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called after the last record, until it is done. After a restart it may be called again, and must then give nothing twice.
     fn finish(&mut self) -> Result<Step> {
         Ok(Step::Done)
     }
@@ -129,6 +140,14 @@ impl<T: Form + ?Sized> Downstream<T> for BoxedDownstream<'_, T> {
         (**self).has_timer()
     }
 
+    fn settle(&mut self) -> Result<bool> {
+        (**self).settle()
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        (**self).persist(state)
+    }
+
     fn finish(&mut self) -> Result<Step> {
         (**self).finish()
     }
@@ -175,6 +194,15 @@ pub(super) trait Transform<T: Form + ?Sized, U: Form + ?Sized> {
 
     fn has_enough(&self) -> bool {
         false
+    }
+
+    /// Whether it has records that it cannot save, and that turns will pass on.
+    fn is_inside_a_record(&self) -> bool {
+        false
+    }
+
+    fn persist(&mut self, _state: &mut Snapshot) -> Result<()> {
+        Ok(())
     }
 
     /// Called once, after the last record. It may leave the step behind.
@@ -245,6 +273,14 @@ impl<T: Form + ?Sized, U: Form + ?Sized, X: Transform<T, U>, K: Downstream<U>> D
 
     fn has_timer(&self) -> bool {
         self.step.has_timer() || self.next.has_timer()
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        if self.step.is_inside_a_record() { self.turn().map(|()| false) } else { self.next.settle() }
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        self.step.persist(state).and_then(|()| self.next.persist(state))
     }
 
     fn finish(&mut self) -> Result<Step> {

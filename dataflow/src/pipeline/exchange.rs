@@ -2,6 +2,7 @@
 
 use super::downstream::{Downstream, push_encoded};
 use super::form::peek;
+use super::held::{HoldRecords, Holding, Holds};
 use super::job::Run;
 use super::signal::Stamp;
 use super::stage::{Inlet, in_turn};
@@ -10,6 +11,7 @@ use super::time::to_key_owner;
 use super::{Flow, Sendable, Stream};
 use crate::codec::Encoded;
 use crate::operation::{Builder, Pattern, Route, Sender};
+use crate::snapshot::Snapshot;
 use crate::{AllGather, Gather, KeyedPartition, LoadBalance, Network, Receiver, Record, Result, TaskId};
 
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
@@ -36,15 +38,6 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
         self.exchange("broadcast", open).boxed()
     }
 
-    /// Brings all records to the first task once the stream has ended: the first task's, then the
-    /// second's, and so on. So a sorted stream stays sorted.
-    #[track_caller]
-    pub fn gather(self) -> Stream<'r, T, impl Flow<'r, T>> {
-        self.about.node.keep_order();
-        self.exchange("gather", |run| Gather::between(&run.scope, &run.tasks, run.tasks.as_slice()[0]))
-            .at_the_end()
-    }
-
     /// Brings all records to the first task as they come. If they have an event time, they come
     /// out in its order, each when the watermark has passed it.
     #[track_caller]
@@ -64,13 +57,53 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
         P: Pattern<'r, In = T::Owned, Out = U::Owned, Route: Route<T::Owned> + Clone + 'r> + 'r,
         F: FnOnce(&Run<'r>) -> Result<Builder<'r, P>> + 'r,
     {
-        let about = self.about.exchanged(name);
-        let upstream = move |run: &mut Run<'r>, sender: Sender<_, _>| {
-            let outlet = |task| Outlet { net: Network::clone(&run.scope), task, sender: sender.clone() };
+        let about = self.about.clone().exchanged(name);
+        let upstream = self.into_outlets::<_, false>(&about);
+        Stream::new(about.clone(), Exchange { about, build: Box::new(build), upstream })
+    }
+
+    /// Deals the records in strict turns, so that each task gets the same on every run.
+    #[track_caller]
+    pub(super) fn dealt(self, name: &'static str) -> Stream<'r, T, impl Flow<'r, T>> {
+        let about = self.about.clone().exchanged(name);
+        let build =
+            |run: &Run<'r>| Ok(LoadBalance::between(&run.scope, &run.tasks, &run.tasks).round_robin());
+        let upstream = self.into_outlets::<_, true>(&about);
+        Stream::new(about.clone(), Exchange { about, build: Box::new(build), upstream })
+    }
+
+    /// The same as an [`exchange`](Self::exchange), to a step that holds all records until they have ended.
+    /// `build` also says how to make that step.
+    #[track_caller]
+    pub(super) fn held_exchange<P, H, M>(
+        self,
+        name: &'static str,
+        build: impl FnOnce(&mut Run<'r>, &About) -> Result<(Builder<'r, P>, M)> + 'r,
+    ) -> Stream<'r, T, HeldExchange<'r, P, M>>
+    where
+        P: Pattern<'r, In = T::Owned, Out = T::Owned, Route: Route<T::Owned> + Clone + 'r> + 'r,
+        H: Holding<T> + HoldRecords<T::Owned> + 'r,
+        M: FnMut() -> H + 'r,
+    {
+        self.about.node.keep_order();
+        let about = self.about.clone().exchanged(name);
+        let upstream = self.into_outlets::<_, false>(&about);
+        Stream::new(about.clone(), HeldExchange { about, build: Box::new(build), upstream }).at_the_end()
+    }
+
+    fn into_outlets<W: Route<T::Owned> + Clone + 'r, const IN_TURN: bool>(
+        self,
+        exchange: &About,
+    ) -> Upstream<'r, Sender<T::Owned, W>> {
+        exchange.node.describe_type::<T::Owned>();
+        Box::new(move |run, sender| {
+            let outlet = |task| {
+                let (net, turn) = (Network::clone(&run.scope), run.tasks.position(task).unwrap_or_default());
+                Outlet::<_, _, IN_TURN> { net, task, turn, sender: sender.clone() }
+            };
             let outlets = run.tasks.local().map(outlet).collect();
             self.flow.connect(run, outlets)
-        };
-        Stream::new(about.clone(), Exchange { about, build: Box::new(build), upstream: Box::new(upstream) })
+        })
     }
 }
 
@@ -105,28 +138,66 @@ impl<'r, U: Sendable + ?Sized, P: Pattern<'r, Out = U::Owned, Route: 'r> + 'r> F
     fn connect<K: Downstream<U> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
         let (operation, inlets) = ((self.build)(run)?, run.inlets::<U, K>(&self.about, sinks)?);
         let operation = Builder { spec: self.about.node.mark(operation.spec), ..operation };
-        let (sender, results) = operation.receive(in_turn(inlets))?.split();
+        let (sender, results) = operation.receive(in_turn(run.gates(&self.about, inlets)?))?.split();
+        run.wait_for(results);
+        (self.upstream)(run, sender)
+    }
+}
+
+type BuildHeld<'r, P, M> = dyn FnOnce(&mut Run<'r>, &About) -> Result<(Builder<'r, P>, M)> + 'r;
+
+pub(super) struct HeldExchange<'r, P: Pattern<'r>, M> {
+    about: About,
+    build: Box<BuildHeld<'r, P, M>>,
+    upstream: Upstream<'r, Sender<P::In, P::Route>>,
+}
+
+impl<'r, T, P, H, M> Flow<'r, T> for HeldExchange<'r, P, M>
+where
+    T: Sendable + ?Sized,
+    P: Pattern<'r, Out = T::Owned, Route: 'r> + 'r,
+    H: Holding<T> + HoldRecords<T::Owned> + 'r,
+    M: FnMut() -> H + 'r,
+{
+    fn connect<K: Downstream<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+        let (operation, make) = (self.build)(run, &self.about)?;
+        let receivers = Vec::from_iter(run.hold::<T, _, _>(&self.about, sinks, make)?.into_iter().map(Holds));
+        let operation = Builder { spec: self.about.node.mark(operation.spec), ..operation };
+        let (sender, results) = operation.receive(in_turn(receivers))?.split();
         run.wait_for(results);
         (self.upstream)(run, sender)
     }
 }
 
 /// The end of a stage. The operation ends when the last of them is dropped.
-struct Outlet<T, W> {
+struct Outlet<T, W, const IN_TURN: bool> {
     net: Network,
     task: TaskId,
+    /// The next lane, if it takes them in turn and not as the route says.
+    turn: usize,
     sender: Sender<T, W>,
 }
 
-impl<T: Sendable + ?Sized, W: Route<T::Owned>> Downstream<T> for Outlet<T::Owned, W> {
+impl<T: Sendable + ?Sized, W: Route<T::Owned>, const IN_TURN: bool> Downstream<T>
+    for Outlet<T::Owned, W, IN_TURN>
+{
     #[inline(always)]
     fn push(&mut self, record: T::Of<'_>, _: Stamp) -> Result<()> {
-        self.sender.send(self.task, peek::<T>(&record).item())
+        let (record, edge) = (peek::<T>(&record).item(), &self.sender.edge);
+        if !IN_TURN {
+            return self.sender.send(self.task, record);
+        }
+        let next = if self.turn + 1 == edge.lanes() { 0 } else { self.turn + 1 };
+        edge.send(self.task, std::mem::replace(&mut self.turn, next), record)
     }
 
     #[inline(always)]
     fn forward(&mut self, record: &[u8]) -> Option<Result<()>> {
-        self.sender.route.send_encoded(&self.sender.edge, self.task, record)
+        if IN_TURN { None } else { self.sender.route.send_encoded(&self.sender.edge, self.task, record) }
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.value(&mut self.turn)
     }
 
     #[inline(always)]

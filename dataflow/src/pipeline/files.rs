@@ -1,11 +1,12 @@
 //! Streams from files.
 
+use std::any::type_name;
 use std::rc::Rc;
 
 use super::convert::{AsItIs, Convert};
 use super::downstream::Downstream;
 use super::interleave::Interleaved;
-use super::job::Run;
+use super::job::{Run, usage};
 use super::parts::{Cut, Parts};
 use super::readable::{Readable, Streamable};
 use super::signal::Stamp;
@@ -13,8 +14,10 @@ use super::sources::Source;
 use super::stage::in_turn;
 use super::stream::About;
 use super::{Flow, Form, Pipeline, Sendable, Stream};
+use crate::codec::without_modules;
 use crate::files::{self, Block, BlockParser, Follower, Listed, Reader, RecordOf, Splits};
-use crate::{LoadBalance, Record, Result, Step};
+use crate::snapshot::{Persist, Snapshot};
+use crate::{Record, Result, Step};
 
 impl Pipeline {
     /// The records of files, folders or stdin. Each task reads its own part, in order.
@@ -26,7 +29,7 @@ impl Pipeline {
         &self,
         source: files::Source<F>,
     ) -> Stream<'r, F::Form, impl Flow<'r, F::Form> + use<'r, F>> {
-        let about = self.about("read", true);
+        let about = self.reading("read", &source);
         Stream::new(about.clone(), Files { about, source, convert: AsItIs })
     }
 
@@ -39,7 +42,7 @@ impl Pipeline {
         &self,
         source: files::Source<F>,
     ) -> Stream<'r, <F as Readable>::Form, impl Flow<'r, <F as Readable>::Form> + use<'r, F>> {
-        let about = self.about("follow", true);
+        let about = self.reading("follow", &source);
         about.node.is_streaming.set(true);
         Stream::new(about.clone(), Following { about, source })
     }
@@ -57,8 +60,15 @@ impl Pipeline {
         T: Record,
         C: Fn(RecordOf<'_, F>) -> Result<T> + 'r,
     {
-        let about = self.about("read", true);
+        let about = self.reading("read", &source);
         Stream::new(about.clone(), Files { about, source, convert: Rc::new(convert) })
+    }
+
+    #[track_caller]
+    fn reading<F: Splits>(&self, name: &'static str, source: &files::Source<F>) -> About {
+        let about = self.about(name, true);
+        about.node.describe(|| format!("{} {:?}", without_modules(type_name::<F>()), source.paths()));
+        about
     }
 }
 
@@ -73,8 +83,16 @@ impl<'r, T: Sendable + ?Sized, F: Splits + 'static, C: Convert<F, T> + 'r> Flow<
         let Self { about, source, convert } = self;
         let input = source.open_cutting(&run.scope, &run.tasks, !about.node.are_splits_needed())?;
         run.has_live_source |= input.is_live;
+        if run.saved.is_some() && input.is_live && !F::HAS_LIVE_POSITIONS {
+            return Err(usage(format!(
+                "the {} cannot be part of a checkpoint: a pipe cannot be read again, nor can a live split with no \
+                 `position`; save it to a file, and `read` or `follow` that",
+                about.node.label()
+            )));
+        }
+        run.saved.iter().filter(|_| !input.is_live).try_for_each(|saved| saved.note_input(source.paths()))?;
         if about.node.are_splits_needed() {
-            let Pipeline { net, tasks, idle_after } = about.pipeline.clone();
+            let Pipeline { net, tasks, idle_after, .. } = about.pipeline.clone();
             let by_turns = move |reader| {
                 Interleaved::new(&net, Listed::new(reader, tasks.len()), convert.clone(), idle_after)
             };
@@ -119,7 +137,7 @@ impl<'r, F: Readable> Flow<'r, <F as Readable>::Form> for Following<F> {
         sinks: Vec<K>,
     ) -> Result<()> {
         let Self { about, source } = self;
-        let Pipeline { net, tasks, idle_after } = about.pipeline.clone();
+        let Pipeline { net, tasks, idle_after, .. } = about.pipeline.clone();
         let is_spread = tasks.len() > 1 && !about.node.is_order_needed();
         let dealing = format!("spreading the {}", about.node.label());
         let follow = move |task| {
@@ -133,14 +151,12 @@ impl<'r, F: Readable> Flow<'r, <F as Readable>::Form> for Following<F> {
     }
 }
 
-/// In strict turns, so that each task gets the same records on every run.
 fn spread<'r, T: Sendable + ?Sized, S: Flow<'r, T>>(
     stream: Stream<'r, T, S>,
     name: String,
 ) -> Stream<'r, T, impl Flow<'r, T>> {
-    let deal = |run: &Run<'r>| Ok(LoadBalance::between(&run.scope, &run.tasks, &run.tasks).round_robin());
     let location = stream.about.node.location();
-    stream.exchange::<T, _, _>("spread", deal).named(name).placed_at(location)
+    stream.dealt("spread").named(name).placed_at(location)
 }
 
 /// A task's input as bytes, for so many tasks to parse.
@@ -150,6 +166,10 @@ impl<F: Splits> Source<Block> for Blocks<F> {
     fn pour_while<K: Downstream<Block>>(&mut self, sink: &mut K, _: impl FnMut(&K) -> bool) -> Result<Step> {
         let (block, step) = self.0.next_block(self.1)?;
         block.map_or(Ok(()), |block| sink.push(block, Stamp::NONE)).map(|()| step)
+    }
+
+    fn persist(&mut self, state: &mut Snapshot, _: u64) -> Result<()> {
+        self.0.persist(state)
     }
 
     fn places(&self) -> Option<Vec<String>> {
@@ -179,6 +199,10 @@ impl<T: Form + ?Sized, F: Splits + 'static, C: Convert<F, T>> Source<T> for Conv
             #[inline(always)]
             |record| sink.push(self.1.convert(record)?, Stamp::NONE).map(|()| go_on(sink)),
         )
+    }
+
+    fn persist(&mut self, state: &mut Snapshot, _: u64) -> Result<()> {
+        self.0.persist(state)
     }
 
     fn places(&self) -> Option<Vec<String>> {

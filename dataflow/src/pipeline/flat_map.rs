@@ -108,6 +108,10 @@ impl<T: Form + ?Sized, I: IntoIterator, F: Fn(T::Of<'_>) -> I> Transform<T, I::I
         !self.unfinished.is_empty()
     }
 
+    fn is_inside_a_record(&self) -> bool {
+        !self.unfinished.is_empty()
+    }
+
     fn turn(&mut self, next: &mut impl Downstream<I::Item>) -> Result<()> {
         self.quota = RECORDS_PER_TURN;
         if !self.unfinished.is_empty() && next.has_enough() {

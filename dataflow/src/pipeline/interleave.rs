@@ -11,6 +11,7 @@ use super::looks::Looks;
 use super::signal::{DAWN, Pace, Signal, SplitId, SplitNews, Stamp, Time};
 use super::sources::Source;
 use crate::files::{Change, Shards, Splits};
+use crate::snapshot::Snapshot;
 use crate::{Network, Result, Step};
 
 pub(super) struct Interleaved<F, D, C> {
@@ -158,6 +159,10 @@ impl<T: Form + ?Sized, F: Splits + 'static, D: Shards<F>, C: Convert<F, T>> Sour
             }
         }
         Ok(Step::Working)
+    }
+
+    fn persist(&mut self, state: &mut Snapshot, _: u64) -> Result<()> {
+        self.shards.persist(state)
     }
 
     fn places(&self) -> Option<Vec<String>> {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use super::Pipeline;
+use super::checkpoint::{Pause, Registry};
 use super::plan::{self, Node};
 use super::stop::{Condition, Stop};
 use crate::edge::Results;
@@ -48,7 +49,7 @@ impl<'r, T: 'r> Job<'r, T> {
     }
 
     /// Winds the job up as `SIGTERM` does a streaming one, once `condition` is true on any rank. That
-    /// is asked twenty times a second. Every rank must give one.
+    /// is asked twenty times a second. Every rank must give one. A job with checkpoints takes one, and stops there.
     pub fn stop_when(self, condition: impl FnMut() -> bool + 'r) -> Self {
         self.preparing(|run| run.conditions.push(Box::new(condition)))
     }
@@ -70,12 +71,18 @@ impl<'r, T: 'r> Job<'r, T> {
     /// # Errors
     /// If a step fails on any rank, or the job holds only one branch of a fork. A job that was told to
     /// stop gives an error of the kind [`Interrupted`](ErrorKind::Interrupted), which says how far it has read.
+    /// With checkpoints it is of the kind [`Suspended`](ErrorKind::Suspended).
     #[track_caller]
     pub fn run(self) -> Result<T> {
         log::debug!("rank {} runs {self}", self.pipeline.net.rank());
         let Self { pipeline, outputs, open } = self;
         pipeline.net.called_at(outputs[0].location()).scope(|scope| {
+            let saved = pipeline.checkpoints.as_ref().map(|it| it.begin_job(&outputs)).transpose()?;
             let mut run = Run {
+                pipeline: pipeline.clone(),
+                pause: Rc::default(),
+                saved,
+                staged: Vec::new(),
                 scope: scope.clone(),
                 tasks: pipeline.tasks.clone(),
                 edges: Vec::new(),
@@ -88,40 +95,47 @@ impl<'r, T: 'r> Job<'r, T> {
                 conditions: Vec::new(),
                 has_live_source: false,
             };
+            run.pause.is_on.set(run.saved.is_some());
             let conclusion = open(&mut run)?;
             if let Some(fork) = run.half_forks.first() {
                 let problem = format!("only one branch of the {} is in this job", fork.label());
                 return Err(usage(format!("{problem}; end both, and put the two jobs together with `and`")));
             }
-            if run.edges.is_empty() && !run.ends_together {
+            if run.edges.is_empty() && !run.ends_together && run.saved.is_none() {
                 // Nothing else would notice a rank that does not run it.
                 drop(scope.start_barrier()?);
             }
             let what = || format!("the end of the pipeline with the {}", outputs[0].label());
-            let mut is_done = || {
-                run.stages.iter_mut().all(Running::is_done) && run.edges.iter().all(|edge| edge.is_complete())
-            };
-            let _signals =
-                run.stop.listen(scope, plan::is_streaming(&outputs), run.conditions, &mut is_done)?;
-            scope.wait_for(what, || Ok(is_done()))?;
+            let mut _signals = None;
+            if run.saved.is_none() {
+                let (stop, conditions) = (run.stop.clone(), std::mem::take(&mut run.conditions));
+                _signals = stop.listen(scope, plan::is_streaming(&outputs), conditions, || run.is_done())?;
+            } else if !run.is_replay() {
+                run.restore().and_then(|()| run.pump_with_checkpoints())?;
+            }
+            scope.wait_for(what, || Ok(run.is_done()))?;
             run.edges.into_iter().try_for_each(|edge| edge.finish())?;
             if run.stop.is_under_way() {
                 // Input that has an end would have made a whole file.
                 run.files.retain(|&(_, needs_the_end)| run.has_live_source && !needs_the_end);
-                publish(run.files)?;
+                stage(run.files)?.into_iter().try_for_each(Staged::publish)?;
                 return Err(run.stop.report(scope)?);
             }
             run.afterwards.into_iter().try_for_each(|note| note())?;
             let result = conclusion(scope)?;
-            publish(run.files).map(|()| result)
+            run.staged.extend(stage(run.files)?);
+            match run.saved {
+                Some(saved) => saved.end(run.staged),
+                None => run.staged.into_iter().try_for_each(Staged::publish),
+            }
+            .map(|()| result)
         })
     }
 }
 
 #[track_caller]
-fn publish(files: Vec<(Output, bool)>) -> Result<()> {
-    let staged: Vec<_> = files.into_iter().map(|(output, _)| output.stage()).collect::<Result<_>>()?;
-    staged.into_iter().try_for_each(Staged::publish)
+fn stage(files: Vec<(Output, bool)>) -> Result<Vec<Staged>> {
+    files.into_iter().map(|(output, _)| output.stage()).collect()
 }
 
 impl<T> fmt::Display for Job<'_, T> {
@@ -134,6 +148,10 @@ impl<T> fmt::Display for Job<'_, T> {
 pub struct Run<'r> {
     pub(super) scope: Scope<'r>,
     pub(super) tasks: Tasks,
+    pipeline: Pipeline,
+    /// `None` if it has no checkpoints.
+    pub(super) saved: Option<Registry<'r>>,
+    pub(super) pause: Rc<Pause>,
     edges: Vec<Box<dyn Pending + 'r>>,
     pub(super) stages: Vec<Running>,
     /// Whether it ends with a collective call.
@@ -142,10 +160,12 @@ pub struct Run<'r> {
     pub(super) half_forks: Vec<Rc<Node>>,
     /// The outputs that appear once all else has succeeded, and whether each needs the end of the input.
     pub(super) files: Vec<(Output, bool)>,
+    /// Those that an earlier run has staged.
+    pub(super) staged: Vec<Staged>,
     /// What to note for later jobs, once the stages have ended.
     pub(super) afterwards: Vec<Box<dyn FnOnce() -> Result<()> + 'r>>,
     pub(super) stop: Rc<Stop>,
-    conditions: Vec<Condition<'r>>,
+    pub(super) conditions: Vec<Condition<'r>>,
     /// Whether some source may wait for input, so that a stop may be its only end.
     pub(super) has_live_source: bool,
 }
@@ -154,6 +174,19 @@ impl<'r> Run<'r> {
     /// Makes the job wait for an operation.
     pub(super) fn wait_for<T: Record, R: Receiver<T> + 'r>(&mut self, results: Results<T, R>) {
         self.edges.push(Box::new(results));
+    }
+
+    /// Whether this rank's part is over.
+    pub(super) fn is_done(&mut self) -> bool {
+        self.stages.iter_mut().all(Running::is_done) && self.edges.iter().all(|edge| edge.is_complete())
+    }
+
+    /// How many records this rank has sent, and how many it has taken.
+    pub(super) fn records(&self) -> [u64; 2] {
+        self.edges
+            .iter()
+            .map(|edge| edge.records())
+            .fold([0; 2], |all, own| [all[0] + own[0], all[1] + own[1]])
     }
 
     /// The first task of each rank.
@@ -165,7 +198,11 @@ impl<'r> Run<'r> {
     /// Checks that a stream or a job of `pipeline` can be part of this one.
     pub(super) fn check_tasks(&self, pipeline: &Pipeline) -> Result<()> {
         let (ours, theirs) = (&self.tasks, &pipeline.tasks);
-        if ours == theirs {
+        if !self.pipeline.shares_checkpoints(pipeline) {
+            return Err(usage(
+                "the streams of a job with checkpoints must all start from the pipeline that has them",
+            ));
+        } else if ours == theirs {
             return Ok(());
         }
         Err(usage(format!("the streams of one job must have the same tasks, not {ours} and {theirs}")))
@@ -174,12 +211,17 @@ impl<'r> Run<'r> {
 
 trait Pending {
     fn is_complete(&self) -> bool;
+    fn records(&self) -> [u64; 2];
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
 impl<T: Record, R: Receiver<T>> Pending for Results<T, R> {
     fn is_complete(&self) -> bool {
         self.is_complete()
+    }
+
+    fn records(&self) -> [u64; 2] {
+        self.records()
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

@@ -17,11 +17,13 @@
 //! The steps between two exchanges are a *stage*, and compile to one loop. All stages run at once,
 //! each at the pace of the next.
 
+mod backlog;
 #[cfg(feature = "arrow")]
 mod batches;
 mod branch;
 mod by_key;
 mod cache;
+mod checkpoint;
 mod contents;
 mod convert;
 mod downstream;
@@ -29,6 +31,7 @@ mod exchange;
 mod files;
 mod flat_map;
 mod form;
+mod gather;
 mod held;
 mod interleave;
 mod job;
@@ -50,13 +53,16 @@ mod stop;
 mod stream;
 mod time;
 mod top;
+mod transaction;
 mod union;
 mod words;
 mod write;
 
+use std::rc::Rc;
 use std::time::Duration;
 
 pub use cache::Cached;
+pub use checkpoint::{RoundState, Rounds};
 pub use flat_map::Splitter;
 pub use form::{Form, Sendable};
 pub use job::Job;
@@ -64,6 +70,7 @@ pub use readable::{Readable, Streamable};
 pub use stateful::{KeyContext, Process, Side, Window, Windows};
 pub use stream::{Boxed, Flow, Stream};
 pub use time::EventTime;
+pub use transaction::Transaction;
 
 use crate::{Network, Result, Tasks};
 
@@ -72,14 +79,18 @@ use crate::{Network, Result, Tasks};
 pub struct Pipeline {
     net: Network,
     tasks: Tasks,
+    /// Whether the program has left their number to the launcher.
+    has_a_task_per_rank: bool,
     idle_after: Duration,
+    checkpoints: Option<Rc<checkpoint::Checkpoints>>,
 }
 
 impl Pipeline {
     /// A pipeline with one task on each rank.
     #[allow(clippy::missing_panics_doc, reason = "a job has no more ranks than a plan has tasks")]
     pub fn new(net: &Network) -> Self {
-        Self::with_tasks(net, net.ranks()).expect("a plan holds a task for each rank")
+        let pipeline = Self::with_tasks(net, net.ranks()).expect("a plan holds a task for each rank");
+        Self { has_a_task_per_rank: true, ..pipeline }
     }
 
     /// A pipeline with `tasks` tasks. Its results are then the same on any number of ranks.
@@ -99,7 +110,13 @@ impl Pipeline {
         if tasks.is_empty() {
             return Err(job::usage("a pipeline needs at least one task"));
         }
-        Ok(Self { net: net.clone(), tasks: tasks.clone(), idle_after: Duration::from_secs(1) })
+        Ok(Self {
+            net: net.clone(),
+            tasks: tasks.clone(),
+            has_a_task_per_rank: false,
+            idle_after: Duration::from_secs(1),
+            checkpoints: None,
+        })
     }
 
     /// How long a source may wait for input before windows stop waiting for it: 1 s by default.
@@ -108,8 +125,17 @@ impl Pipeline {
         Self { idle_after, ..self }
     }
 
+    /// The group that it runs on.
+    pub fn net(&self) -> &Network {
+        &self.net
+    }
+
     /// Its tasks.
     pub fn tasks(&self) -> &Tasks {
         &self.tasks
+    }
+
+    fn shares_checkpoints(&self, other: &Self) -> bool {
+        self.checkpoints.as_ref().map(Rc::as_ptr) == other.checkpoints.as_ref().map(Rc::as_ptr)
     }
 }

@@ -5,14 +5,17 @@ use std::cmp::Ordering;
 use std::panic::Location;
 use std::rc::Rc;
 
+use super::checkpoint::Registry;
 use super::downstream::Downstream;
+use super::job::Run;
 use super::signal::{Advice, SplitId, Stamp};
 use super::stop::Stop;
 use super::{Flow, Form, Job, Sendable, Stream};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result, Scope, Step, TaskId, allreduce};
 
 /// The state of each local task.
-type States<A> = Vec<(TaskId, A)>;
+pub(super) type States<A> = Vec<(TaskId, A)>;
 
 impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Calls `each` with every record, on the rank of the task that has it.
@@ -74,22 +77,61 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
 
     /// An output that folds each task's records into a state, and makes its result of those.
     #[track_caller]
-    pub(super) fn output<A: 'r, R: 'r>(
+    fn output<A: Record, R: 'r>(
         self,
         name: &'static str,
-        mut start: impl FnMut(TaskId) -> A + 'r,
+        start: impl FnMut(TaskId) -> A + 'r,
         step: impl Folding<A, T> + 'r,
         conclude: impl FnOnce(&Scope<'r>, States<A>) -> Result<R> + 'r,
     ) -> Job<'r, R> {
         let about = self.about.then(name);
+        about.node.describe_type::<A>();
         Job::new(about.pipeline, about.node, move |run| {
-            let (step, ended) = (Rc::new(step), Rc::<RefCell<States<A>>>::default());
-            let sink =
-                |task| Folder { task, state: Some(start(task)), step: step.clone(), ended: ended.clone() };
-            let sinks = run.tasks.local().map(sink).collect();
-            self.flow.connect(run, sinks)?;
-            Ok(Box::new(move |scope| conclude(scope, ended.take())))
+            let (saved, tasks) = (run.saved.as_mut().map(Registry::result), run.tasks.clone());
+            if let Some(saved) = saved.as_ref().filter(|_| run.is_replay()) {
+                let states =
+                    tasks.local().map(|task| Ok((task, saved.take(task)?))).collect::<Result<_>>()?;
+                return Ok(Box::new(move |scope| conclude(scope, states)));
+            }
+            let states = run.fold(self.flow, start, step)?;
+            Ok(Box::new(move |scope| {
+                let states = states();
+                states
+                    .iter()
+                    .try_for_each(|(task, state)| saved.iter().try_for_each(|it| it.put(*task, state)))?;
+                conclude(scope, states)
+            }))
         })
+    }
+}
+
+impl<'r> Run<'r> {
+    /// Has each task fold the records of `flow` into a state, and gives what gets those once they have ended.
+    pub(super) fn fold<
+        T: Form + ?Sized,
+        A: Persist + 'r,
+        F: Folding<A, T> + 'r,
+        S: Flow<'r, T>,
+        M: FnMut(TaskId) -> A,
+    >(
+        &mut self,
+        flow: S,
+        mut start: M,
+        step: F,
+    ) -> Result<Box<dyn FnOnce() -> States<A> + 'r>> {
+        let (step, mut all, mut sinks) = (Rc::new(step), Vec::new(), Vec::new());
+        for task in self.tasks.clone().local() {
+            // A checkpoint that has its last state needs a new one to restore it to.
+            let spare = self.saved.is_some().then(|| start(task));
+            let ended = Rc::new(RefCell::new(Ended { state: None, spare }));
+            self.keep(task, &ended);
+            sinks.push(Folder { state: Some(start(task)), step: step.clone(), ended: ended.clone() });
+            all.push((task, ended));
+        }
+        flow.connect(self, sinks)?;
+        let state =
+            |(task, ended): (_, Rc<RefCell<Ended<A>>>)| Some((task, ended.borrow_mut().state.take()?));
+        Ok(Box::new(move || all.into_iter().filter_map(state).collect()))
     }
 }
 
@@ -177,15 +219,26 @@ impl<T: Form + ?Sized> Folding<u64, T> for Counting {
     }
 }
 
+/// A task's state once it has had all records.
+struct Ended<A> {
+    state: Option<A>,
+    spare: Option<A>,
+}
+
+impl<A: Persist> Persist for Ended<A> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.option(&mut self.state, || self.spare.take().expect("it is restored once"), A::persist)
+    }
+}
+
 struct Folder<A, F> {
-    task: TaskId,
     /// `None` once it has been handed in.
     state: Option<A>,
     step: Rc<F>,
-    ended: Rc<RefCell<States<A>>>,
+    ended: Rc<RefCell<Ended<A>>>,
 }
 
-impl<T: Form + ?Sized, A, F: Folding<A, T>> Downstream<T> for Folder<A, F> {
+impl<T: Form + ?Sized, A: Persist, F: Folding<A, T>> Downstream<T> for Folder<A, F> {
     #[inline(always)]
     fn push(&mut self, record: T::Of<'_>, _: Stamp) -> Result<()> {
         self.step.step(self.state.as_mut().expect("no record follows the end"), record)
@@ -200,8 +253,14 @@ impl<T: Form + ?Sized, A, F: Folding<A, T>> Downstream<T> for Folder<A, F> {
         Advice::ANY
     }
 
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let is_open = state.echo(self.state.is_some())?;
+        self.state.iter_mut().filter(|_| is_open).try_for_each(|own| own.persist(state))
+    }
+
     fn finish(&mut self) -> Result<Step> {
-        self.ended.borrow_mut().extend(self.state.take().map(|state| (self.task, state)));
+        let ended = &mut self.ended.borrow_mut().state;
+        *ended = ended.take().or(self.state.take());
         Ok(Step::Done)
     }
 }

@@ -56,6 +56,10 @@ impl<T: Form + ?Sized, U: Form + ?Sized, C: Cut<T, U>> Transform<T, U> for Parts
         !self.stamps.is_empty()
     }
 
+    fn is_inside_a_record(&self) -> bool {
+        !self.stamps.is_empty()
+    }
+
     fn turn(&mut self, next: &mut impl Downstream<U>) -> Result<()> {
         for _ in 0..RECORDS_PER_TURN {
             let Some((stamp, left)) = self.stamps.front_mut().filter(|_| !next.is_behind()) else { break };

@@ -5,6 +5,8 @@ use std::fmt::Write;
 use std::panic::Location;
 use std::rc::Rc;
 
+use crate::Record;
+use crate::codec::Shape;
 use crate::edge::EdgeSpec;
 
 /// One step, and through its inputs all that come before it.
@@ -25,13 +27,20 @@ pub(super) struct Node {
     may_join_lines: Cell<bool>,
     /// Whether it makes its job one that a signal winds up.
     pub(super) is_streaming: Cell<bool>,
+    /// Only in a job with checkpoints: what its state depends on, or why it cannot be saved.
+    saved_as: RefCell<Option<Result<String, String>>>,
 }
 
 impl Node {
-    /// A step that runs in the loop of its inputs, or a source if it has none.
+    /// A step that runs in the loop of its inputs.
     #[track_caller]
     pub(super) fn fused(name: &'static str, inputs: &[&Rc<Self>]) -> Rc<Self> {
         Rc::new(Self::new(name, inputs))
+    }
+
+    #[track_caller]
+    pub(super) fn source(name: &'static str, is_saved: bool) -> Rc<Self> {
+        Rc::new(Self { saved_as: RefCell::new(is_saved.then(|| Ok(String::new()))), ..Self::new(name, &[]) })
     }
 
     #[track_caller]
@@ -42,6 +51,7 @@ impl Node {
     #[track_caller]
     fn new(name: &'static str, inputs: &[&Rc<Self>]) -> Self {
         let depth = inputs.iter().map(|input| input.depth + 1).max().unwrap_or(0);
+        let is_saved = inputs.iter().any(|input| input.saved_as.borrow().is_some());
         let inputs = inputs.iter().map(|&input| input.clone()).collect();
         Self {
             name,
@@ -54,6 +64,7 @@ impl Node {
             are_splits_needed: Cell::new(false),
             may_join_lines: Cell::new(false),
             is_streaming: Cell::new(false),
+            saved_as: RefCell::new(is_saved.then(|| Ok(String::new()))),
         }
     }
 
@@ -65,8 +76,30 @@ impl Node {
         self.location.set(location);
     }
 
-    /// The step before a fused one.
-    pub(super) fn input(&self) -> Rc<Self> {
+    /// Adds a type or a setting that its saved state depends on.
+    pub(super) fn describe(&self, detail: impl FnOnce() -> String) {
+        if let Some(Ok(details)) = &mut *self.saved_as.borrow_mut() {
+            *details += &format!(" {}", detail().replace('\n', " "));
+        }
+    }
+
+    /// The same for the type of its records.
+    pub(super) fn describe_type<T: Record>(&self) {
+        self.describe(|| Shape::of::<T>().to_string());
+    }
+
+    /// Has a job with checkpoints refused, with the `reason` and what to do.
+    pub(super) fn cannot_be_saved(&self, reason: &str) {
+        self.saved_as.borrow_mut().iter_mut().for_each(|own| *own = Err(reason.to_owned()));
+    }
+
+    /// The step before a fused one, which stands for both from now on.
+    pub(super) fn merged_into_input(&self) -> Rc<Self> {
+        if let Some(Ok(details)) = &*self.saved_as.borrow()
+            && !details.is_empty()
+        {
+            self.inputs[0].describe(|| details.trim_start().to_owned());
+        }
         self.inputs[0].clone()
     }
 
@@ -128,6 +161,19 @@ pub(super) fn is_streaming(outputs: &[Rc<Node>]) -> bool {
     let mut all = Vec::new();
     outputs.iter().for_each(|output| visit(output, &mut all));
     all.iter().any(|node| node.is_streaming.get())
+}
+
+/// A line for each step that leads to `outputs`, with all that its saved state depends on. Or why one cannot be saved.
+pub(super) fn in_full(outputs: &[Rc<Node>]) -> Result<String, String> {
+    let mut order = Vec::new();
+    outputs.iter().for_each(|output| visit(output, &mut order));
+    let line = |node: &&Rc<Node>| {
+        let refusal = |reason| format!("the {} cannot be part of a checkpoint: {reason}", node.label());
+        let details = node.saved_as.borrow().clone().transpose().map_err(refusal)?.unwrap_or_default();
+        let number = |input| order.iter().position(|other| Rc::ptr_eq(other, input)).unwrap_or_default() + 1;
+        Ok(format!("{:?} {}{details}\n", Vec::from_iter(node.inputs.iter().map(number)), node.name))
+    };
+    order.iter().map(line).collect()
 }
 
 /// A line for each run of fused steps that lead to `outputs`.

@@ -14,6 +14,7 @@ use super::{Flow, Form, Sendable, Stream};
 use crate::codec::{decode, field};
 use crate::edge::EdgeSender;
 use crate::keyed::local::{Share, Tagged, Tape};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Batch, Receiver, Result, Step, TaskId};
 
 impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
@@ -24,7 +25,11 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         self.about.node.keep_order();
         let is_by_key = self.about.is_by_key;
         let lottery = move |task: TaskId| Sample { fraction, seed, draw: [task.index() as u64, 0] };
-        let mut sampled = self.then::<T, _>("sample", lottery).by_key_if(is_by_key).boxed();
+        let mut sampled = self
+            .then::<T, _>("sample", lottery)
+            .described(|| format!("{fraction} {seed}"))
+            .by_key_if(is_by_key)
+            .boxed();
         if !(0.0..=1.0).contains(&fraction) {
             let problem =
                 format!("the {} needs a fraction from 0 to 1, not {fraction}", sampled.about.node.label());
@@ -40,7 +45,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     #[track_caller]
     pub fn take(self, count: usize) -> Stream<'r, T, impl Flow<'r, T>> {
         let first = move |_| Take(count);
-        self.then::<T, _>("take", first).gather().then::<T, _>("take", first)
+        self.then::<T, _>("take", first).described(|| count.to_string()).gather().then::<T, _>("take", first)
     }
 
     /// Numbers the records from 0 in the order of [`gather`](Self::gather), but each stays on its task.
@@ -49,6 +54,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     pub fn enumerate(self) -> Stream<'r, (u64, T::Owned), impl Flow<'r, (u64, T::Owned)>> {
         self.about.node.keep_order();
         let about = About { is_by_key: false, ..self.about.clone().keyed("enumerate") };
+        about.node.describe_type::<T::Owned>();
         let upstream = Box::new(move |run: &mut Run<'r>, sinks| self.flow.connect(run, sinks));
         Stream::new(about.clone(), Enumerated::<T> { about, upstream })
     }
@@ -68,6 +74,10 @@ impl<T: Form + ?Sized> Transform<T, T> for Sample {
         let lot = xxh3_64_with_seed(self.draw.map(u64::to_le_bytes).as_flattened(), self.seed) >> 11;
         if (lot as f64) < self.fraction * (1_u64 << 53) as f64 { next.push(record, stamp) } else { Ok(()) }
     }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.value(&mut self.draw)
+    }
 }
 
 /// How many more records may pass.
@@ -79,6 +89,10 @@ impl<T: Form + ?Sized> Transform<T, T> for Take {
         let Some(left) = self.0.checked_sub(1) else { return Ok(()) };
         self.0 = left;
         next.push(record, stamp)
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.value(&mut self.0)
     }
 
     fn has_enough(&self) -> bool {
@@ -98,8 +112,10 @@ impl<'r, T: Sendable + ?Sized> Flow<'r, (u64, T::Owned)> for Enumerated<'r, T> {
     fn connect<K: Downstream<(u64, T::Owned)> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
         let (spec, tasks) = (self.about.spec("enumerate"), run.tasks.clone());
         let share = Share::new(&spec.budget(&run.scope));
-        let new = || Numbering::<T> { records: Tape::new(&share), next: 0, form: PhantomData };
+        let new = || Numbering::<T> { records: Tape::new(&share), first: 0, given: 0, form: PhantomData };
         let steps = run.hold::<(u64, T::Owned), _, _>(&self.about, sinks, new)?;
+        // A restart needs the counts of all tasks again.
+        steps.iter().for_each(|step| run.keep_alive(step));
         let local = Vec::from_iter(
             tasks.local().zip(steps).map(|(task, step)| (task, tasks.position(task).unwrap_or(0), step)),
         );
@@ -120,16 +136,24 @@ impl<'r, T: Sendable + ?Sized> Flow<'r, (u64, T::Owned)> for Enumerated<'r, T> {
 
 struct Numbering<T: ?Sized> {
     records: Tape,
-    next: u64,
+    /// The number of its first record, and how many it has given.
+    first: u64,
+    given: u64,
     form: PhantomData<fn(&T)>,
+}
+
+impl<T: ?Sized> Persist for Numbering<T> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.value(&mut self.given).and_then(|()| self.records.persist(state))
+    }
 }
 
 impl<T: Sendable + ?Sized> Holding<(u64, T::Owned)> for Numbering<T> {
     #[inline]
     fn give(&mut self, sink: &mut impl Downstream<(u64, T::Owned)>) -> Result<bool> {
         let Some(entry) = self.records.pull()? else { return Ok(false) };
-        self.next += 1;
-        sink.push((self.next - 1, decode(entry.record)?), Stamp::NONE).map(|()| true)
+        self.given += 1;
+        sink.push((self.first + self.given - 1, decode(entry.record)?), Stamp::NONE).map(|()| true)
     }
 }
 
@@ -180,7 +204,7 @@ impl<T: ?Sized> Receiver<Count> for Offsets<T> {
         self.counts.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
         for (_, position, held) in self.local {
             let held = &mut *held.borrow_mut();
-            (held.step.next, held.has_input_ended) = (self.counts[position], true);
+            (held.step.first, held.has_input_ended) = (self.counts[position], true);
         }
     }
 

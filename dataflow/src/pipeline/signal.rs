@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Record;
+
 /// Nanoseconds since the epoch.
 pub(super) type Time = i64;
 
@@ -9,7 +11,7 @@ pub(super) type Time = i64;
 pub(super) const DAWN: Time = Time::MIN;
 
 /// A part of a stage's input that has a watermark of its own, such as one file.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Record)]
 pub struct SplitId(u64);
 
 impl SplitId {

@@ -1,10 +1,16 @@
 //! The steps that sort. They spill at the budget, and give their results once their input has ended.
 
 use std::cmp::Ordering;
+use std::marker::PhantomData;
 
+use super::downstream::{Downstream, push_encoded};
+use super::held::{HoldRecords, Holding};
+use super::job::Run;
 use super::{Flow, Sendable, Stream};
-use crate::codec::{SortKey, View};
-use crate::keyed::{Order, Ordered, Sort};
+use crate::codec::{Encoded, SortKey, View};
+use crate::keyed::{Division, Order, Ordered, SortedRange, is_divided, new_round};
+use crate::operation::Builder;
+use crate::{Network, Record, Result, TaskId};
 
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Sorts across the tasks: the first gets the least records, in order, and so on.
@@ -52,7 +58,33 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
 
     #[track_caller]
     fn sort_in(self, name: &'static str, order: Order<'r, T::Owned>) -> Stream<'r, T, impl Flow<'r, T>> {
-        self.about.node.keep_order();
-        self.exchange(name, |run| Ok(Sort::between(&run.scope, &run.tasks, &run.tasks, order))).at_the_end()
+        self.held_exchange(name, |run: &mut Run<'r>, about| {
+            let (spec, order) = (about.spec("sort"), order.encoded);
+            let (net, budget, tasks) =
+                (Network::clone(&run.scope), spec.budget(&run.scope), run.tasks.clone());
+            let round = is_divided(&spec).then(|| new_round(&budget, &tasks));
+            for (task, held) in tasks.local().zip(round.iter().flat_map(|round| round.values())) {
+                run.keep_to_the_end(task, held);
+            }
+            let is_paused = run.pause.is_on.clone();
+            let division =
+                Division::<T::Owned> { order: order.clone(), round, is_paused, record: PhantomData };
+            Ok((Builder::new(&run.scope, spec, division), move || {
+                SortedRange::new(&net, &budget, &tasks, &order)
+            }))
+        })
+    }
+}
+
+impl<T: Record> HoldRecords<T> for SortedRange<'_> {
+    fn hold(&mut self, source: TaskId, records: Encoded<'_, T>) -> Result<()> {
+        self.add(source, records)
+    }
+}
+
+impl<T: Sendable + ?Sized> Holding<T> for SortedRange<'_> {
+    #[inline]
+    fn give(&mut self, sink: &mut impl Downstream<T>) -> Result<bool> {
+        self.next(|record| push_encoded::<T>(sink, record))
     }
 }

@@ -14,6 +14,7 @@ use super::signal::Stamp;
 use super::stage::{Feed, FeedKind};
 use super::stream::About;
 use super::{Flow, Form, Pipeline, Stream};
+use crate::snapshot::{Snapshot, damaged};
 use crate::{Network, Result, Step, TaskId};
 
 /// How long a source should run before it lets the rank pump.
@@ -33,17 +34,18 @@ impl Pipeline {
     {
         let (records, tasks, about) = (records.into_iter(), self.tasks.clone(), self.about("iter", false));
         let node = about.node.clone();
+        node.describe(|| format!("{:?}", records.size_hint()));
         self.source(about, move |task| {
             let (position, dealt_to) = (
                 tasks.position(task).unwrap_or_default(),
                 if node.are_splits_needed() { 1 } else { tasks.len() },
             );
-            let mut own = records.clone().skip(position).step_by(dealt_to);
-            Ok(Items(std::iter::from_fn(move || if position < dealt_to { own.next() } else { None })))
+            Ok((position < dealt_to).then(|| Items(records.clone().skip(position).step_by(dealt_to))))
         })
     }
 
-    /// What `records` gives for each task. The iterators need not end, but they must not block.
+    /// What `records` gives for each task. The iterators need not end, but they must not block. In a job
+    /// with checkpoints they must give the same on every run, since a restart skips those that it has had.
     #[track_caller]
     pub fn generate<'r, I, F>(
         &self,
@@ -68,7 +70,7 @@ impl Pipeline {
         F: FnMut(TaskId) -> I + 'r,
     {
         let bytes = (self.net.budget().total() / 8 / self.tasks.local().count().max(1)).min(READ_AHEAD);
-        self.source(self.about("blocking", true), move |task| {
+        self.source(self.live("blocking"), move |task| {
             let mut ahead = ReadAhead::start(records(task), bytes)?;
             Ok(Polled(move || Ok(ahead.poll())))
         })
@@ -82,12 +84,21 @@ impl Pipeline {
         P: FnMut() -> Result<Poll<Option<T>>> + 'r,
         F: FnMut(TaskId) -> P + 'r,
     {
-        self.source(self.about("poll", true), move |task| Ok(Polled(make(task))))
+        self.source(self.live("poll"), move |task| Ok(Polled(make(task))))
+    }
+
+    #[track_caller]
+    fn live(&self, name: &'static str) -> About {
+        let about = self.about(name, true);
+        about.node.cannot_be_saved(
+            "it cannot give its records again; `follow` files, or `read` `Splits` of your own that have a `position`",
+        );
+        about
     }
 
     #[track_caller]
     pub(super) fn about(&self, name: &'static str, is_live: bool) -> About {
-        let node = Node::fused(name, &[]);
+        let node = Node::source(name, self.checkpoints.is_some());
         About {
             pipeline: self.clone(),
             node,
@@ -120,6 +131,9 @@ pub(super) trait Source<T: Form + ?Sized> {
     /// Gives `sink` some records, but none after `go_on` has said no. It is [`Step::Waiting`] if it has none for now.
     fn pour_while<K: Downstream<T>>(&mut self, sink: &mut K, go_on: impl FnMut(&K) -> bool) -> Result<Step>;
 
+    /// Saves or restores how far it has read, which is so many `records`.
+    fn persist(&mut self, state: &mut Snapshot, records: u64) -> Result<()>;
+
     /// How far it has read, if it can say more than how many records.
     fn places(&self) -> Option<Vec<String>> {
         None
@@ -133,6 +147,10 @@ impl<T: Form + ?Sized, R: Source<T>> Source<T> for Option<R> {
     #[inline]
     fn pour_while<K: Downstream<T>>(&mut self, sink: &mut K, go_on: impl FnMut(&K) -> bool) -> Result<Step> {
         self.as_mut().map_or(Ok(Step::Done), |source| source.pour_while(sink, go_on))
+    }
+
+    fn persist(&mut self, state: &mut Snapshot, records: u64) -> Result<()> {
+        self.as_mut().map_or(Ok(()), |source| source.persist(state, records))
     }
 
     fn places(&self) -> Option<Vec<String>> {
@@ -150,6 +168,15 @@ impl<I: Iterator> Source<I::Item> for Items<I> {
         go_on: impl FnMut(&K) -> bool,
     ) -> Result<Step> {
         Polled(|| Ok(Poll::Ready(self.0.next()))).pour_while(sink, go_on)
+    }
+
+    fn persist(&mut self, state: &mut Snapshot, records: u64) -> Result<()> {
+        match records.checked_sub(1).filter(|_| state.is_loading()).map(|last| self.0.nth(last as usize)) {
+            Some(None) => {
+                Err(damaged(format_args!("an iterator has fewer than the {records} items that it had given")))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -174,6 +201,10 @@ impl<T, P: FnMut() -> Result<Poll<Option<T>>>> Source<T> for Polled<P> {
             }
         }
         Ok(step)
+    }
+
+    fn persist(&mut self, _: &mut Snapshot, _: u64) -> Result<()> {
+        unreachable!("a job with checkpoints refuses it")
     }
 }
 
@@ -225,6 +256,10 @@ impl<T: Form + ?Sized, R: Source<T>, K: Downstream<T>> Feed<K> for Pulled<T, R> 
         self.source.places().unwrap_or_else(|| {
             vec![format!("task {task} of the {} after {} records", node.label(), self.given)]
         })
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.value(&mut self.given).and_then(|()| self.source.persist(state, self.given))
     }
 
     fn pour(&mut self, sink: &mut K) -> Result<Step> {

@@ -6,12 +6,14 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use super::Form;
+use super::checkpoint::Pause;
 use super::downstream::Downstream;
 use super::job::Run;
 use super::looks::Looks;
 use super::signal::{Pace, Signal, SplitId};
 use super::stop::Stop;
 use super::stream::About;
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Chore, Network, Result, Step, TaskId};
 
 /// The input of a stage whose steps are `K`.
@@ -19,6 +21,11 @@ pub(super) trait Feed<K> {
     const KIND: FeedKind;
 
     fn pour(&mut self, sink: &mut K) -> Result<Step>;
+
+    /// Saves or restores how far a source has read.
+    fn persist(&mut self, _state: &mut Snapshot) -> Result<()> {
+        Ok(())
+    }
 
     /// How far a source has read, for people.
     fn places(&self) -> Vec<String> {
@@ -87,6 +94,13 @@ impl<T: Form + ?Sized, K: Downstream<T>> Inlet<T, K> {
     }
 }
 
+/// Its stage has the state.
+impl<T: ?Sized, K> Persist for Inlet<T, K> {
+    fn persist(&mut self, _: &mut Snapshot) -> Result<()> {
+        Ok(())
+    }
+}
+
 impl<T: ?Sized, K> Drop for Inlet<T, K> {
     fn drop(&mut self) {
         self.input.0.set(Step::Done);
@@ -112,11 +126,27 @@ impl<'r> Run<'r> {
             has_input_ended: false,
             is_finishing: false,
             stop: self.stop.clone(),
+            pause: self.pause.clone(),
+            is_settled: Rc::default(),
             records: PhantomData,
         };
+        let stages = Vec::from_iter(parts.into_iter().map(stage).map(|stage| Rc::new(RefCell::new(stage))));
+        for (task, stage) in self.tasks.clone().local().zip(&stages) {
+            self.keep(task, stage);
+            let entry = || (Rc::downgrade(&stage.borrow().is_settled), about.node.clone());
+            self.saved.iter_mut().for_each(|saved| saved.stages.push(entry()));
+        }
+        self.spawn(about, stages.into_iter().map(SharedStage))
+    }
+
+    /// Has the job wait for `chores`, which the profile counts for the stage of `about`.
+    pub(super) fn spawn(
+        &mut self,
+        about: &About,
+        chores: impl IntoIterator<Item = impl Chore + 'r>,
+    ) -> Result<()> {
         let label = ("stage", about.node.label(), about.node.location());
-        self.stages.push(self.scope.spawn_named(label, parts.into_iter().map(stage))?);
-        Ok(())
+        self.scope.spawn_named(label, chores).map(|running| self.stages.push(running))
     }
 
     /// Starts a stage that receivers feed, and gives its inlet on each local task.
@@ -151,7 +181,39 @@ struct Stage<T: ?Sized, F, K> {
     has_input_ended: bool,
     is_finishing: bool,
     stop: Rc<Stop>,
+    pause: Rc<Pause>,
+    /// Whether it can be saved, in a pause.
+    is_settled: Rc<Cell<bool>>,
     records: PhantomData<fn(&T)>,
+}
+
+impl<T: Form + ?Sized, F: Feed<K>, K: Downstream<T>> Persist for Stage<T, F, K> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        if F::KIND != FeedKind::Stage {
+            self.has_input_ended = state.echo(self.has_input_ended)?;
+        }
+        if !self.has_input_ended {
+            self.feed.persist(state)?;
+        }
+        self.sink.borrow_mut().persist(state)
+    }
+
+    fn note_gone(&mut self) {
+        self.has_input_ended = F::KIND != FeedKind::Stage;
+    }
+}
+
+/// A stage, as the pump has it. Checkpoints have it too.
+struct SharedStage<S>(Rc<RefCell<S>>);
+
+impl<S: Chore> Chore for SharedStage<S> {
+    fn step(&mut self) -> Result<Step> {
+        self.0.borrow_mut().step()
+    }
+
+    fn may_wait_outside(&self) -> bool {
+        self.0.borrow().may_wait_outside()
+    }
 }
 
 impl<T: Form + ?Sized, F, K: Downstream<T>> Stage<T, F, K> {
@@ -170,6 +232,13 @@ impl<T: Form + ?Sized, F, K: Downstream<T>> Stage<T, F, K> {
 impl<T: Form + ?Sized, F: Feed<K>, K: Downstream<T>> Chore for Stage<T, F, K> {
     fn step(&mut self) -> Result<Step> {
         let mut sink = self.sink.borrow_mut();
+        if self.pause.is_on.get() {
+            // The first pause is the one in which the job is opened.
+            if self.is_settled.get() || self.pause.count.get() == 0 {
+                return Ok(Step::Waiting);
+            }
+            return sink.settle().map(|is_settled| self.is_settled.set(is_settled)).map(|()| Step::Working);
+        }
         // The turn that catches the steps up has emitted enough.
         let was_behind = sink.is_behind();
         sink.turn()?;
@@ -185,9 +254,10 @@ impl<T: Form + ?Sized, F: Feed<K>, K: Downstream<T>> Chore for Stage<T, F, K> {
         let poured = if F::KIND != FeedKind::Stage && self.stop.are_sources_cut() {
             self.stop.note_places(self.feed.places());
             Step::Done
-        } else if F::KIND == FeedKind::Source
-            && sink.advise(SplitId::WHOLE).pace == Pace::Wait
-            && !sink.has_enough()
+        } else if self.pause.holds_sources.get()
+            || F::KIND == FeedKind::Source
+                && sink.advise(SplitId::WHOLE).pace == Pace::Wait
+                && !sink.has_enough()
         {
             return Ok(Step::Waiting);
         } else {
@@ -205,6 +275,9 @@ impl<T: Form + ?Sized, F: Feed<K>, K: Downstream<T>> Chore for Stage<T, F, K> {
     }
 
     fn may_wait_outside(&self) -> bool {
-        self.may_become_idle || F::KIND != FeedKind::Stage || self.sink.borrow().has_timer()
+        self.may_become_idle
+            || self.pause.holds_sources.get()
+            || F::KIND != FeedKind::Stage
+            || self.sink.borrow().has_timer()
     }
 }

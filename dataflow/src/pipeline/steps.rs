@@ -6,7 +6,8 @@ use super::downstream::{Downstream, Transform};
 use super::form::peek;
 use super::signal::Stamp;
 use super::{Flow, Form, Stream};
-use crate::{Result, TaskId};
+use crate::snapshot::Snapshot;
+use crate::{Record, Result, TaskId};
 
 impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Replaces each record with what `change` makes of it.
@@ -31,7 +32,25 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         start: impl FnMut(TaskId) -> A + 'r,
         change: impl Fn(&mut A, T::Of<'_>) -> U + 'r,
     ) -> Stream<'r, U, impl Flow<'r, U>> {
-        self.apply("map_with", start, mapping_with::<T, A, U>(change))
+        let mapped = self.apply("map_with", start, mapping_with::<T, A, U>(change));
+        if size_of::<A>() > 0 {
+            mapped.about.node.cannot_be_saved("its state need not be a `Record`; use `scan`, whose state is");
+        }
+        mapped
+    }
+
+    /// Like [`map_with`](Self::map_with), with a state that checkpoints can hold.
+    #[track_caller]
+    pub fn scan<A: Record, U: 'r>(
+        self,
+        mut start: impl FnMut(TaskId) -> A + 'r,
+        change: impl Fn(&mut A, T::Of<'_>) -> U + 'r,
+    ) -> Stream<'r, U, impl Flow<'r, U>> {
+        let change = Rc::new(mapping_with::<T, A, U>(change));
+        let scanned =
+            self.then("scan", move |task| Scan(Apply { state: start(task), change: change.clone() }));
+        scanned.about.node.describe_type::<A>();
+        scanned
     }
 
     /// Replaces each record with what `change` makes of it, if that is anything.
@@ -167,6 +186,21 @@ impl<T: Form + ?Sized, U, A, F: Fn(&mut A, T::Of<'_>) -> Result<Option<U>>> Tran
         // Behind `map_or`, the rest of the stage would not be inlined.
         let Some(changed) = (self.change)(&mut self.state, record)? else { return Ok(()) };
         next.push(changed, stamp)
+    }
+}
+
+struct Scan<A, F>(Apply<A, F>);
+
+impl<T: Form + ?Sized, U, A: Record, F: Fn(&mut A, T::Of<'_>) -> Result<Option<U>>> Transform<T, U>
+    for Scan<A, F>
+{
+    #[inline(always)]
+    fn push(&mut self, record: T::Of<'_>, stamp: Stamp, next: &mut impl Downstream<U>) -> Result<()> {
+        Transform::<T, U>::push(&mut self.0, record, stamp, next)
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.value(&mut self.0.state)
     }
 }
 

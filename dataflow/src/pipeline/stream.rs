@@ -130,7 +130,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
 
     /// Leaves the last step out of the plan, where it is only a part of the one before.
     pub(super) fn unlisted(mut self) -> Self {
-        self.about.node = self.about.node.input();
+        self.about.node = self.about.node.merged_into_input();
         self
     }
 
@@ -159,6 +159,12 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Notes that its records come only when its input has ended, so that it is never idle.
     pub(super) fn at_the_end(mut self) -> Self {
         (self.about.is_live, self.about.needs_the_end) = (false, true);
+        self
+    }
+
+    /// Adds a setting that the saved state of the last step depends on.
+    pub(super) fn described(self, detail: impl FnOnce() -> String) -> Self {
+        self.about.node.describe(detail);
         self
     }
 

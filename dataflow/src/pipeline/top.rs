@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::downstream::{Downstream, Transform};
 use super::signal::Stamp;
 use super::{Flow, Stream};
+use crate::snapshot::Snapshot;
 use crate::{Record, Result};
 
 impl<'r, T: Record, S: Flow<'r, T>> Stream<'r, T, S> {
@@ -21,6 +22,7 @@ impl<'r, T: Record, S: Flow<'r, T>> Stream<'r, T, S> {
         let compare = Rc::new(compare);
         let best = move |_| Best { k, compare: compare.clone(), kept: Vec::new(), is_pruned: false };
         self.then::<Vec<T>, _>("top_k", best.clone())
+            .described(|| k.to_string())
             .flat_map(identity)
             .unlisted()
             .gather()
@@ -46,7 +48,7 @@ impl<T, F: Fn(&T, &T) -> Ordering> Best<T, F> {
     }
 }
 
-impl<T, F: Fn(&T, &T) -> Ordering> Transform<T, Vec<T>> for Best<T, F> {
+impl<T: Record, F: Fn(&T, &T) -> Ordering> Transform<T, Vec<T>> for Best<T, F> {
     #[inline]
     fn push(&mut self, record: T, _: Stamp, _: &mut impl Downstream<Vec<T>>) -> Result<()> {
         if self.k > 0 && (!self.is_pruned || (self.compare)(&record, &self.kept[self.k - 1]).is_lt()) {
@@ -56,6 +58,10 @@ impl<T, F: Fn(&T, &T) -> Ordering> Transform<T, Vec<T>> for Best<T, F> {
             }
         }
         Ok(())
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.value(&mut self.is_pruned).and_then(|()| state.value(&mut self.kept))
     }
 
     fn finish(&mut self, next: &mut impl Downstream<Vec<T>>) -> Result<()> {

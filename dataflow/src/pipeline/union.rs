@@ -12,6 +12,7 @@ use super::signal::{Advice, Signal, SplitId, SplitNews, Stamp};
 use super::stream::About;
 use super::time::{Frontier, Lead};
 use super::{Flow, Form, Stream};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Result, Step};
 
 impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
@@ -50,8 +51,15 @@ pub(super) struct Union<A, B> {
 
 impl<'r, T: Form + ?Sized, A: Flow<'r, T>, B: Flow<'r, T>> Flow<'r, T> for Union<A, B> {
     fn connect<K: Downstream<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
-        let merge = |next| Merge { next, frontier: Frontier::new(2), unheard: VecDeque::new(), open: 2 };
+        let merge = |next| Merge {
+            next,
+            frontier: Frontier::new(2),
+            unheard: VecDeque::new(),
+            open: 2,
+            persist: K::persist,
+        };
         let merges = Vec::from_iter(sinks.into_iter().map(|next| Rc::new(RefCell::new(merge(next)))));
+        run.tasks.clone().local().zip(&merges).for_each(|(task, merge)| run.keep(task, merge));
         let [first, second] = [0, 1].map(|side| {
             let arm = |merge| Arm {
                 merge,
@@ -76,6 +84,13 @@ struct Merge<K> {
     /// Signals that wait because the other stream has left `next` behind.
     unheard: VecDeque<Signal>,
     open: usize,
+    persist: fn(&mut K, &mut Snapshot) -> Result<()>,
+}
+
+impl<K> Persist for Merge<K> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        (self.persist)(&mut self.next, state)
+    }
 }
 
 impl<K> Merge<K> {
@@ -175,6 +190,10 @@ impl<T: Form + ?Sized, K: Downstream<T>> Downstream<T> for Arm<K> {
 
     fn has_timer(&self) -> bool {
         self.merge.borrow().next.has_timer()
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        self.merge.borrow_mut().next.settle()
     }
 
     fn finish(&mut self) -> Result<Step> {

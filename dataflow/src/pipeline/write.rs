@@ -1,14 +1,19 @@
 //! Streams into files.
 
+use std::any::type_name;
 use std::borrow::Borrow;
+use std::cell::RefCell;
 use std::rc::Rc;
 
+use super::checkpoint::{Commit, Registry};
 use super::downstream::Downstream;
 use super::form::peek;
 use super::signal::{Advice, SplitId, Stamp};
 use super::stop::Stop;
 use super::{Flow, Form, Job, Stream};
-use crate::files::{self, OutputFormat, Writer};
+use crate::codec::without_modules;
+use crate::files::{self, OutputFormat, Progress, Writer};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Result, Step};
 
 impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
@@ -24,22 +29,66 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         }
         let about = self.about.then("write");
         about.node.is_streaming.set(sink.is_rolling());
+        about.node.describe(|| format!("{} {}", without_modules(type_name::<F>()), sink.description()));
         Job::new(about.pipeline, about.node, move |run| {
-            let (output, writers) = sink.open(&run.scope, &run.tasks)?;
+            let keeping = run.saved.as_mut().map(Registry::keeping);
+            if let Some(keeping) = keeping.clone().filter(|_| run.is_replay()) {
+                run.staged.push(sink.staged_before(&run.scope, &run.tasks, keeping)?);
+                return Ok(Box::new(|_| Ok(())));
+            }
+            let (output, writers) = sink.open_keeping(&run.scope, &run.tasks, keeping)?;
+            let writers =
+                Vec::from_iter(writers.into_iter().map(|writer| Rc::new(RefCell::new(Open(Some(writer))))));
+            run.tasks.clone().local().zip(&writers).for_each(|(task, writer)| run.keep(task, writer));
+            if let Some(saved) = &mut run.saved {
+                saved.commits.extend(writers.iter().map(|writer| writer.clone() as Rc<RefCell<dyn Commit>>));
+                saved.written.push(sink.path());
+                saved
+                    .unsaved
+                    .get_mut()
+                    .extend(output.kept_stage().filter(|_| saved.progress == Progress::Nowhere));
+            }
             run.files.push((output, about.needs_the_end));
-            let muted_by = about.needs_the_end.then(|| run.stop.clone());
-            let written = |writer| Written { writer: Some(writer), muted_by: muted_by.clone() };
-            self.flow.connect(run, writers.into_iter().map(written).collect())?;
-            Ok(Box::new(|_| Ok(())))
+            let (muted_by, is_saved) = (about.needs_the_end.then(|| run.stop.clone()), run.saved.is_some());
+            let written =
+                |writer| Written { writer: Rc::clone(writer), muted_by: muted_by.clone(), is_saved };
+            self.flow.connect(run, writers.iter().map(written).collect())?;
+            Ok(Box::new(move |_| writers.iter().try_for_each(|writer| RefCell::borrow_mut(writer).finish())))
         })
     }
 }
 
+/// `None` once it has finished.
+struct Open<F>(Option<Writer<F>>);
+
+impl<F: OutputFormat> Open<F> {
+    fn finish(&mut self) -> Result<()> {
+        self.0.take().map_or(Ok(()), Writer::finish)
+    }
+}
+
+impl<F: OutputFormat> Persist for Open<F> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        self.0.as_mut().expect("it is open until the job ends").persist(state)
+    }
+}
+
+impl<F: OutputFormat> Commit for Open<F> {
+    fn is_waiting(&self) -> bool {
+        self.0.as_ref().is_some_and(Writer::has_waiting_files)
+    }
+
+    fn commit_ripe(&mut self) -> Result<()> {
+        self.0.as_mut().map_or(Ok(()), Writer::publish_ripe)
+    }
+}
+
 struct Written<F> {
-    /// `None` once it has finished.
-    writer: Option<Writer<F>>,
+    writer: Rc<RefCell<Open<F>>>,
     /// If its records are wrong once the input has been cut short.
     muted_by: Option<Rc<Stop>>,
+    /// Whether checkpoints need the writer after its last record.
+    is_saved: bool,
 }
 
 impl<T: Form + Borrow<F::Item> + ?Sized, F: OutputFormat> Downstream<T> for Written<F> {
@@ -48,15 +97,20 @@ impl<T: Form + Borrow<F::Item> + ?Sized, F: OutputFormat> Downstream<T> for Writ
         if self.muted_by.as_ref().is_some_and(|stop| stop.is_under_way()) {
             return Ok(());
         }
-        self.writer.as_mut().expect("no record follows the end").write(peek::<T>(&record).borrow())
+        self.writer
+            .borrow_mut()
+            .0
+            .as_mut()
+            .expect("no record follows the end")
+            .write(peek::<T>(&record).borrow())
     }
 
     fn turn(&mut self) -> Result<()> {
-        self.writer.as_mut().map_or(Ok(()), Writer::roll_if_due)
+        self.writer.borrow_mut().0.as_mut().map_or(Ok(()), Writer::roll_if_due)
     }
 
     fn has_timer(&self) -> bool {
-        self.writer.as_ref().is_some_and(Writer::has_unpublished_records)
+        RefCell::borrow(&self.writer).0.as_ref().is_some_and(Writer::has_unpublished_records)
     }
 
     fn advise(&mut self, _: SplitId) -> Advice {
@@ -64,6 +118,8 @@ impl<T: Form + Borrow<F::Item> + ?Sized, F: OutputFormat> Downstream<T> for Writ
     }
 
     fn finish(&mut self) -> Result<Step> {
-        self.writer.take().map_or(Ok(()), Writer::finish).map(|()| Step::Done)
+        let writer = &mut *self.writer.borrow_mut();
+        if self.is_saved { writer.0.as_mut().map_or(Ok(()), Writer::end_file) } else { writer.finish() }
+            .map(|()| Step::Done)
     }
 }

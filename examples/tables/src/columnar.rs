@@ -2,20 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
+use rankflow::Result;
 use rankflow::files::arrow::{DataType, Field, Schema};
 use rankflow::files::{ArrowIpc, Parquet, Source};
 use rankflow::pipeline::Pipeline;
-use rankflow::{Network, Result};
 
 use super::{Column, Kind, Layout, Table, Value, Writing};
 
-pub(super) fn read(net: &Network, layout: Layout, paths: &[PathBuf]) -> Result<Table> {
+pub(super) fn read(pipeline: &Pipeline, layout: Layout, paths: &[PathBuf]) -> Result<Table> {
     let (schema, rows) = if layout == Layout::Parquet {
         let source = Source::new(Parquet::<Vec<Value>>::new(), paths);
-        (source.schema(net)?, Pipeline::new(net).read(source).boxed())
+        (source.schema(pipeline.net())?, pipeline.read(source).boxed())
     } else {
         let source = Source::new(ArrowIpc::<Vec<Value>>::new(), paths);
-        (source.schema(net)?, Pipeline::new(net).read(source).boxed())
+        (source.schema(pipeline.net())?, pipeline.read(source).boxed())
     };
     let column = |field: &Field| {
         let stored = field.data_type().clone();

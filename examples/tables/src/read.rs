@@ -58,14 +58,13 @@ impl Reading {
     /// the types of CSV's columns.
     pub fn table(
         &self,
-        net: &Network,
+        pipeline: &Pipeline,
         paths: &[PathBuf],
         first: Option<&str>,
         needs_kinds: bool,
     ) -> Result<Table> {
-        let pipeline = Pipeline::new(net);
-        let mut table = match self.layout(net, paths)? {
-            Layout::Csv => return self.csv(net, paths, first, needs_kinds),
+        let mut table = match self.layout(pipeline.net(), paths)? {
+            Layout::Csv => return self.csv(pipeline, paths, first, needs_kinds),
             Layout::Jsonl => objects(
                 pipeline
                     .read_with(self.source(JsonLines::<Box<RawValue>>::new(), paths), |json| value_of(&json))
@@ -77,7 +76,7 @@ impl Reading {
                     .boxed(),
             )?,
             #[cfg(feature = "parquet")]
-            layout => super::columnar::read(net, layout, paths)?,
+            layout => super::columnar::read(pipeline, layout, paths)?,
             #[cfg(not(feature = "parquet"))]
             _ => return Err(super::needs_feature()),
         };
@@ -118,7 +117,13 @@ impl Reading {
         })
     }
 
-    fn csv(&self, net: &Network, paths: &[PathBuf], first: Option<&str>, needs_kinds: bool) -> Result<Table> {
+    fn csv(
+        &self,
+        pipeline: &Pipeline,
+        paths: &[PathBuf],
+        first: Option<&str>,
+        needs_kinds: bool,
+    ) -> Result<Table> {
         let mut format = CsvRows::new().starting_with(first).nulls(&self.nulls).skip_lines(self.skip_lines);
         format = self.delimiter.into_iter().fold(format, CsvRows::delimiter);
         format = self.quote.into_iter().fold(format, CsvRows::quote);
@@ -126,8 +131,8 @@ impl Reading {
         format = self.comment.into_iter().fold(format, CsvRows::comment);
         format = if self.without_quotes { format.without_quotes() } else { format };
         let mut source = self.source(if self.decimal_comma { format.decimal_comma() } else { format }, paths);
-        let names = source.columns(net)?;
-        let mut rows = Pipeline::new(net).read_with(source, values_of).boxed();
+        let names = source.columns(pipeline.net())?;
+        let mut rows = pipeline.read_with(source, values_of).boxed();
         let mut kinds = vec![Kind::Unknown; names.len()];
         let point = if self.decimal_comma { ',' } else { '.' };
         if needs_kinds {

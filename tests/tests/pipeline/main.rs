@@ -1,5 +1,6 @@
 //! Pipelines.
 
+mod checkpoints;
 mod files;
 mod flow;
 mod joins;

@@ -134,8 +134,16 @@ fn selection<'r>(pipeline: &Pipeline, random: &mut Rng, (stream, mut plain): Bot
 }
 
 fn check(net: &Network, seed: u64) -> Result<()> {
+    check_with(net, seed, Ok)
+}
+
+pub(crate) fn check_with(
+    net: &Network,
+    seed: u64,
+    prepare: impl FnOnce(Pipeline) -> Result<Pipeline>,
+) -> Result<()> {
     let random = &mut Rng::with_seed(seed);
-    let pipeline = Pipeline::on(net, &*placed(net, random.usize(1..6), seed)?)?;
+    let pipeline = prepare(Pipeline::on(net, &*placed(net, random.usize(1..6), seed)?)?)?;
     let (start, steps) = (source(&pipeline, random), random.usize(1..7));
     let mut both = chain(&pipeline, random, start, steps);
     if random.bool() {

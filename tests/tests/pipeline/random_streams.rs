@@ -94,6 +94,17 @@ fn either(late: Stream<'_, (String, Side<u64, u64>)>) -> Stream<'_, (String, u64
 }
 
 fn check(net: &Network, seed: u64) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    check_in(net, seed, &net.broadcast(Rank::ROOT, net.is_root().then(|| scratch.path().to_owned()))?, Ok)
+}
+
+/// Its input is in `folder`, where an earlier run may have left it.
+pub(crate) fn check_in(
+    net: &Network,
+    seed: u64,
+    folder: &Path,
+    prepare: impl FnOnce(Pipeline) -> Result<Pipeline>,
+) -> Result<()> {
     let random = &mut Rng::with_seed(seed);
     let (keys, disorder, tasks) = ([1, 7, 2500][random.usize(..3)], random.i64(0..25), random.usize(1..5));
     let (size, other) = (random.i64(1..40), random.i64(0..15));
@@ -109,12 +120,11 @@ fn check(net: &Network, seed: u64) -> Result<()> {
     let (windows, kind) = (windows.with_time::<TimeDelta>(), seed % KINDS);
     let (lefts, rights) =
         (files(random, keys), if (3..=5).contains(&kind) { files(random, keys) } else { Vec::new() });
-    let scratch = tempfile::tempdir()?;
-    if net.is_root() {
-        save(&scratch.path().join("left"), &lefts).and(save(&scratch.path().join("right"), &rights))?;
+    if net.is_root() && !folder.join("left").exists() {
+        save(&folder.join("left"), &lefts).and(save(&folder.join("right"), &rights))?;
     }
-    let folder = net.broadcast(Rank::ROOT, net.is_root().then(|| scratch.path().to_owned()))?;
-    let pipeline = Pipeline::with_tasks(net, tasks)?;
+    net.barrier()?;
+    let pipeline = prepare(Pipeline::with_tasks(net, tasks)?)?;
     let (left, right) =
         (stream(&pipeline, folder.join("left"), disorder), stream(&pipeline, folder.join("right"), disorder));
 

@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::SystemTime;
 
 pub(crate) use follow::Follower;
 pub use lend::Lend;
@@ -25,6 +26,8 @@ pub(crate) use reader::BlockParser;
 pub use reader::Reader;
 pub(crate) use shards::{Change, Listed, Shards};
 pub use splits::{Block, Extent, FileRange, Listing, RecordOf, Splits};
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::input_file::STDIN;
 use super::{Format, InputFile};
@@ -96,6 +99,10 @@ impl<F: Splits> Source<F> {
     /// If a path cannot be read.
     pub fn files(&self) -> Result<Vec<InputFile>> {
         walk::walk(&self.options.paths, false)
+    }
+
+    pub(crate) fn paths(&self) -> &[PathBuf] {
+        &self.options.paths
     }
 
     /// Divides the input among `tasks`. Every rank calls it, and it waits for them all.
@@ -170,6 +177,19 @@ impl<F: Format> Source<F> {
             .map(Some)
             .ok_or_else(|| Error::msg(format_args!("{} is empty, so it has no header", paths.join(", "))))
     }
+}
+
+/// A hash of the names, sizes and times of the files that `paths` stand for now.
+pub(crate) fn version_of(paths: &[PathBuf]) -> Result<u64> {
+    walk::walk(paths, true)?.iter().try_fold(0, |digest, file| {
+        let found = std::fs::metadata(file.path())?;
+        let version = crate::codec::encode::<(PathBuf, u64, SystemTime)>(&(
+            file.path().to_owned(),
+            found.len(),
+            found.modified()?,
+        ))?;
+        Ok(xxh3_64_with_seed(&version, digest))
+    })
 }
 
 /// Whether some task would read much more than its part, if `shares` are the splits of each.

@@ -5,11 +5,13 @@ use std::io::{self, IsTerminal};
 use std::rc::Rc;
 
 use hashbrown::HashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::splits::{Block, Extent, RecordOf, Splits};
 use crate::files::block_size;
+use crate::snapshot::{Persist, Snapshot, damaged};
 use crate::statistics::{Meter, Unit};
-use crate::{Network, Reservation, Result, Step, TaskId};
+use crate::{Network, Record, Reservation, Result, Step, TaskId};
 
 /// The size of a block that another task parses. It must not depend on the budget, since it decides
 /// which task gets a record.
@@ -44,11 +46,49 @@ pub(super) struct OpenSplit<F: Splits> {
     pub(super) reader: F::Reader,
     /// The progress that has been counted.
     pub(super) counted: u64,
-    /// How many records it has given, if its caller counts them.
+    /// How many records it has given.
+    pub(super) records: u64,
+}
+
+/// How far a split has been read.
+#[derive(Clone, Copy, Default, Record)]
+pub(super) struct Position {
+    pub(super) own: Option<u64>,
     pub(super) records: u64,
 }
 
 impl<F: Splits> OpenSplit<F> {
+    pub(super) fn position(&self) -> Position {
+        Position { own: F::position(&self.reader), records: self.records }
+    }
+
+    /// Whether it has more after that.
+    fn go_to(&mut self, Position { own, records }: Position) -> Result<bool> {
+        if let Some(own) = own {
+            self.records = records;
+            return F::seek(&mut self.reader, own).map(|()| true);
+        }
+        while self.records < records {
+            let mut count = |_: RecordOf<'_, F>| {
+                self.records += 1;
+                Ok(self.records < records)
+            };
+            if F::read(&mut self.reader, &mut count)? == Step::Done {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// As [`Splits::read`].
+    #[inline(always)]
+    pub(super) fn read(&mut self, each: &mut impl FnMut(RecordOf<'_, F>) -> Result<bool>) -> Result<Step> {
+        let mut records = self.records;
+        let step = F::read(&mut self.reader, &mut counting::<F>(&mut records, each));
+        self.records = records;
+        step
+    }
+
     /// Shows the progress of a read that has ended in `step`.
     pub(super) fn count(&mut self, step: Step, meter: Option<&Meter>) {
         let progress = self.size.filter(|_| step == Step::Done).unwrap_or_else(|| F::progress(&self.reader));
@@ -120,16 +160,16 @@ impl<F: Splits> Reader<F> {
     /// As [`read`](Self::read).
     #[inline]
     pub fn read_while(&mut self, mut each: impl FnMut(RecordOf<'_, F>) -> Result<bool>) -> Result<Step> {
-        self.advance(|_, reader| F::read(reader, &mut each))
+        self.advance(|open| open.read(&mut each))
     }
 
     /// The next records as bytes, for one of `tasks` tasks to parse. The first blocks are small, so
     /// that a few costly records are spread too.
     pub(crate) fn next_block(&mut self, tasks: usize) -> Result<(Option<Block>, Step)> {
         let (size, mut block) = ((self.dealt / tasks / 8).min(DEALT_BLOCK), Block::default());
-        let step = self.advance(|split, reader| {
-            block.split = split;
-            F::cut_block(reader, size, &mut block)
+        let step = self.advance(|open| {
+            block.split = open.split;
+            F::cut_block(&mut open.reader, size, &mut block)
         })?;
         self.dealt += block.bytes.len();
         Ok(((!block.bytes.is_empty()).then_some(block), step))
@@ -146,11 +186,11 @@ impl<F: Splits> Reader<F> {
     }
 
     #[inline]
-    fn advance(&mut self, mut read: impl FnMut(usize, &mut F::Reader) -> Result<Step>) -> Result<Step> {
+    fn advance(&mut self, mut read: impl FnMut(&mut OpenSplit<F>) -> Result<Step>) -> Result<Step> {
         self.open_next()?;
         for _ in 0..self.open.len() {
             let open = &mut self.open[0];
-            let step = read(open.split, &mut open.reader)?;
+            let step = read(open)?;
             open.count(step, self.meter.as_ref());
             match step {
                 Step::Done => drop(self.open.pop_front()),
@@ -202,7 +242,38 @@ impl<F: Splits> Reader<F> {
         self.splits[split].1.size().is_none()
     }
 
-    pub(super) fn open_split(&self, split: usize) -> Result<OpenSplit<F>> {
+    /// `None` if nothing follows that position.
+    pub(super) fn open_at(&self, split: usize, position: Position) -> Result<Option<OpenSplit<F>>> {
+        let mut open = self.open_split(split)?;
+        Ok(open.go_to(position)?.then_some(open))
+    }
+
+    /// Saves those of its splits that are `left`, or gives them back.
+    pub(super) fn persist_splits(
+        &self,
+        state: &mut Snapshot,
+        left: Vec<(usize, Position)>,
+    ) -> Result<Vec<(usize, Position)>> {
+        let sizes = self.splits.iter().map(|split| split.1.size().unwrap_or(u64::MAX));
+        let digest = sizes.fold(0, |digest, size| xxh3_64_with_seed(&size.to_le_bytes(), digest));
+        let (saved, left) = state.echo((digest, left))?;
+        if saved != digest || left.iter().any(|own| own.0 >= self.splits.len()) {
+            return Err(damaged("a source has other splits than it had then"));
+        }
+        if state.is_loading() {
+            let size = |split: usize| self.splits[split].1.size().unwrap_or(0);
+            let done = self
+                .closed
+                .iter()
+                .map(|&split| size(split))
+                .sum::<u64>()
+                .saturating_sub(left.iter().map(|own| size(own.0)).sum());
+            self.meter.iter().for_each(|meter| meter.advance(done));
+        }
+        Ok(left)
+    }
+
+    fn open_split(&self, split: usize) -> Result<OpenSplit<F>> {
         let reader = open(&self.format, &self.splits[split].0, self.joins_lines)?;
         Ok(OpenSplit { split, size: self.splits[split].1.size(), reader, counted: 0, records: 0 })
     }
@@ -215,6 +286,33 @@ impl<F: Splits> Reader<F> {
             self.open = splits.into_iter().map(|split| self.open_split(split)).collect::<Result<_>>()?;
         }
         Ok(())
+    }
+}
+
+impl<F: Splits> Persist for Reader<F> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let closed = self.closed.iter().map(|&split| (split, Position::default()));
+        let left = self.open.iter().map(|open| (open.split, open.position())).chain(closed).collect();
+        let (mut left, open) = (self.persist_splits(state, left)?.into_iter(), state.echo(self.open.len())?);
+        if state.is_loading() {
+            for (split, position) in left.by_ref().take(open) {
+                self.open.extend(self.open_at(split, position)?);
+            }
+            self.closed = left.map(|own| own.0).collect();
+        }
+        state.value(&mut self.dealt)
+    }
+}
+
+#[inline(always)]
+fn counting<'a, F: Splits>(
+    records: &'a mut u64,
+    each: &'a mut impl FnMut(RecordOf<'_, F>) -> Result<bool>,
+) -> impl FnMut(RecordOf<'_, F>) -> Result<bool> {
+    #[inline(always)]
+    move |record| {
+        *records += 1;
+        each(record)
     }
 }
 

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
 
-use super::reader::{OpenSplit, Reader};
+use super::reader::{OpenSplit, Position, Reader};
 use super::splits::{RecordOf, Splits};
 use crate::files::block_size;
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Network, Result, Step};
 
 /// What has become of a split since the last look.
@@ -21,7 +22,7 @@ pub(crate) enum Change {
 }
 
 /// Splits are numbered from 1, in the order in which they appear.
-pub(crate) trait Shards<F: Splits> {
+pub(crate) trait Shards<F: Splits>: Persist {
     /// Whether more may appear for ever.
     const IS_ENDLESS: bool;
 
@@ -54,28 +55,20 @@ pub(super) fn most_open(net: &Network, tasks: usize) -> usize {
     handles.min(blocks).clamp(2, 1024)
 }
 
-/// Those of a [`Reader`]. One that is set aside while many are open is closed, and read again from its start.
+/// Those of a [`Reader`]. One that is set aside while many are open is closed.
 pub(crate) struct Listed<F: Splits> {
     reader: Reader<F>,
     open: BTreeMap<u32, OpenSplit<F>>,
-    /// How many records the closed ones have given.
-    given: BTreeMap<u32, u64>,
+    /// How far each closed one that has not ended has been read.
+    closed: BTreeMap<u32, Position>,
     dry: BTreeSet<u32>,
-    unfinished: usize,
     most_open: usize,
 }
 
 impl<F: Splits> Listed<F> {
     pub(crate) fn new(reader: Reader<F>, tasks: usize) -> Self {
         let most_open = most_open(&reader.net, tasks);
-        Self {
-            reader,
-            open: BTreeMap::new(),
-            given: BTreeMap::new(),
-            dry: BTreeSet::new(),
-            unfinished: 0,
-            most_open,
-        }
+        Self { reader, open: BTreeMap::new(), closed: BTreeMap::new(), dry: BTreeSet::new(), most_open }
     }
 
     fn count_memory(&mut self) {
@@ -90,7 +83,7 @@ impl<F: Splits> Shards<F> for Listed<F> {
     fn look(&mut self, changes: &mut Vec<(u32, Change)>) -> Result<()> {
         for split in std::mem::take(&mut self.reader.closed) {
             changes.push((split as u32 + 1, Change::Appeared { is_live: self.reader.is_live(split) }));
-            self.unfinished += 1;
+            self.closed.entry(split as u32 + 1).or_default();
         }
         changes.extend(std::mem::take(&mut self.dry).into_iter().map(|split| (split, Change::Grown)));
         Ok(())
@@ -98,25 +91,18 @@ impl<F: Splits> Shards<F> for Listed<F> {
 
     #[inline]
     fn read(&mut self, split: u32, each: &mut impl FnMut(RecordOf<'_, F>) -> Result<bool>) -> Result<Step> {
-        if !self.open.contains_key(&split) {
-            self.open.insert(split, self.reader.open_split(split as usize - 1)?);
+        if let Some(position) = self.closed.remove(&split) {
+            self.open.extend(self.reader.open_at(split as usize - 1, position)?.map(|open| (split, open)));
             self.count_memory();
         }
-        let open = self.open.get_mut(&split).expect("it is open");
-        let (given, mut seen) = (self.given.get(&split).copied().unwrap_or(0), open.records);
-        let step = F::read(&mut open.reader, &mut |record| {
-            seen += 1;
-            if seen > given { each(record) } else { Ok(true) }
-        })?;
-        open.records = seen;
+        let Some(open) = self.open.get_mut(&split) else { return Ok(Step::Done) };
+        let step = open.read(each)?;
         open.count(step, self.reader.meter.as_ref());
         match step {
             Step::Working => {}
             Step::Waiting => drop(self.dry.insert(split)),
             Step::Done => {
                 self.open.remove(&split);
-                self.given.remove(&split);
-                self.unfinished -= 1;
                 self.count_memory();
             }
         }
@@ -124,23 +110,38 @@ impl<F: Splits> Shards<F> for Listed<F> {
     }
 
     fn stand_in(&self, split: u32) -> Option<u32> {
-        let is_closed = self.given.contains_key(&split) && !self.open.contains_key(&split);
+        let is_closed = self.closed.get(&split).is_some_and(|position| position.records > 0);
         let is_stored = |other: &u32| !self.reader.is_live(*other as usize - 1);
         (is_closed && self.open.len() >= self.most_open).then(|| self.open.keys().copied().find(is_stored))?
     }
 
     fn set_aside(&mut self, split: u32) {
-        if self.unfinished > self.most_open
+        if self.open.len() + self.closed.len() > self.most_open
             && !self.reader.is_live(split as usize - 1)
             && let Some(open) = self.open.remove(&split)
         {
-            self.given.insert(split, open.records);
+            self.closed.insert(split, open.position());
             self.reader.meter.iter().for_each(|meter| meter.expect(open.counted));
             self.count_memory();
         }
     }
 
     fn places(&self) -> Vec<String> {
-        self.reader.places_of(self.open.values(), self.unfinished - self.open.len())
+        self.reader.places_of(self.open.values(), self.closed.len())
+    }
+}
+
+impl<F: Splits> Persist for Listed<F> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let mut left =
+            BTreeMap::from_iter(self.reader.closed.iter().map(|&split| (split, Position::default())));
+        let open = self.open.iter().map(|(&split, open)| (split, open.position()));
+        left.extend(self.closed.clone().into_iter().chain(open).map(|(split, at)| (split as usize - 1, at)));
+        let left = self.reader.persist_splits(state, left.into_iter().collect())?;
+        if state.is_loading() {
+            self.reader.closed = left.iter().map(|own| own.0).collect();
+            self.closed = left.into_iter().map(|(split, position)| (split as u32 + 1, position)).collect();
+        }
+        Ok(())
     }
 }

@@ -60,6 +60,23 @@ pub trait Splits: Clone {
         None
     }
 
+    /// Where its next record is, such as an offset, for a checkpoint. By default a restarted job reads the
+    /// split from its start, and drops as many records as it has had.
+    fn position(_reader: &Self::Reader) -> Option<u64> {
+        None
+    }
+
+    /// Has a split that has just been opened go on from a [`position`](Self::position).
+    ///
+    /// # Errors
+    /// If it no longer has that position.
+    fn seek(_reader: &mut Self::Reader, _position: u64) -> Result<()> {
+        Err(Error::new(ErrorKind::Usage, "splits that have a `position` need `seek` too"))
+    }
+
+    /// Whether even its [live](Extent::Live) splits have positions. If not, a job that has any cannot have checkpoints.
+    const HAS_LIVE_POSITIONS: bool = false;
+
     /// Has the reader give several lines as one record.
     #[doc(hidden)]
     fn join_lines(_reader: &mut Self::Reader) {}

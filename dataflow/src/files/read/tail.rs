@@ -6,6 +6,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use crate::Record;
+
 /// A log is known by this many of its first bytes, and by as many before the place that has been read to.
 pub(super) const MARK: usize = 2 << 10;
 /// A folder's many files are all read a little before any is read far.
@@ -87,7 +89,7 @@ impl Carrier {
 }
 
 /// What has been read of a log.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Record)]
 pub(super) struct Marks {
     pub(super) offset: u64,
     pub(super) head: Vec<u8>,

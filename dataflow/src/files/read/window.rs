@@ -94,6 +94,14 @@ impl Window {
         Self { unparsed: 0..self.unparsed.end, offset: 0, keeps_all: false, ..self }
     }
 
+    /// Drops all before `offset` without reading it. False if its feed cannot.
+    pub(super) fn jump_to(&mut self, offset: u64) -> bool {
+        let Feed::Range(_, range) = &mut self.feed else { return false };
+        range.start = offset.min(range.end);
+        (self.unparsed, self.offset, self.is_last) = (0..0, offset, false);
+        true
+    }
+
     /// Drops `byte` if it is the very last.
     pub(super) fn drop_last(&mut self, byte: u8) {
         self.unparsed.end -= usize::from(self.is_last && self.bytes().last() == Some(&byte));

@@ -13,7 +13,7 @@ use tempfile::TempPath;
 const MODE: u32 = 0o666;
 
 /// What temporary names start with, so that sources skip them.
-pub(super) const HIDDEN: &str = ".rankflow-";
+pub(crate) const HIDDEN: &str = ".rankflow-";
 
 pub(super) fn hidden(mode: u32) -> tempfile::Builder<'static, 'static> {
     let mut names = tempfile::Builder::new();
@@ -28,6 +28,11 @@ pub(super) struct Draft {
 }
 
 impl Draft {
+    /// A file that has its name already, and keeps it.
+    pub(super) fn of(file: File) -> Self {
+        Self { file, path: None }
+    }
+
     pub(super) fn in_folder(folder: &Path) -> io::Result<Self> {
         match nameless_in(folder).filter(|file| link_to(file).exists()) {
             Some(file) => Ok(Self { file, path: None }),
@@ -42,7 +47,7 @@ impl Draft {
 
     /// Drops it, and says whether all its writes succeeded.
     pub(super) fn discard(self) -> io::Result<()> {
-        super::disk::close(self.file)
+        crate::disk::close(self.file)
     }
 
     /// Like [`name`](Self::name), but it replaces nothing.

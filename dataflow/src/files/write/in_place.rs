@@ -9,10 +9,18 @@ use std::path::Path;
 
 use rustix::fs::{Access, access};
 
-use super::disk::sync_folder;
 use super::draft::HIDDEN;
 use super::stage::Stage;
+use crate::disk::sync_folder;
 use crate::files::{LOST_AND_FOUND, UNFINISHED, names_in};
+
+/// A stage has this name once the old parts are out.
+const MOVING_IN: &str = "moving-in";
+
+/// Whether a run has been killed while it moved the parts of `stage` in.
+pub(super) fn has_begun(stage: &Stage) -> bool {
+    stage.folder.join(MOVING_IN).exists()
+}
 
 pub(super) fn is_needed_for(folder: &Path) -> bool {
     let is_writable = |parent| access(parent, Access::WRITE_OK).is_ok();
@@ -45,18 +53,27 @@ pub(super) fn content(folder: &Path) -> io::Result<Vec<OsString>> {
 /// folder has a mark for which sources refuse it.
 pub(super) fn publish(stage: &mut Stage, folder: &Path) -> io::Result<()> {
     let (new, aside, mark) = (stage.output(), stage.aside(), folder.join(UNFINISHED));
-    fs::create_dir(&aside)?;
-    let mut moves = Vec::new();
-    for (from, to) in [(folder, aside.as_path()), (new.as_path(), folder)] {
+    fs::create_dir_all(&aside)?;
+    // A job with checkpoints tries again after a kill, and must not take its own parts for old ones.
+    let (mut moves, begun) = (Vec::new(), stage.folder.join(MOVING_IN));
+    for (from, to) in
+        [(folder, aside.as_path()), (new.as_path(), folder)].into_iter().skip(begun.exists().into())
+    {
         moves.extend(content(from)?.iter().map(|name| (from.join(name), to.join(name))));
     }
     let was_marked = mark.exists();
     File::create(&mark)?;
     sync_folder(folder)?;
     for (done, (from, to)) in moves.iter().enumerate() {
+        if from.starts_with(&new) && !begun.exists() {
+            [&aside, folder].into_iter().try_for_each(sync_folder)?;
+            File::create(&begun).and_then(|_| sync_folder(&stage.folder))?;
+        }
         if let Err(error) = fs::rename(from, to) {
-            stage.is_owned = moves[..done].iter().rev().all(|(from, to)| fs::rename(to, from).is_ok());
-            if stage.is_owned && !was_marked {
+            let is_undone = moves[..done].iter().rev().all(|(from, to)| fs::rename(to, from).is_ok());
+            stage.is_owned &= is_undone;
+            if is_undone && !was_marked {
+                drop(fs::remove_file(&begun));
                 fs::remove_file(&mark)?;
             }
             return Err(error);

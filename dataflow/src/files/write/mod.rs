@@ -1,9 +1,9 @@
 //! Sinks: from a writer for each task to output under its final name.
 
 mod destination;
-mod disk;
 mod draft;
 mod in_place;
+mod kept;
 mod naming;
 mod output;
 mod part;
@@ -20,6 +20,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use destination::Destination;
+pub(crate) use draft::HIDDEN;
+pub(crate) use kept::{Keeping, Progress};
 use naming::Arrangement;
 pub use output::{Output, Staged};
 pub use partitioned::Partitioned;
@@ -135,14 +137,40 @@ impl<F: OutputFormat> Sink<F> {
     /// If the output exists, the format's settings are bad, or some rank cannot write to its folder.
     #[track_caller]
     pub fn open(&self, net: &Network, tasks: impl AsRef<Tasks>) -> Result<(Output, Vec<Writer<F>>)> {
-        let tasks = tasks.as_ref();
+        self.open_keeping(net, tasks.as_ref(), None)
+    }
+
+    /// The absolute path of its output.
+    pub(crate) fn path(&self) -> PathBuf {
+        std::path::absolute(&self.path).unwrap_or_default()
+    }
+
+    /// What its drafts depend on, beside its format.
+    pub(crate) fn description(&self) -> String {
+        format!("{:?} {} {:?}", self.shape, self.path.display(), self.packing)
+    }
+
+    /// The output that an earlier run has staged. Every rank calls it.
+    #[track_caller]
+    pub(crate) fn staged_before(&self, net: &Network, tasks: &Tasks, keeping: Keeping) -> Result<Staged> {
+        Destination::agree_on(net, self, Some(keeping))
+            .map(|destination| Staged::before(net, tasks, destination))
+    }
+
+    #[track_caller]
+    pub(crate) fn open_keeping(
+        &self,
+        net: &Network,
+        tasks: &Tasks,
+        keeping: Option<Keeping>,
+    ) -> Result<(Output, Vec<Writer<F>>)> {
         if tasks.is_empty() {
             return Err(Error::new(ErrorKind::Usage, "a sink needs at least one task"));
         }
         if (self.limits.is_some() || self.may_append) && !self.is_rolling() {
             return Err(Error::new(ErrorKind::Usage, "only `Sink::rolling` rolls or appends"));
         }
-        let destination = Destination::agree_on(net, self)?;
+        let destination = Destination::agree_on(net, self, keeping)?;
         let mut format = self.format.clone();
         destination
             .explain(format.prepare(&destination.naming.for_format()).and_then(|()| format.check()))?;
@@ -152,15 +180,8 @@ impl<F: OutputFormat> Sink<F> {
         }
         let mut output = Output::new(net, tasks, destination);
         let count = tasks.local().count();
-        let writer = |task| {
-            let writer = Writer::new(net, format.clone(), output.add_part(task)?, count);
-            let position = tasks.position(task).unwrap_or_default();
-            Ok(if self.is_rolling() {
-                writer.rolling(net, self.limits.unwrap_or_default(), position)
-            } else {
-                writer
-            })
-        };
+        let limits = self.is_rolling().then(|| self.limits.unwrap_or_default());
+        let writer = |task| Ok(Writer::new(net, format.clone(), output.add_part(task)?, count, limits));
         let writers = tasks.local().map(writer).collect::<Result<_>>()?;
         Ok((output, writers))
     }

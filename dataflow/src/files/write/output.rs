@@ -7,13 +7,15 @@ use std::rc::Rc;
 
 use super::destination::Destination;
 use super::draft::Draft;
+use super::kept::{KeptDraft, Progress};
 use super::naming::Arrangement;
 use super::part::{Finished, HEAD, TaskOutput};
 use super::stage::Stage;
-use super::{disk, partitioned, splice, stdout};
+use super::{partitioned, splice, stdout};
 use crate::files::Section;
 use crate::files::agree::share;
-use crate::{Error, ErrorKind, Network, Record, Result, TaskId, Tasks};
+use crate::snapshot::Ripening;
+use crate::{Error, ErrorKind, Network, Record, Result, TaskId, Tasks, disk};
 
 /// An open [`Sink`](super::Sink). Unless it is committed, nothing appears and nothing is left.
 #[must_use = "an output appears only when it is committed"]
@@ -31,8 +33,19 @@ impl Output {
 
     pub(super) fn add_part(&mut self, task: TaskId) -> Result<TaskOutput> {
         let (destination, finished) = (self.destination.clone(), Finished::default());
-        let draft = destination.explain(Draft::in_folder(destination.folder()))?;
-        let starts_file = destination.shape.is_folder() || self.position(task) == 0;
+        let (position, number) = (self.position(task), destination.first_number);
+        let kept = destination.kept_stage().map(|stage| match destination.shape {
+            Arrangement::Rolling => {
+                KeptDraft::at(stage.folder.join(destination.naming.rolled(number, position)))
+            }
+            _ => KeptDraft::at(destination.kept_draft(&stage, position, self.tasks.len())),
+        });
+        let draft = destination.explain(match kept.as_ref().zip(destination.keeping.as_ref()) {
+            Some((kept, keeping)) if keeping.progress == Progress::Nowhere => kept.open(0),
+            // A checkpoint is about to say which draft it has.
+            _ => Draft::in_folder(destination.folder()),
+        })?;
+        let starts_file = destination.shape.is_folder() || position == 0;
         // The parts of each key are packed before they go into the draft.
         let compression =
             destination.naming.compression.filter(|_| destination.shape != Arrangement::Partitions);
@@ -41,16 +54,25 @@ impl Output {
             task,
             destination,
             draft,
+            kept,
+            rolled: Ripening::default(),
+            position,
+            number,
             starts_file,
             header: None,
             compression,
             has_records: false,
-            summary: Vec::new(),
+            sections: Vec::new(),
             size: 0,
             head: Vec::new(),
             damage: None,
             finished,
         })
+    }
+
+    /// Where a job with checkpoints has its drafts.
+    pub(crate) fn kept_stage(&self) -> Option<PathBuf> {
+        self.destination.kept_stage().map(|stage| stage.folder.clone())
     }
 
     /// Gives the output its final name, once every rank has called this. Call it last: an error
@@ -79,16 +101,16 @@ impl Output {
             .map(|(task, part)| part.take().map(|part| *part).ok_or_else(|| unfinished(task)));
         let mut parts: Vec<TaskOutput> = destination.explain(parts.collect())?;
         let mut sizes = Vec::new();
-        if destination.shape != Arrangement::Rolling {
+        if !matches!(destination.shape, Arrangement::Rolling | Arrangement::Partitions) {
             let header = self.settle_header(&mut parts)?;
             self.check_start(&parts)?;
             sizes = self.end_files(&mut parts, header)?;
         }
         let content = match destination.shape {
             Arrangement::Rolling => Whole::Published,
-            Arrangement::Stdout => Whole::Drafts(parts),
+            Arrangement::Stdout if destination.keeping.is_none() => Whole::Drafts(parts),
             Arrangement::Partitions => Whole::Staged(self.deal(parts)?),
-            Arrangement::File | Arrangement::Parts => Whole::Staged(self.put_together(parts, &sizes)?),
+            _ => Whole::Staged(self.put_together(parts, &sizes)?),
         };
         // No output of the job may be published before all have passed.
         net.barrier()?;
@@ -100,7 +122,13 @@ impl Output {
         let (destination, stage) = (&*self.destination, self.destination.stage(&self.net)?);
         for part in parts {
             let name = destination.naming.part(self.position(part.task), self.tasks.len());
-            destination.explain(partitioned::deal(&self.net, &part.draft.file, &stage.output(), &name))?;
+            destination.explain(partitioned::deal(
+                &self.net,
+                &part.draft.file,
+                &stage.output(),
+                &name,
+                destination,
+            ))?;
             destination.explain(part.draft.discard().and(disk::sync_folder(&stage.output())))?;
         }
         Ok(stage)
@@ -114,7 +142,8 @@ impl Output {
         let (starts, rest): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| part.starts_file);
         for part in starts {
             let path = self.path_in(&stage, self.position(part.task));
-            let sealed = part.draft.name(&path).and_then(disk::seal);
+            let named = if part.kept.is_some() { Ok(part.draft.file) } else { part.draft.name(&path) };
+            let sealed = named.and_then(disk::seal);
             // In one file, the next task's bytes would hide that these are short.
             destination.explain(sealed.and_then(|()| disk::check_size(&path, part.size)))?;
         }
@@ -136,11 +165,9 @@ impl Output {
     fn end_files(&self, parts: &mut [TaskOutput], header: u64) -> Result<Vec<u64>> {
         let destination = &*self.destination;
         let footer = |sections: &[Section]| destination.explain((destination.footer)(sections));
-        let section =
-            |part: &mut TaskOutput, start| Section { start, summary: std::mem::take(&mut part.summary) };
         if destination.shape.is_folder() {
             for part in parts.iter_mut() {
-                let footer = footer(&[section(part, header)])?;
+                let footer = footer(&part.take_sections(0, header))?;
                 part.end_file(&footer, part.size == 0)?;
             }
         } else {
@@ -151,10 +178,10 @@ impl Output {
                 }
             }
             let sizes = self.in_order(parts.iter().map(|part| (part.task, part.size)))?;
-            let start = |position: usize| if position == 0 { header } else { sizes[..position].iter().sum() };
-            let own = parts
-                .iter_mut()
-                .map(|part| (self.position(part.task), section(part, start(self.position(part.task)))));
+            let own = parts.iter_mut().map(|part| {
+                let start = sizes[..part.position].iter().sum();
+                (part.position, part.take_sections(start, if part.position == 0 { header } else { 0 }))
+            });
             let last = self.tasks.as_slice()[self.tasks.len() - 1];
             let ender = self.tasks.rank_of(last);
             if let Some(sections) = self.net.gather(ender, Vec::from_iter(own))?
@@ -162,7 +189,7 @@ impl Output {
             {
                 let sections = BTreeMap::from_iter(sections.into_iter().flatten());
                 part.end_file(
-                    &footer(&Vec::from_iter(sections.into_values()))?,
+                    &footer(&Vec::from_iter(sections.into_values().flatten()))?,
                     sizes.iter().all(|&size| size == 0),
                 )?;
             }
@@ -223,7 +250,10 @@ impl Output {
 
     /// Whether this host sees all that the tasks wrote, which have these `sizes`.
     fn check_whole(&self, stage: &Stage, sizes: &[u64]) -> std::io::Result<()> {
-        if self.destination.shape == Arrangement::File {
+        if !self.destination.shape.is_folder() {
+            if self.destination.keeping.is_some() {
+                disk::sync_folder(&stage.folder)?;
+            }
             return disk::check_size(&stage.output(), sizes.iter().sum());
         }
         disk::sync_folder(&stage.output())?;
@@ -249,6 +279,13 @@ enum Whole {
 }
 
 impl Staged {
+    /// What an earlier run has staged, and may have published.
+    pub(super) fn before(net: &Network, tasks: &Tasks, destination: Destination) -> Self {
+        let stage = destination.kept_stage().filter(|_| destination.shape != Arrangement::Rolling);
+        let content = stage.map_or(Whole::Published, Whole::Staged);
+        Self { net: net.clone(), tasks: tasks.clone(), destination: Rc::new(destination), content }
+    }
+
     /// Gives the output its final name. Every rank calls it, and sees the output afterwards.
     ///
     /// # Errors
@@ -257,17 +294,26 @@ impl Staged {
     pub fn publish(self) -> Result<()> {
         let mut stage = match self.content {
             Whole::Staged(stage) => stage,
-            Whole::Published => return Ok(()),
+            Whole::Published => {
+                let stage = self.destination.kept_stage().filter(|_| self.net.is_root());
+                stage.into_iter().for_each(|mut stage| stage.is_owned = true);
+                return Ok(());
+            }
             Whole::Drafts(parts) => {
                 return self.destination.explain(stdout::print(&self.net, &self.tasks, parts));
             }
         };
         // From here on rank 0 may be moving it, and no other may take from it.
-        stage.is_owned = self.net.is_root();
+        stage.is_owned &= self.net.is_root();
         self.net.barrier()?;
-        if self.net.is_root() {
-            self.destination.explain(self.destination.publish(stage))?;
+        if self.net.is_root() && self.destination.shape == Arrangement::Stdout {
+            // It stays, since a run that is killed later has to print it again.
+            self.destination.explain(stdout::print_file(&self.net, &stage.output()))?;
+        } else if self.net.is_root() {
+            self.destination.explain(self.destination.publish(&mut stage))?;
+            stage.is_owned = true;
         }
+        drop(stage);
         self.net.barrier()?;
         // Until the folder is opened again, NFS remembers that it had no such name.
         drop(File::open(self.destination.folder()));

@@ -1,12 +1,12 @@
 //! Output in a folder for each key.
 //!
 //! A task may have any number of keys, so it keeps one draft for them all: a log of runs of bytes,
-//! each after the name of its folder. The commit deals the runs to their files.
+//! each after the name of its folder. The commit deals the runs to their files, and ends those.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::Hash;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -14,9 +14,11 @@ use hashbrown::HashMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::disk;
+use super::destination::Destination;
+use crate::codec::{decode, encode};
+use crate::disk;
 use crate::files::{Compression, FolderKey, OutputFormat, OutputName, Section};
-use crate::{Error, Network, Result};
+use crate::{Error, Network, Record, Result};
 
 /// What most file systems allow.
 const LONGEST_NAME: usize = 255;
@@ -41,8 +43,18 @@ struct KeyPart<F> {
     folder: String,
     format: F,
     buffer: Vec<u8>,
-    /// The size of its header, once that is in the log.
-    header: Option<u64>,
+    /// Whether the log has a run of it.
+    has_begun: bool,
+}
+
+/// What comes before the packed bytes of a run in the log.
+#[derive(Record)]
+struct Run {
+    folder: String,
+    size: u64,
+    /// For the first run of a format and for its last. A checkpoint needs a new format.
+    header: Option<Vec<u8>>,
+    summary: Option<Vec<u8>>,
 }
 
 impl<F: Clone, K, C> Clone for Partitioned<F, K, C> {
@@ -98,7 +110,7 @@ impl<F: OutputFormat, K: Serialize, C> Partitioned<F, K, C> {
             key: Some(&key),
         })?;
         self.by_folder.insert(folder.clone(), self.parts.len());
-        self.parts.push(KeyPart { folder, format, buffer: Vec::new(), header: None });
+        self.parts.push(KeyPart { folder, format, buffer: Vec::new(), has_begun: false });
         Ok(self.parts.len() - 1)
     }
 }
@@ -112,33 +124,36 @@ impl<F: OutputFormat> KeyPart<F> {
             self.format.release(&mut bytes).map(|()| None)?
         };
         // Its only records may have been refused.
-        if bytes.is_empty() && (self.header.is_none() || !is_last) {
+        if bytes.is_empty() && (!self.has_begun || !is_last) {
             return Ok(());
         }
-        if self.header.is_none() {
-            let header = self.format.file_header();
-            self.header = Some(header.len() as u64);
-            bytes.splice(..0, header);
-            F::check_start(&bytes[..bytes.len().min(super::part::HEAD)])?;
+        let header = (!std::mem::replace(&mut self.has_begun, true)).then(|| self.format.file_header());
+        if let Some(header) = &header {
+            F::check_start(&Vec::from_iter(header.iter().chain(&bytes).copied().take(super::part::HEAD)))?;
         }
-        if let Some((summary, start)) = summary.zip(self.header) {
-            bytes.extend(F::file_footer(&[Section { start, summary }])?);
-        }
-        if let Some(compression) = compression {
-            let plain = std::mem::take(&mut bytes);
-            compression.pack(&plain, &mut bytes)?;
-            if is_last {
-                compression.end(false, &mut bytes)?;
-            }
-        }
-        out.extend(format!("{} {}\n", bytes.len(), self.folder).bytes().chain(bytes));
+        let bytes = packed(compression, bytes)?;
+        let run =
+            encode::<Run>(&Run { folder: self.folder.clone(), size: bytes.len() as u64, header, summary })?;
+        out.extend((run.len() as u64).to_le_bytes().into_iter().chain(run).chain(bytes));
         Ok(())
     }
+}
+
+fn packed(compression: Option<Compression>, bytes: Vec<u8>) -> Result<Vec<u8>> {
+    let Some(compression) = compression.filter(|_| !bytes.is_empty()) else { return Ok(bytes) };
+    let mut packed = Vec::new();
+    compression.pack(&bytes, &mut packed).map(|()| packed).map_err(Error::from)
 }
 
 impl<F: OutputFormat, K: Serialize + Hash + Eq, C: Fn(&F::Item) -> K> OutputFormat for Partitioned<F, K, C> {
     type Item = F::Item;
     const EXTENSION: &'static str = F::EXTENSION;
+    // This and the footer are for the files that the log is dealt to.
+    const JOINT: &'static [u8] = F::JOINT;
+
+    fn file_footer(sections: &[Section]) -> Result<Vec<u8>> {
+        F::file_footer(sections)
+    }
 
     fn prepare(&mut self, output: &OutputName<'_>) -> Result<()> {
         (self.extension, self.compression) = (output.extension.to_owned(), output.compression);
@@ -185,27 +200,46 @@ impl<F: OutputFormat, K: Serialize + Hash + Eq, C: Fn(&F::Item) -> K> OutputForm
 }
 
 /// Adds each run of `log` to the file `name` in its folder under `output`.
-pub(super) fn deal(net: &Network, mut log: &File, output: &Path, name: &str) -> Result<()> {
+pub(super) fn deal(
+    net: &Network,
+    mut log: &File,
+    output: &Path,
+    name: &str,
+    format: &Destination,
+) -> Result<()> {
+    let compression = format.naming.compression;
+    let open = |folder: &str| File::options().create(true).append(true).open(output.join(folder).join(name));
     log.rewind()?;
-    let (mut log, mut folders, mut line) = (BufReader::new(log), BTreeSet::new(), String::new());
-    while log.read_line(&mut line)? > 0 {
-        let (size, folder) =
-            line.trim_end_matches('\n').split_once(' ').ok_or_else(|| Error::msg("its draft is damaged"))?;
-        let (size, folder) = (size.parse()?, output.join(folder));
-        if folders.insert(folder.clone()) {
-            fs::create_dir_all(&folder)?;
+    let (mut log, mut files) = (BufReader::new(log), BTreeMap::<String, Vec<Section>>::new());
+    while !log.fill_buf()?.is_empty() {
+        let mut length = [0; size_of::<u64>()];
+        log.read_exact(&mut length)?;
+        let mut run = Vec::new();
+        log.by_ref().take(u64::from_le_bytes(length)).read_to_end(&mut run)?;
+        let Run { folder, size, header, summary } = decode(&run)?;
+        if !files.contains_key(&folder) {
+            fs::create_dir_all(output.join(&folder))?;
         }
-        let mut file = File::options().create(true).append(true).open(folder.join(name))?;
+        let (mut file, sections) = (open(&folder)?, files.entry(folder).or_default());
+        if let Some(header) = header {
+            file.write_all(&packed(
+                compression,
+                if sections.is_empty() { header } else { format.joint.to_vec() },
+            )?)?;
+            sections.push(Section { start: file.metadata()?.len(), summary: Vec::new() });
+        }
+        sections.last_mut().zip(summary).into_iter().for_each(|(last, summary)| last.summary = summary);
         match io::copy(&mut log.by_ref().take(size), &mut file)? {
             copied if copied == size => disk::close(file)?,
             copied => return Err(disk::wrong_size(copied, size).into()),
         }
-        line.clear();
         net.progress()?;
     }
-    for folder in folders {
-        disk::seal(File::options().append(true).open(folder.join(name))?)?;
-        disk::sync_folder(&folder)?;
+    for (folder, sections) in files {
+        let (mut file, mut end) = (open(&folder)?, packed(compression, (format.footer)(&sections)?)?);
+        compression.map_or(Ok(()), |compression| compression.end(false, &mut end))?;
+        file.write_all(&end).and_then(|()| disk::seal(file))?;
+        disk::sync_folder(&output.join(folder))?;
         net.progress()?;
     }
     Ok(())

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use rustix::fs::OFlags;
 
-use super::disk;
+use crate::disk;
 use crate::{Network, Result};
 
 /// How much is copied between two pumps.

@@ -14,6 +14,11 @@ impl Stage {
         self.folder.join("output")
     }
 
+    /// The draft of the task at `position`, if it is not the start of a file.
+    pub(super) fn draft(&self, position: usize) -> PathBuf {
+        self.folder.join(format!("draft-{position:05}"))
+    }
+
     /// Where the old parts go.
     pub(super) fn aside(&self) -> PathBuf {
         self.folder.join("old")

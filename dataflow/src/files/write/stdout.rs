@@ -1,12 +1,22 @@
 //! Printing the tasks' drafts, in their order, from the first rank.
 
+use std::fs::File;
 use std::io::{self, Read, Seek, Write};
+use std::path::Path;
 
 use bytes::Bytes;
 
 use super::part::TaskOutput;
 use crate::files::block_size;
 use crate::{Channel, Network, Rank, Result, Tasks};
+
+pub(super) fn print_file(net: &Network, path: &Path) -> Result<()> {
+    let mut file = File::open(path)?;
+    while io::copy(&mut Read::by_ref(&mut file).take(16 << 20), &mut io::stdout())? > 0 {
+        net.progress()?;
+    }
+    Ok(io::stdout().flush()?)
+}
 
 /// Every rank calls it, with its own `parts` in their order.
 #[track_caller]

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::part::TaskOutput;
 use super::rolling::Limits;
-use crate::files::{OutputFormat, block_size};
-use crate::{Network, Reservation, Result, TaskId};
+use crate::files::{OutputFormat, Section, block_size};
+use crate::snapshot::{Persist, Snapshot};
+use crate::{Error, ErrorKind, Network, Reservation, Result, TaskId};
 
 /// How many bytes are packed at a time, if the budget allows. Each such run starts afresh.
 const PACKED_BLOCK: usize = 1 << 20;
@@ -16,6 +17,11 @@ const MOST_HELD: usize = 64 << 20;
 #[must_use = "a writer must be finished"]
 pub struct Writer<F> {
     format: F,
+    /// The format as it was before its first record.
+    fresh: F,
+    /// Whether the format has had a record, and where its bytes start in the draft once it has any there.
+    is_used: bool,
+    start: Option<u64>,
     buffer: Vec<u8>,
     /// How much of the buffer is whole records. An error or a panic leaves half a record after it.
     whole: usize,
@@ -23,47 +29,51 @@ pub struct Writer<F> {
     most_held: usize,
     part: Box<TaskOutput>,
     memory: Reservation,
-    roll: Option<Box<Roll<F>>>,
+    roll: Option<Box<Roll>>,
 }
 
 /// What the writer of a rolling sink knows beside.
-struct Roll<F> {
-    /// The format as it was before its first record.
-    fresh: F,
+struct Roll {
     limits: Limits,
     /// The size of a block, of which the last in a file is less.
     block: usize,
-    position: usize,
-    number: u64,
     /// When the file in hand was first seen to have records.
     begun: Option<Duration>,
+    /// Its age when an earlier run last saved it.
+    older_by: Duration,
     net: Network,
 }
 
 impl<F: OutputFormat> Writer<F> {
     /// One of `count` on this rank.
-    pub(super) fn new(net: &Network, format: F, part: TaskOutput, count: usize) -> Self {
+    pub(super) fn new(
+        net: &Network,
+        format: F,
+        part: TaskOutput,
+        count: usize,
+        limits: Option<Limits>,
+    ) -> Self {
         let share = (net.budget().total() / 16 / count).max(block_size(net));
         let block = if part.compression.is_some() { share.min(PACKED_BLOCK) } else { block_size(net) };
         let memory = net.budget().charge(block);
+        let most =
+            limits.map_or(usize::MAX, |limits| usize::try_from(limits.bytes).unwrap_or(usize::MAX).max(1));
+        let (block, most_held) = (block.min(most), share.min(MOST_HELD).min(most));
         Self {
+            fresh: format.clone(),
             format,
+            is_used: false,
+            start: None,
             buffer: Vec::new(),
             whole: 0,
             block,
-            most_held: share.min(MOST_HELD),
+            most_held,
             part: Box::new(part),
             memory,
-            roll: None,
+            roll: limits.map(|limits| {
+                Box::new(Roll { limits, block, begun: None, older_by: Duration::ZERO, net: net.clone() })
+            }),
         }
-    }
-
-    pub(super) fn rolling(self, net: &Network, limits: Limits, position: usize) -> Self {
-        let (fresh, number) = (self.format.clone(), self.part.destination.first_number);
-        let most = usize::try_from(limits.bytes).unwrap_or(usize::MAX).max(1);
-        let block = self.block.min(most);
-        let roll = Roll { fresh, limits, block, position, number, begun: None, net: net.clone() };
-        Self { block, most_held: self.most_held.min(most), roll: Some(Box::new(roll)), ..self }
     }
 
     /// The task that it writes for.
@@ -82,7 +92,7 @@ impl<F: OutputFormat> Writer<F> {
         if let Err(error) = self.format.write(record, &mut self.buffer) {
             return self.part.destination.explain(Err(error));
         }
-        self.whole = self.buffer.len();
+        (self.whole, self.is_used) = (self.buffer.len(), true);
         let held = self.format.held();
         if held > 0 && (self.block + held > self.memory.bytes() || held > self.most_held) {
             self.make_room()?;
@@ -99,7 +109,7 @@ impl<F: OutputFormat> Writer<F> {
         let has_records = self.has_unpublished_records();
         let Some(roll) = self.roll.as_mut().filter(|_| has_records) else { return Ok(()) };
         let (now, room) = (roll.net.now(), roll.limits.bytes.saturating_sub(self.part.size));
-        if room == 0 || now - *roll.begun.get_or_insert(now) >= roll.limits.age {
+        if room == 0 || now - *roll.begun.get_or_insert(now) + roll.older_by >= roll.limits.age {
             return self.publish();
         }
         if self.part.compression.is_none() {
@@ -114,12 +124,20 @@ impl<F: OutputFormat> Writer<F> {
     }
 
     fn publish(&mut self) -> Result<()> {
-        self.end_records()?;
+        self.end_section()?;
         let Some(roll) = &mut self.roll else { return Ok(()) };
-        self.part.publish_as(&self.part.destination.naming.rolled(roll.number, roll.position))?;
-        (self.format, self.block, roll.number, roll.begun) =
-            (roll.fresh.clone(), roll.block, roll.number + 1, None);
-        Ok(())
+        (self.block, roll.begun, roll.older_by) = (roll.block, None, Duration::ZERO);
+        self.part.roll()
+    }
+
+    /// Whether whole files of a rolling sink wait for checkpoints.
+    pub(crate) fn has_waiting_files(&self) -> bool {
+        !self.part.rolled.is_empty()
+    }
+
+    /// Another checkpoint is whole.
+    pub(crate) fn publish_ripe(&mut self) -> Result<()> {
+        self.part.publish_ripe()
     }
 
     /// Says that the task has no more records. The output can be committed only after that.
@@ -127,21 +145,36 @@ impl<F: OutputFormat> Writer<F> {
     /// # Errors
     /// If the disk is full.
     pub fn finish(mut self) -> Result<()> {
-        if self.has_unpublished_records() {
-            self.publish()?;
-        } else if self.roll.is_none() {
-            self.end_records()?;
+        self.end_file()?;
+        if self.roll.is_none() && self.part.sections.is_empty() {
+            self.is_used = true;
+            self.end_section()?;
         }
         std::mem::take(&mut self.part.finished).set(Some(self.part));
         Ok(())
     }
 
-    fn end_records(&mut self) -> Result<()> {
+    /// Writes all that it holds. A rolling sink ends its file.
+    pub(crate) fn end_file(&mut self) -> Result<()> {
+        if self.has_unpublished_records() { self.publish() } else { self.end_section() }
+    }
+
+    /// Finishes the format if it has been used. A new one takes the next record.
+    fn end_section(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.is_used) {
+            return Ok(());
+        }
         self.buffer.truncate(self.whole);
-        self.part.summary = self.part.destination.explain(self.format.finish(&mut self.buffer))?;
+        let summary = self.part.destination.explain(self.format.finish(&mut self.buffer))?;
         if !self.buffer.is_empty() || !self.format.file_header().is_empty() {
             self.flush()?;
         }
+        let (start, sections) = (self.start.take().unwrap_or(self.part.size), &mut self.part.sections);
+        // Those with nothing for the footer would only pile up.
+        if sections.is_empty() || !summary.is_empty() {
+            sections.push(Section { start: if sections.is_empty() { 0 } else { start }, summary });
+        }
+        self.format = self.fresh.clone();
         Ok(())
     }
 
@@ -158,20 +191,48 @@ impl<F: OutputFormat> Writer<F> {
         self.part.unless_failed(released)
     }
 
+    fn begin_section(&mut self) -> Result<()> {
+        let own = (self.format.file_header(), self.format.layout());
+        match &self.part.header {
+            None if self.part.starts_file => self.part.append(&own.0)?,
+            Some(first) if *first != own => {
+                let message =
+                    format!("task {} has {}, and before a checkpoint it had {}", self.task(), own.1, first.1);
+                return self.part.destination.explain(Err(Error::new(ErrorKind::Mismatch, message)));
+            }
+            Some(_) if self.part.has_records && !self.buffer.is_empty() && !self.part.is_log() => {
+                self.part.append(F::JOINT)?
+            }
+            _ => {}
+        }
+        (self.part.header, self.start) = (Some(own), Some(self.part.size));
+        Ok(())
+    }
+
     #[cold]
     fn flush(&mut self) -> Result<()> {
-        if self.part.header.is_none() {
-            let header = self.format.file_header();
-            if self.part.starts_file {
-                self.part.append(&header)?;
-            }
-            self.part.header = Some((header, self.format.layout()));
+        if self.start.is_none() {
+            self.begin_section()?;
         }
         self.part.has_records |= !self.buffer.is_empty();
         self.part.append(&self.buffer)?;
         self.buffer.clear();
         self.whole = 0;
         self.buffer.shrink_to(2 * self.block);
+        Ok(())
+    }
+}
+
+impl<F: OutputFormat> Persist for Writer<F> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        self.end_section().and_then(|()| self.part.persist(state))?;
+        // So that a job which is often restarted still rolls.
+        let Some(roll) = &mut self.roll else { return Ok(()) };
+        let age =
+            state.echo(roll.begun.map_or(roll.older_by, |begun| roll.older_by + (roll.net.now() - begun)))?;
+        if state.is_loading() {
+            roll.older_by = age;
+        }
         Ok(())
     }
 }

@@ -10,6 +10,7 @@ use super::merge::MergeJoin;
 use super::probe::Probe;
 use super::{Input, Made, Method, Row, Rule, is_null};
 use crate::keyed::local::{Share, Tagged, Tape, by_key_encoding, split_framed_key};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Budget, Record, Result};
 
 /// A side with no more bytes is hashed whole.
@@ -155,5 +156,37 @@ impl<K: Record> Method for HashJoin<K> {
             Phase::Merging(merge) => merge.next_row()?,
         };
         if made.give(each)? { Ok(true) } else { self.next_phase() }
+    }
+}
+
+impl<K: Record> Persist for HashJoin<K> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let (share, inputs) = (&mut self.share, &self.for_inputs);
+        let part = || Part { sides: [(); 2].map(|()| Tape::among_many(inputs)), seed: None };
+        state.list(&mut self.partitions, part, |Part { sides, seed }, state| {
+            state.value(seed).and_then(|()| sides.iter_mut().try_for_each(|tape| tape.persist(state)))
+        })?;
+        let phase = state.echo(match self.phase {
+            Phase::Between => 0_u8,
+            Phase::Probing(..) => 1,
+            Phase::Alone(_) => 2,
+            Phase::Merging(_) => 3,
+        })?;
+        if state.is_loading() {
+            share.hold(if self.partitions.len() > 1 { inputs.for_many() } else { 0 });
+            let probe = || Probe::new(IndexBuilder::new(share, [0; 2]).finish::<K>(), Input::Left, self.rule);
+            self.phase = match phase {
+                0 => Phase::Between,
+                1 => Phase::Probing(probe(), Box::new(Tape::new(inputs))),
+                2 => Phase::Alone(probe()),
+                _ => Phase::Merging(Box::new(MergeJoin::new(share, by_key_encoding::<K>(), self.rule))),
+            };
+        }
+        match &mut self.phase {
+            Phase::Between => Ok(()),
+            Phase::Probing(probe, other) => probe.persist(state).and_then(|()| other.persist(state)),
+            Phase::Alone(probe) => probe.persist(state),
+            Phase::Merging(merge) => merge.persist(state),
+        }
     }
 }

@@ -10,6 +10,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::codec::field;
 use crate::keyed::local::{Place, Share, hash_of_key, sort_places, split_framed_key};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Bytes, Record, Result};
 
 /// The most memory that a pair takes beside its bytes: a header, a length, and its part of the directory.
@@ -22,7 +23,7 @@ pub(crate) struct Index {
     /// By the leading bits of a hash: where its groups start. One more says where the last end.
     directory: Vec<usize>,
     shift: u32,
-    _memory: Share,
+    memory: Share,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -107,7 +108,25 @@ impl IndexBuilder {
         }
         directory.resize((1 << bits) + 1, groups.len());
         memory.hold(groups.len() + size_of_val(&directory[..]));
-        Rc::new(Index { groups, keys: keys as usize, directory, shift: u64::BITS - bits, _memory: memory })
+        Rc::new(Index { groups, keys: keys as usize, directory, shift: u64::BITS - bits, memory })
+    }
+}
+
+impl Persist for Group {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let Self { number, key, values } = self;
+        [*number, key.start, key.end, values.start, values.end] =
+            state.echo([*number, key.start, key.end, values.start, values.end])?;
+        Ok(())
+    }
+}
+
+impl Persist for Index {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        (self.keys, self.shift) = state.echo((self.keys, self.shift))?;
+        state.bytes(&mut self.groups).and_then(|()| state.value(&mut self.directory))?;
+        self.memory.hold(self.groups.len() + size_of_val(&self.directory[..]));
+        Ok(())
     }
 }
 

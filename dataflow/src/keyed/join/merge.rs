@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::{Input, Made, Method, Row, Rule, is_null};
 use crate::keyed::local::{Compare, Share, Sorter, Tagged, Tape, split_framed_key};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result};
 
 /// In a tag, it sorts left values after right ones.
@@ -95,6 +96,15 @@ impl<K: Record> MergeJoin<K> {
                 }
             }
         })
+    }
+}
+
+impl<K> Persist for MergeJoin<K> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        (self.right_count, self.has_left, self.unmet) =
+            state.echo((self.right_count, self.has_left, self.unmet))?;
+        state.bytes(&mut self.key).and_then(|()| state.bytes(&mut self.left))?;
+        self.sorter.persist(state).and_then(|()| self.rights.persist(state))
     }
 }
 

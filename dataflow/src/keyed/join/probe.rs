@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::index::{Group, Index};
 use super::{Input, Made, Row, Rule, is_null};
 use crate::keyed::local::{Tape, split_framed_key};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result};
 
 /// What a pair of the other side gives.
@@ -100,5 +101,14 @@ impl<K: Record> Probe<K> {
         }
         let value = self.index.take_value(&mut self.checked)?;
         Ok(Made::Row(Row::new(self.index.key(&self.checked), self.side, value, None)))
+    }
+}
+
+impl<K> Persist for Probe<K> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        Rc::get_mut(&mut self.index).expect("a job with checkpoints shares no index").persist(state)?;
+        self.side = Input::BOTH[usize::from(state.echo(self.side == Input::Right)?)];
+        state.value(&mut self.is_matched)?;
+        self.group.persist(state).and_then(|()| self.checked.persist(state))
     }
 }

@@ -3,6 +3,7 @@
 use super::compare::ByNumber;
 use super::{Compare, Share, Tagged, Tape, append_entry, entries_of};
 use crate::Result;
+use crate::snapshot::{Persist, Snapshot};
 
 /// Each splitter is the best of so many entries.
 const OVERSAMPLING: usize = 8;
@@ -19,7 +20,22 @@ pub(super) struct Bucket {
     last_tag: u32,
 }
 
+impl Bucket {
+    pub(super) fn new(is_tied: bool, share: &Share) -> Self {
+        Self { tape: Tape::among_many(share), is_tied, has_rising_tags: true, last_tag: 0 }
+    }
+}
+
+impl Persist for Bucket {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        (self.is_tied, self.has_rising_tags, self.last_tag) =
+            state.echo((self.is_tied, self.has_rising_tags, self.last_tag))?;
+        self.tape.persist(state)
+    }
+}
+
 /// A bucket below each splitter, one for what is equal to it, and one above the last.
+#[derive(Default)]
 pub(super) struct Buckets {
     splitters: Vec<u8>,
     buckets: Vec<Bucket>,
@@ -88,17 +104,17 @@ impl Sample {
                 count += 1;
             }
         }
-        let bucket = |class| Bucket {
-            tape: Tape::among_many(share),
-            is_tied: is_tied || class % 2 == 1,
-            has_rising_tags: true,
-            last_tag: 0,
-        };
+        let bucket = |class| Bucket::new(is_tied || class % 2 == 1, share);
         Ok(Buckets { splitters, buckets: (0..=2 * count).map(bucket).collect() })
     }
 }
 
 impl Buckets {
+    pub(super) fn persist(&mut self, state: &mut Snapshot, share: &Share) -> Result<()> {
+        state.bytes(&mut self.splitters)?;
+        state.list(&mut self.buckets, || Bucket::new(false, share), Bucket::persist)
+    }
+
     /// The splitters and their bytes, which are decoded again for each batch.
     pub(super) fn overhead(&self) -> [usize; 2] {
         [self.buckets.len() / 2, self.splitters.len()]

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use crate::Record;
+
 /// The estimate is good to about one part in the root of this.
 const KEPT: usize = 32;
 
 /// The least hashes. The more there are in all, the closer those lie together.
-#[derive(Default)]
+#[derive(Default, Record)]
 pub(super) struct Distinct {
     least: BTreeSet<u64>,
     /// The greatest of those, subtracted from the greatest hash.

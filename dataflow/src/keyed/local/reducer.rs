@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::distinct::Distinct;
 use super::{Share, Table};
 use crate::codec::Encoded;
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result, SpillQueue};
 
 /// The fraction of the square root of two, which spreads runs of numbers evenly.
@@ -112,13 +113,17 @@ impl<K: Record, V: Record, F: Fn(V, V) -> V> Reducer<K, V, F> {
         Ok(())
     }
 
+    fn keep_room_for_partitions(&mut self) {
+        self.share.hold(self.share.for_many());
+        self.table.keep_room();
+    }
+
     #[cold]
     fn evict(&mut self) -> Result<()> {
         if self.partitions.queues.is_empty() {
             self.partitions.queues =
                 (0..self.share.fan_out()).map(|_| self.share.queue_among_many()).collect();
-            self.share.hold(self.share.for_many());
-            self.table.keep_room();
+            self.keep_room_for_partitions();
         }
         while self.table.drain_into(&mut self.record)? {
             self.partitions.add::<(K, V)>(self.table.hash_of(&self.record, &self.record)?, &self.record)?;
@@ -165,5 +170,49 @@ impl<K: Record, V: Record, F: Fn(V, V) -> V> Reducer<K, V, F> {
             (self.added, self.resting, self.is_worthwhile, is_drained) = (0, 0, true, false);
             self.add_all(partition)?;
         }
+    }
+}
+
+impl<K: Record, V: Record, F: Fn(V, V) -> V> Persist for Reducer<K, V, F> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let (Partitions { queues, records, bytes, keys }, share) = (&mut self.partitions, &self.share);
+        let (bits, count);
+        (*records, *bytes, self.is_reading, self.is_worthwhile, bits, count) = state.echo((
+            *records,
+            *bytes,
+            self.is_reading,
+            self.is_worthwhile,
+            self.table.shared_bits(),
+            self.table.len(),
+        ))?;
+        state.value(keys)?;
+        state.list(queues, || share.queue_among_many(), |queue, state| state.queue(queue))?;
+        state.list(
+            &mut self.stack,
+            || (share.queue_among_many(), 0, 0),
+            |(queue, bits, keys), state| {
+                (*bits, *keys) = state.echo((*bits, *keys))?;
+                state.queue(queue).and_then(|()| queue.close())
+            },
+        )?;
+        if !state.is_loading() {
+            return self.table.save(state);
+        }
+        if !self.partitions.queues.is_empty() || self.is_reading {
+            self.keep_room_for_partitions();
+        }
+        if !self.is_reading {
+            // They come in the order of their hashes, so they would crowd one end of a smaller table.
+            self.table.start_partition(0, count);
+            let was_worthwhile = std::mem::replace(&mut self.is_worthwhile, true);
+            state.take_chunks(|chunk| self.add(Encoded::new(chunk)?))?;
+            (self.is_worthwhile, self.added) = (was_worthwhile, 2 * self.added);
+            return Ok(());
+        }
+        // The results that had yet to leave are the next partition.
+        let mut rest = self.share.queue_among_many();
+        state.take_chunks(|chunk| rest.push_encoded(Encoded::<(K, V)>::new(chunk)?))?;
+        self.stack.push((rest, bits, count));
+        Ok(())
     }
 }

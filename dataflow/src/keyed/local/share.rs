@@ -82,7 +82,12 @@ impl Share {
 
     /// A queue that keeps its blocks in memory as far as the reservation goes.
     pub(crate) fn queue(&self) -> SpillQueue {
-        self.queue_of((self.capacity() / 256).clamp(2 << 10, 64 << 10))
+        self.queue_among(1)
+    }
+
+    /// The same, as one of so many that are written at once.
+    pub(crate) fn queue_among(&self, count: usize) -> SpillQueue {
+        self.queue_of(((self.capacity() / 256).clamp(2 << 10, 64 << 10) / count.max(1)).max(BLOCKS.0))
     }
 
     /// The same, with blocks of so many bytes.

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::buckets::{BY_TAG, Bucket, Buckets, Sample};
 use super::{Compare, Share, Tagged, Tape, append_entry, entries_of};
 use crate::Result;
+use crate::snapshot::{Persist, Snapshot};
 
 /// The most [`memory`] that is sorted at once, and that is dealt at once.
 const SORTED: usize = 8 << 20;
@@ -179,5 +180,30 @@ impl<'r> Sorter<'r> {
             .into_iter()
             .for_each(|only| only.is_tied = true);
         Ok(())
+    }
+}
+
+impl Persist for Sorter<'_> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        (self.count, self.full, self.most_sorted, self.is_reading) =
+            state.echo((self.count, self.full, self.most_sorted, self.is_reading))?;
+        if state.is_loading() && self.most_sorted > 0 {
+            // The budget may be another.
+            self.most_sorted = self.most_sorted.min(self.share.limit() / 8 * 3);
+            self.full = self.full.min(self.most_sorted);
+            self.share.hold(self.most_sorted + self.share.for_many());
+        } else if state.is_loading() {
+            self.full = 0;
+            self.share.hold(memory([self.count, 0]));
+        }
+        state.bytes(&mut self.batch)?;
+        state.value(&mut self.unread)?;
+        let share = &self.share;
+        state.option(&mut self.filling, Buckets::default, |buckets, state| buckets.persist(state, share))?;
+        state.list(
+            &mut self.stack,
+            || Bucket::new(false, share),
+            |bucket, state| bucket.persist(state).and_then(|()| bucket.tape.close()),
+        )
     }
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use super::tagged::{MOST_FRAMING, take_entry};
 use super::{Share, Tagged, append_entry};
-use crate::{Result, SpillQueue};
+use crate::snapshot::{Persist, Snapshot};
+use crate::{Bookmark, Result, SpillQueue};
 
 pub(crate) struct Tape {
     queue: SpillQueue,
@@ -19,6 +20,11 @@ pub(crate) struct Tape {
 impl Tape {
     pub(crate) fn new(share: &Share) -> Self {
         Self::over(share.queue())
+    }
+
+    /// One of `count` that are written to at once.
+    pub(crate) fn one_of(count: usize, share: &Share) -> Self {
+        Self::over(share.queue_among(count))
     }
 
     /// One of [`Share::fan_out`] that are written to at once, or of twice as many.
@@ -90,8 +96,21 @@ impl Tape {
         self.queue.blocks()
     }
 
+    /// One of those [`blocks`](Self::blocks), and moves `next` past it.
+    pub(crate) fn block(&self, next: &mut Bookmark) -> Result<Option<Cow<'_, [u8]>>> {
+        self.queue.block(next)
+    }
+
     /// Lets go of the block being written, when no more records will follow.
     pub(crate) fn close(&mut self) -> Result<()> {
         self.queue.close()
+    }
+}
+
+impl Persist for Tape {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        (self.tag, self.record.start, self.record.end, self.pushed) =
+            state.echo((self.tag, self.record.start, self.record.end, self.pushed))?;
+        state.queue(&mut self.queue)
     }
 }

@@ -1,22 +1,26 @@
 //! Sort: each rank holds its records back until splitters are chosen, and each target then sorts
 //! one range.
 
+mod held;
 mod progress;
+mod range;
 mod splitters;
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use self::progress::Progress;
-use self::splitters::{Chooser, Dealer, Intake, Sampler, Tally, Waiting};
-use super::local::{Compare, Share, Sorter, Tagged};
+use self::held::Waiting;
+pub(crate) use self::held::{Round, new_round};
+pub(crate) use self::range::SortedRange;
+use self::splitters::{Chooser, Dealer, Intake, Sampler, Tally};
+use super::local::Compare;
 use super::order::Order;
 use super::routes::ToOwnRank;
-use super::stage::{Chain, Outlet, Stage, tag_of, within_ranks};
-use crate::codec::{Encoded, Raw};
+use super::stage::{Chain, within_ranks};
 use crate::edge::{EdgeSpec, Results};
 use crate::operation::{Builder, Pattern, Sender};
-use crate::{Receiver, Record, Result, Scope, Step, TaskId, Tasks};
+use crate::{Receiver, Record, Result, Scope, TaskId, Tasks};
 
 /// Sorts across all targets: the first gets the least records in order, the next the following
 /// ones, and so on.
@@ -57,58 +61,68 @@ impl<'r, T: Record> Pattern<'r> for Sort<'r, T> {
         spec: &EdgeSpec,
         make: impl FnMut(TaskId) -> Result<R>,
     ) -> Result<(Sender<T, ToOwnRank>, Results<T, R>)> {
+        let budget = &spec.budget(scope);
+        let range = || SortedRange::new(scope, budget, spec.sources(), &self.order);
+        let chain = Chain::ending_in(scope, spec, make)?.fed_by::<T, _>(spec, range)?;
+        let round = is_divided(spec).then(|| new_round(budget, spec.sources()));
+        Division { order: self.order, round, is_paused: Rc::default(), record: PhantomData }
+            .lead_to(chain, scope, spec)
+    }
+}
+
+/// Whether a sort has to choose splitters.
+pub(crate) fn is_divided(spec: &EdgeSpec) -> bool {
+    spec.targets().len() > 1 && !spec.sources().is_empty()
+}
+
+/// The first half of a sort: each target gets the records of its range, in no order.
+pub(crate) struct Division<'r, T> {
+    pub(crate) order: Rc<dyn Compare + 'r>,
+    /// Where the records of the first round wait, if it [is divided](is_divided).
+    pub(crate) round: Option<Round>,
+    pub(crate) is_paused: Rc<Cell<bool>>,
+    pub(crate) record: PhantomData<fn(T)>,
+}
+
+impl<'r, T: Record> Division<'r, T> {
+    fn lead_to<R: Receiver<T>>(
+        mut self,
+        mut chain: Chain<'_, 'r, T, T, R>,
+        scope: &Scope<'r>,
+        spec: &EdgeSpec,
+    ) -> Result<(Sender<T, ToOwnRank>, Results<T, R>)> {
         let (sources, targets, budget, order) =
             (spec.sources(), spec.targets(), &spec.budget(scope), &self.order);
-        let range = || Range {
-            sources: sources.clone(),
-            sorter: Sorter::new(&Share::new(budget), order.clone()),
-            held: 0,
-            progress: Progress::new(scope, "sorting"),
-        };
-        let mut chain = Chain::ending_in(scope, spec, make)?.fed_by::<T, _>(spec, range)?;
-        if targets.len() > 1 && !sources.is_empty() {
-            let (first, (root, _), waiting) =
-                (within_ranks(spec), targets.split_at(1), Rc::<Waiting>::default());
+        if self.round.is_some() {
+            let waiting = Rc::new(Waiting { is_paused: self.is_paused, ..Waiting::default() });
+            let (first, (root, _), targets) = (within_ranks(spec), targets.split_at(1), targets.len());
             let (up, down) = (spec.stage(first.targets(), &root), spec.stage(&root, first.targets()));
+            let intake = || {
+                let (sources, budget, waiting) = (sources.clone(), budget.clone(), waiting.clone());
+                Intake { sources, targets, budget, waiting, round: self.round.take(), total: 0 }
+            };
             chain = chain
                 .fed_by(&down, || Dealer::new(scope, sources, order, &waiting))?
-                .fed_by(&up, || Chooser::new(budget, order, targets.len()))?
-                .fed_by(&down, || Sampler::new(&waiting, targets.len()))?
+                .fed_by(&up, || Chooser::new(budget, order, targets))?
+                .fed_by(&down, || Sampler::new(&waiting, targets))?
                 .fed_by(&up, Tally::default)?
-                .fed_by(&first, || Intake::new(budget, sources, &waiting, targets.len()))?;
+                .fed_by(&first, intake)?;
         }
         Ok((Sender::new(chain.edge, ToOwnRank), chain.results))
     }
 }
 
-/// Sorts the records between two splitters.
-struct Range<'r> {
-    sources: Tasks,
-    sorter: Sorter<'r>,
-    held: u64,
-    progress: Progress,
-}
+impl<'r, T: Record> Pattern<'r> for Division<'r, T> {
+    type In = T;
+    type Out = T;
+    type Route = ToOwnRank;
 
-impl<T: Record> Stage<T, T> for Range<'_> {
-    fn take(&mut self, source: TaskId, records: Encoded<'_, T>, _: &mut Outlet<T>) -> Result<usize> {
-        let tag = tag_of(&self.sources, source);
-        self.held += records.len() as u64;
-        records.iter().try_for_each(|record| self.sorter.push(Tagged { tag, record })).map(|()| records.len())
-    }
-
-    fn give(&mut self, out: &mut Outlet<T>) -> Result<Step> {
-        let mut given = 0;
-        while out.has_room() {
-            let Some(entry) = self.sorter.peek()? else {
-                self.held = 0;
-                self.progress.end(given);
-                return Ok(Step::Done);
-            };
-            out.send(Raw(entry.record))?;
-            self.sorter.advance();
-            given += 1;
-        }
-        self.progress.advance(given, self.held);
-        Ok(Step::Working)
+    fn open<R: Receiver<T> + 'r>(
+        self,
+        scope: &Scope<'r>,
+        spec: &EdgeSpec,
+        make: impl FnMut(TaskId) -> Result<R>,
+    ) -> Result<(Sender<T, ToOwnRank>, Results<T, R>)> {
+        self.lead_to(Chain::of(scope, spec, make)?, scope, spec)
     }
 }

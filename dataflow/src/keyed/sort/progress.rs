@@ -17,6 +17,9 @@ impl Progress {
 
     /// `records` more of the round's `total` have left.
     pub(super) fn advance(&mut self, records: u64, total: u64) {
+        if self.meter.is_none() && records == total {
+            return;
+        }
         let start = || {
             let meter = self.net.meter(self.label, Unit::Items);
             meter.expect(total);

@@ -7,17 +7,16 @@
 //! A record's [`Origin`] and size alone decide whether it is sampled, and its origin breaks ties
 //! between equal ones.
 
-use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::rc::Rc;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::held::{Round, Waiting, new_round, total_of};
 use super::progress::Progress;
 use crate::codec::{Encoded, Keyed, decode, encode, split_key, to_vec};
-use crate::keyed::local::{Compare, OfKeys, Share, Sorter, Tagged, Tape, append_entry, entries_of};
+use crate::keyed::local::{Compare, OfKeys, Share, Sorter, Tagged, append_entry, entries_of};
 use crate::keyed::stage::{BYTES_PER_CALL, Outlet, Stage, tag_of};
-use crate::{Budget, Bytes, Network, Record, Result, Step, TaskId, Tasks};
+use crate::{Bookmark, Budget, Bytes, Network, Record, Result, Step, TaskId, Tasks};
 
 /// With this many, a target's part has a standard deviation of 3% of an even one.
 const SAMPLES_PER_TARGET: u64 = 1024;
@@ -57,64 +56,41 @@ fn read_sample(sample: &[u8]) -> Result<(&[u8], Origin, u64)> {
     decode(rest).map(|(origin, weight)| (record, origin, weight))
 }
 
-/// What a rank's intake has left for its later stages, for each round that is not through yet.
-#[derive(Default)]
-pub(super) struct Waiting {
-    candidates: RefCell<VecDeque<Tape>>,
-    records: RefCell<VecDeque<Tape>>,
-    /// How many records each of those has.
-    totals: RefCell<VecDeque<u64>>,
-}
-
 pub(super) struct Intake {
-    sources: Tasks,
-    targets: usize,
-    budget: Budget,
-    waiting: Rc<Waiting>,
-    /// The round's records, and those that are in the sample if no more follow them. They have a
-    /// share of the budget only until they are dealt, which leaves more for the merge.
-    tapes: Option<(Tape, Tape)>,
-    /// By the position of the source.
-    counts: Vec<u64>,
-    total: u64,
-}
-
-impl Intake {
-    pub(super) fn new(budget: &Budget, sources: &Tasks, waiting: &Rc<Waiting>, targets: usize) -> Self {
-        let (budget, waiting, counts) = (budget.clone(), waiting.clone(), vec![0; sources.len()]);
-        let tapes = Some(new_tapes(&budget));
-        Self { sources: sources.clone(), targets, budget, waiting, tapes, counts, total: 0 }
-    }
-}
-
-fn new_tapes(budget: &Budget) -> (Tape, Tape) {
-    let share = Share::new(budget);
-    (Tape::new(&share), Tape::new(&share))
+    pub(super) sources: Tasks,
+    pub(super) targets: usize,
+    pub(super) budget: Budget,
+    pub(super) waiting: Rc<Waiting>,
+    pub(super) round: Option<Round>,
+    /// How many records of the round this run has had.
+    pub(super) total: u64,
 }
 
 impl<T: Record> Stage<T, u64> for Intake {
     fn take(&mut self, source: TaskId, records: Encoded<'_, T>, _: &mut Outlet<u64>) -> Result<usize> {
         let tag = tag_of(&self.sources, source);
-        let (all, candidates) = self.tapes.get_or_insert_with(|| new_tapes(&self.budget));
-        let count = &mut self.counts[tag as usize];
+        let round = self.round.get_or_insert_with(|| new_round(&self.budget, &self.sources));
+        let held = &mut *round[&tag].borrow_mut();
+        let all = held.records.as_mut().expect("none is dealt before the round ends");
+        self.total = self.total.max(held.count);
         for record in records.iter() {
             all.push(Tagged { tag, record })?;
             self.total += 1;
-            if is_sampled((tag, *count), record.len(), self.total, self.targets) {
-                candidates.push(Tagged { tag, record: &write_sample(record, (tag, *count), 0)? })?;
+            if is_sampled((tag, held.count), record.len(), self.total, self.targets) {
+                held.candidates.push(Tagged { tag, record: &write_sample(record, (tag, held.count), 0)? })?;
             }
-            *count += 1;
+            held.count += 1;
         }
         Ok(records.len())
     }
 
     fn give(&mut self, out: &mut Outlet<u64>) -> Result<Step> {
-        let (all, candidates) = self.tapes.take().unwrap_or_else(|| new_tapes(&self.budget));
-        self.waiting.records.borrow_mut().push_back(all);
-        self.waiting.candidates.borrow_mut().push_back(candidates);
-        self.waiting.totals.borrow_mut().push_back(self.total);
-        self.counts.fill(0);
-        out.send(&std::mem::take(&mut self.total)).map(|()| Step::Done)
+        let round = self.round.take().unwrap_or_default();
+        self.total = 0;
+        out.send(&total_of(&round))?;
+        self.waiting.unsampled.borrow_mut().push_back(round.clone());
+        self.waiting.undealt.borrow_mut().push_back(round);
+        Ok(Step::Done)
     }
 }
 
@@ -136,11 +112,12 @@ pub(super) struct Sampler {
     waiting: Rc<Waiting>,
     targets: usize,
     total: u64,
+    next: Bookmark,
 }
 
 impl Sampler {
     pub(super) fn new(waiting: &Rc<Waiting>, targets: usize) -> Self {
-        Self { waiting: waiting.clone(), targets, total: 0 }
+        Self { waiting: waiting.clone(), targets, total: 0, next: Bookmark::default() }
     }
 }
 
@@ -151,8 +128,19 @@ impl Stage<u64, Sample> for Sampler {
     }
 
     fn give(&mut self, out: &mut Outlet<Sample>) -> Result<Step> {
-        let mut block = Vec::new();
-        let step = pull_oldest(&self.waiting.candidates, &mut block)?;
+        let rounds = &mut *self.waiting.unsampled.borrow_mut();
+        // There is no round if this rank's sources ended in an earlier one.
+        let Some(first) = rounds.front_mut().and_then(Round::first_entry) else {
+            rounds.pop_front();
+            return Ok(Step::Done);
+        };
+        let held = first.get().clone();
+        let held = held.borrow();
+        let Some(block) = held.candidates.block(&mut self.next)? else {
+            first.remove();
+            self.next = Bookmark::default();
+            return Ok(Step::Working);
+        };
         for candidate in entries_of(&block) {
             let (record, origin, _) = read_sample(candidate.record)?;
             if is_sampled(origin, record.len(), self.total, self.targets) {
@@ -162,19 +150,8 @@ impl Stage<u64, Sample> for Sampler {
                 ))?;
             }
         }
-        Ok(step)
+        Ok(Step::Working)
     }
-}
-
-/// Reads on in the oldest round. There is none if this rank's sources ended in an earlier one.
-fn pull_oldest(rounds: &RefCell<VecDeque<Tape>>, block: &mut Vec<u8>) -> Result<Step> {
-    let rounds = &mut *rounds.borrow_mut();
-    block.clear();
-    if rounds.front_mut().map_or(Ok(false), |tape| tape.pull_blocks(BYTES_PER_CALL, block))? {
-        return Ok(Step::Working);
-    }
-    rounds.pop_front();
-    Ok(Step::Done)
 }
 
 pub(super) struct Chooser<'r> {
@@ -239,7 +216,8 @@ pub(super) struct Dealer<'r> {
     splitters: Vec<u8>,
     origins: Vec<Origin>,
     block: Vec<u8>,
-    counts: Vec<u64>,
+    /// How many records the round had left when this run began to deal it.
+    total: Option<u64>,
     progress: Progress,
 }
 
@@ -250,10 +228,10 @@ impl<'r> Dealer<'r> {
         order: &Rc<dyn Compare + 'r>,
         waiting: &Rc<Waiting>,
     ) -> Self {
-        let (order, waiting, counts) = (order.clone(), waiting.clone(), vec![0; sources.len()]);
+        let (order, waiting) = (order.clone(), waiting.clone());
         let progress = Progress::new(net, "dividing the records to sort");
         let (splitters, origins, block) = Default::default();
-        Self { sources: sources.clone(), order, waiting, splitters, origins, block, counts, progress }
+        Self { sources: sources.clone(), order, waiting, splitters, origins, block, total: None, progress }
     }
 }
 
@@ -268,14 +246,37 @@ impl<T: Record> Stage<Sample, T> for Dealer<'_> {
     }
 
     fn give(&mut self, out: &mut Outlet<T>) -> Result<Step> {
-        let step = pull_oldest(&self.waiting.records, &mut self.block)?;
+        if self.waiting.is_paused.get() {
+            return Ok(Step::Waiting);
+        }
+        let rounds = &mut *self.waiting.undealt.borrow_mut();
+        let left = |round: &Round| round.values().map(|held| held.borrow().count - held.borrow().dealt).sum();
+        let total = *self.total.get_or_insert_with(|| rounds.front().map_or(0, left));
+        let Some(first) = rounds.front_mut().and_then(Round::first_entry) else {
+            rounds.pop_front();
+            (self.splitters, self.origins, self.total) = Default::default();
+            self.progress.end(0);
+            return Ok(Step::Done);
+        };
+        let held = first.get().clone();
+        let held = &mut *held.borrow_mut();
+        self.block.clear();
+        if !held
+            .records
+            .as_mut()
+            .map_or(Ok(false), |tape| tape.pull_blocks(BYTES_PER_CALL, &mut self.block))?
+        {
+            first.remove();
+            held.records = None;
+            return Ok(Step::Working);
+        }
         let [splitters, entries] =
             [&self.splitters, &self.block].map(|bytes| Vec::from_iter(entries_of(bytes)));
         // Equal records are divided among the targets by their origins.
         let (ties, dealt) = (self.order.classify(&splitters, &splitters)?, entries.len() as u64);
         for (&Tagged { tag, record }, class) in entries.iter().zip(self.order.classify(&splitters, &entries)?)
         {
-            let (mut lane, count) = (class as usize / 2, &mut self.counts[tag as usize]);
+            let (mut lane, count) = (class as usize / 2, &mut held.dealt);
             if class % 2 == 1 {
                 let tied = ties[lane..].partition_point(|&own| own == class);
                 lane += self.origins[lane..lane + tied].partition_point(|&origin| origin <= (tag, *count));
@@ -283,16 +284,7 @@ impl<T: Record> Stage<Sample, T> for Dealer<'_> {
             *count += 1;
             out.send_as(self.sources.as_slice()[tag as usize], lane, record)?;
         }
-        let totals = &mut *self.waiting.totals.borrow_mut();
-        if step == Step::Done {
-            self.splitters.clear();
-            self.origins.clear();
-            self.counts.fill(0);
-            totals.pop_front();
-            self.progress.end(dealt);
-        } else {
-            self.progress.advance(dealt, totals[0]);
-        }
-        Ok(step)
+        self.progress.advance(dealt, total);
+        Ok(Step::Working)
     }
 }

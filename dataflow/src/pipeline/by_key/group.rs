@@ -13,6 +13,7 @@ use crate::pipeline::job::Run;
 use crate::pipeline::signal::Stamp;
 use crate::pipeline::stream::{About, Upstream};
 use crate::pipeline::{Flow, Stream};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Network, Record, Result};
 
 impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
@@ -45,6 +46,7 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
     ) -> Stream<'r, (K, U), Grouped<'r, K, V, F>> {
         self.about.node.keep_order();
         let (is_local, about) = (self.about.is_by_key, self.about.clone().keyed(name));
+        about.node.describe_type::<(K, V)>();
         let upstream = Box::new(move |run: &mut Run<'r>, sinks| self.flow.connect(run, sinks));
         Stream::new(about.clone(), Grouped { about, is_local, each, upstream })
     }
@@ -95,6 +97,12 @@ struct Grouping<V, F> {
     groups: Groups,
     each: Rc<F>,
     values: PhantomData<fn(V)>,
+}
+
+impl<V, F> Persist for Grouping<V, F> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        self.groups.persist(state)
+    }
 }
 
 impl<K: Record, V: Record, F> HoldPairs<K, V> for Grouping<V, F> {

@@ -129,7 +129,10 @@ impl<K: Record, V: Record, H: TakePairs<K, V>> Local<K, V, H> {
         if self.batch.add(&pair)? { self.hand_over() } else { Ok(()) }
     }
 
-    fn hand_over(&mut self) -> Result<()> {
+    pub(super) fn hand_over(&mut self) -> Result<()> {
+        if self.batch.used == 0 {
+            return Ok(());
+        }
         self.taker.take(0, self.batch.pairs(&mut Vec::new())?)?;
         self.batch.keep_last(0);
         Ok(())
@@ -186,6 +189,10 @@ impl<K: Record, V: Record, H: TakePairs<K, V>> Downstream<(K, V)> for Pairs<K, V
     #[inline(always)]
     fn is_behind(&self) -> bool {
         matches!(self, Self::Sent(owners) if owners.net.has_overdrawn())
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        if let Self::Local(local) = self { local.hand_over().map(|()| true) } else { Ok(true) }
     }
 
     fn finish(&mut self) -> Result<Step> {

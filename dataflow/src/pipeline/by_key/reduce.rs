@@ -96,6 +96,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         combine: F,
     ) -> Stream<'r, (K, V), Reduced<'r, K, V, F>> {
         let about = self.about.clone().keyed(name);
+        about.node.describe_type::<(K, V)>();
         let upstream = Box::new(move |run: &mut Run<'r>, ways: Vec<Way<K, V, F>>| {
             self.flow.connect(run, ways.into_iter().map(|way| Reducing { pairing, way }).collect())
         });
@@ -218,8 +219,15 @@ impl<K: Record, V: Record, F: Fn(V, V) -> V> Combining<K, V, F> {
         let left = pairs.size();
         self.batch.keep_last(left);
         self.is_waiting = left > 0;
-        self.resting = combiner.take_rest();
+        self.resting += combiner.take_rest();
         Ok(())
+    }
+
+    /// The rank's table is no task's, so it is emptied for a checkpoint.
+    fn settle(&mut self) -> Result<bool> {
+        self.combine()?;
+        let OfRank { combiner, out, .. } = &mut *self.of_rank.borrow_mut();
+        Ok(!self.is_waiting && combiner.flush(out)?)
     }
 
     fn finish(&mut self) -> Result<Step> {
@@ -269,6 +277,13 @@ impl<T: Form + ?Sized, K: Record, V: Record, P: Pairing<T, K, V>, F: Fn(V, V) ->
         match &mut self.way {
             Way::Sent(sent) if sent.is_waiting => sent.combine(),
             _ => Ok(()),
+        }
+    }
+
+    fn settle(&mut self) -> Result<bool> {
+        match &mut self.way {
+            Way::Local(local) => local.hand_over().map(|()| true),
+            Way::Sent(sent) => sent.settle(),
         }
     }
 

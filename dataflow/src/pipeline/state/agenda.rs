@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use crate::codec::{Encoded, field};
 use crate::keyed::local::{Place, Share, sort_places};
 use crate::pipeline::signal::Time;
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result, SpillQueue};
 
 /// A bucket is split by this many bits of its times.
@@ -222,5 +223,30 @@ impl<R: Record> Agenda<R> {
         }
         (bucket.bytes, self.bytes) = (bucket.bytes - size, self.bytes - size);
         bucket.entries.consume(size)
+    }
+}
+
+impl<R: Record> Persist for Agenda<R> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let in_use = Vec::from_iter((0..self.buckets.len()).filter(|&at| self.buckets[at].is_some()));
+        let left = self.places[self.taken..].iter().map(|place| (place.digit, place.index));
+        let (in_use, left, floor, bytes) =
+            state.echo((in_use, Vec::from_iter(left), self.floor, self.bytes))?;
+        self.places = left.into_iter().map(|(digit, index)| Place { digit, index }).collect();
+        (self.taken, self.floor, self.bytes) = (0, floor, bytes);
+        if self.places.is_empty() {
+            self.due.clear();
+        }
+        state.bytes(&mut self.due)?;
+        for at in in_use {
+            let bucket = match self.buckets.get_mut(at) {
+                Some(Some(bucket)) => bucket,
+                _ => self.open(at),
+            };
+            (bucket.earliest, bucket.latest, bucket.bytes) =
+                state.echo((bucket.earliest, bucket.latest, bucket.bytes))?;
+            state.queue(&mut bucket.entries)?;
+        }
+        Ok(())
     }
 }

@@ -21,6 +21,12 @@ pub(in crate::pipeline) struct Keys<K> {
     keys: PhantomData<fn(K)>,
 }
 
+impl<K> Clone for Keys<K> {
+    fn clone(&self) -> Self {
+        Self { seed: self.seed, scratch: Vec::new(), keys: PhantomData }
+    }
+}
+
 impl<K: Record> Keys<K> {
     pub(in crate::pipeline) fn new(seed: u64) -> Self {
         Self { seed: stir(seed), scratch: Vec::new(), keys: PhantomData }

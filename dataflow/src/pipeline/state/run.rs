@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 
 use super::key::stir;
-use crate::codec::field;
+use crate::codec::{decode, encode, field};
 use crate::pipeline::signal::Time;
-use crate::{Budget, Bytes, Result, SpillBlock};
+use crate::snapshot::Snapshot;
+use crate::{Budget, Bytes, Record, Result, SpillBlock};
 
 /// A group, and the hash of a key.
 pub(super) type Spot = (Time, u64);
@@ -47,12 +48,14 @@ pub(super) struct Density {
 }
 
 /// All rows of one spot are on one page.
+#[derive(Record)]
 struct Page {
     first: Spot,
     block: u32,
     start: u32,
 }
 
+#[derive(Default)]
 pub(super) struct Run {
     /// Those from the one that is being scanned on, and how many came before.
     blocks: VecDeque<SpillBlock>,
@@ -67,10 +70,30 @@ pub(super) struct Run {
     pub(super) next: Option<Spot>,
     pub(super) rows: usize,
     pub(super) bytes: usize,
+    /// The pages and the filter, once a checkpoint has asked for them. It writes them only once.
+    index: VecDeque<SpillBlock>,
 }
 
 impl Run {
     pub(super) const BYTES_PER_PAGE: usize = size_of::<Page>();
+
+    pub(super) fn persist(&mut self, state: &mut Snapshot, budget: &Budget) -> Result<()> {
+        (self.dropped, self.last, self.taken, self.next, self.rows, self.bytes) =
+            state.echo((self.dropped, self.last, self.taken, self.next, self.rows, self.bytes))?;
+        if self.index.is_empty() && !state.is_loading() {
+            for bytes in [&encode::<Vec<Page>>(&self.pages)?, bytemuck::cast_slice(&self.filter)] {
+                self.index.push_back(SpillBlock::write(budget, bytes)?);
+            }
+        }
+        state.blocks(&mut self.blocks, budget).and_then(|()| state.blocks(&mut self.index, budget))?;
+        if let (true, [pages, filter]) = (state.is_loading(), self.index.make_contiguous()) {
+            let mut bytes = Vec::new();
+            self.pages = pages.read(0..pages.size(), &mut bytes).and_then(|()| decode(&bytes))?;
+            filter.read(0..filter.size(), &mut bytes)?;
+            self.filter = bytemuck::pod_collect_to_vec(&bytes);
+        }
+        Ok(())
+    }
 
     pub(super) fn memory(&self) -> usize {
         size_of_val(&self.pages[..]) + size_of_val(&self.filter[..]) + self.front.capacity()
@@ -150,18 +173,7 @@ pub(super) struct RunWriter {
 
 impl RunWriter {
     pub(super) fn new(budget: &Budget, density: Density) -> Self {
-        let run = Run {
-            blocks: VecDeque::new(),
-            dropped: 0,
-            pages: Vec::new(),
-            filter: vec![0; density.filter_words.max(1)],
-            last: (0, 0),
-            front: Vec::new(),
-            taken: 0,
-            next: None,
-            rows: 0,
-            bytes: 0,
-        };
+        let run = Run { filter: vec![0; density.filter_words.max(1)], ..Run::default() };
         Self { run, density, block: Vec::new(), budget: budget.clone() }
     }
 

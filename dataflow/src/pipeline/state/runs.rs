@@ -2,6 +2,7 @@
 
 use super::run::{Density, Row, Run, RunWriter, Spot};
 use crate::pipeline::signal::Time;
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Budget, Result};
 
 const SMALLEST_PAGE: usize = 1 << 10;
@@ -95,6 +96,12 @@ impl Runs {
         read: impl FnOnce(Row<'_>) -> Result<R>,
     ) -> Result<Option<R>> {
         pop(&mut self.runs, last, read)
+    }
+}
+
+impl Persist for Runs {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.list(&mut self.runs, Run::default, |run, state| run.persist(state, &self.budget))
     }
 }
 

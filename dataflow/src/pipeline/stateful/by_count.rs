@@ -6,11 +6,12 @@ use std::rc::Rc;
 
 use super::Windows;
 use super::holder::{Arrival, END, Holder};
-use crate::codec::decode;
+use crate::codec::{Shape, decode};
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{Stamp, Time};
 use crate::pipeline::state::{Keep, Keys, Store};
 use crate::pipeline::{Flow, Stream};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result};
 
 impl<'r, K: Record + Clone, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
@@ -26,7 +27,9 @@ impl<'r, K: Record + Clone, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S
         self.about.node.keep_order();
         self.about.has_event_time = false;
         let fold = Rc::new(step);
-        let counted = self.on_key_owners("count_windows").holding(true, move |site| CountWindows {
+        let pairs = self.on_key_owners("count_windows");
+        pairs.about.node.describe(|| format!("{} {:?} {}", windows.size, windows.step, Shape::of::<A>()));
+        let counted = pairs.holding(true, move |site| CountWindows {
             size: windows.size,
             step: windows.step.unwrap_or(windows.size),
             start: start.clone(),
@@ -91,6 +94,10 @@ impl<K: Record + Clone, V: Record, A: Record + Clone, F: Fn(&mut A, &V)> Holder<
             self.leaving = self.open.pop(0)?.map(|(_, key, (_, states))| (key, states));
         }
         Ok(self.leaving.is_some())
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.value(&mut self.leaving).and_then(|()| self.open.persist(state))
     }
 
     fn size(&self) -> usize {

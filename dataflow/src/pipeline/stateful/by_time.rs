@@ -9,6 +9,7 @@ use super::in_order::InOrder;
 use super::panes::{Panes, Portion};
 use super::sessions::Sessions;
 use super::{Window, Windows};
+use crate::codec::Shape;
 use crate::keyed::local::Share;
 use crate::pipeline::time::{EventTime, to_length};
 use crate::pipeline::{Flow, Stream};
@@ -96,7 +97,8 @@ impl<'r, S: Flow<'r, [u8]>> Stream<'r, [u8], S> {
         start: A,
         fold: impl Fn(&mut A, &V) + 'r,
     ) -> Stream<'r, Outcome<K, V, T, A>, impl Flow<'r, Outcome<K, V, T, A>>> {
-        let fold = Rc::new(fold);
+        let (fold, Windows { size, step, offset, .. }) = (Rc::new(fold), windows);
+        self.about.node.describe(|| format!("{size:?} {step:?} {offset} {}", Shape::of::<A>()));
         match Grid::of(windows) {
             Some(grid) => self
                 .holding(true, move |site| FixedWindows::new(site, grid, start.clone(), fold.clone()))

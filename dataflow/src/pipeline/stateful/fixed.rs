@@ -12,6 +12,7 @@ use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{Handful, Stamp, Time};
 use crate::pipeline::state::{Key, Keys, Store};
 use crate::pipeline::time::EventTime;
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Budget, Record, Result};
 
 /// A window that has closed, or a late pair.
@@ -36,6 +37,13 @@ struct Deferred {
     bytes: usize,
     first_end: Time,
     entry: Vec<u8>,
+}
+
+impl Deferred {
+    fn new<K: Record>(budget: &Budget, first_end: Time) -> Self {
+        let by_key = Sorter::new(&Share::new(budget), by_key_encoding::<K>());
+        Self { by_key, bytes: 0, first_end, entry: Vec::new() }
+    }
 }
 
 impl<K: Record, V: Record, A: Record + Clone, F: Fn(&mut A, &V)> FixedWindows<K, V, A, F> {
@@ -72,10 +80,7 @@ impl<K: Record, V: Record, A: Record + Clone, F: Fn(&mut A, &V)> FixedWindows<K,
 
     #[cold]
     fn defer(&mut self, pair: &[u8], time: Time, first_end: Time) -> Result<()> {
-        let deferred = self.deferred.get_or_insert_with(|| {
-            let by_key = Sorter::new(&Share::new(&self.budget), by_key_encoding::<K>());
-            Deferred { by_key, bytes: 0, first_end, entry: Vec::new() }
-        });
+        let deferred = self.deferred.get_or_insert_with(|| Deferred::new::<K>(&self.budget, first_end));
         pair.clone_into(&mut deferred.entry);
         deferred.entry.extend(time.to_ne_bytes());
         deferred.by_key.push(Tagged { tag: 0, record: &deferred.entry })?;
@@ -167,6 +172,15 @@ where
         let Some((window, key, state)) = self.states.pop(last)? else { return Ok(false) };
         let (start, end) = self.grid.bounds(window);
         next.push(Ok((key, Window::between(start, end)?, state)), Stamp::at(end - 1)).map(|()| true)
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let empty = || Deferred::new::<K>(&self.budget, Time::MAX);
+        state.option(&mut self.deferred, empty, |Deferred { by_key, bytes, first_end, .. }, state| {
+            (*bytes, *first_end) = state.echo((*bytes, *first_end))?;
+            by_key.persist(state)
+        })?;
+        self.states.persist(state)
     }
 
     fn size(&self) -> usize {

@@ -9,6 +9,7 @@ use crate::pipeline::form::decode;
 use crate::pipeline::signal::{Stamp, Time};
 use crate::pipeline::state::Agenda;
 use crate::pipeline::{Flow, Sendable, Stream};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Bytes, Result};
 
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
@@ -67,6 +68,11 @@ impl<T: Sendable + ?Sized> Holder<[u8], T> for ByTime {
             self.due.advance();
         }
         Ok(self.is_giving)
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.value(&mut self.is_giving)?;
+        self.waiting.persist(state).and_then(|()| self.due.persist(state))
     }
 
     fn size(&self) -> usize {

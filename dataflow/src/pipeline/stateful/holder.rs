@@ -6,10 +6,11 @@ use crate::pipeline::downstream::{Downstream, RECORDS_PER_TURN, Transform};
 use crate::pipeline::signal::{DAWN, Handful, Signal, Stamp, Time};
 use crate::pipeline::state::{Keys, Store};
 use crate::pipeline::stream::Then;
-use crate::pipeline::time::to_key_owner;
+use crate::pipeline::time::{JobClock, to_key_owner};
 use crate::pipeline::{Flow, Form, Stream};
+use crate::snapshot::Snapshot;
 use crate::statistics::{Gauge, StreamStatistics};
-use crate::{Budget, Network, Record, Result};
+use crate::{Budget, Record, Result};
 
 /// The watermark once a stream has ended.
 pub(super) const END: Time = Time::MAX;
@@ -38,6 +39,8 @@ pub(super) trait Holder<T: Form + ?Sized, U: Form + ?Sized> {
 
     /// Does a little of the work that `watermark` allows, and says whether there was any.
     fn advance(&mut self, watermark: Time, next: &mut impl Downstream<U>) -> Result<bool>;
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()>;
 
     /// Its bytes, in memory and on disk.
     fn size(&self) -> usize;
@@ -68,7 +71,7 @@ pub(super) enum Arrival {
 
 /// What a holder is made with.
 pub(super) struct Site {
-    pub(super) net: Network,
+    pub(super) clock: JobClock,
     pub(super) budget: Budget,
     seed: u64,
 }
@@ -95,8 +98,9 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         about.node.is_streaming.set(true);
         let step = move |_| {
             let (net, spec) = (about.pipeline.net.clone(), about.spec(about.node.name));
-            let site = Site { budget: spec.budget(&net), seed: about.node.depth, net };
-            Watermarked::new(make(&site), is_shown.then(|| spec.gauge(&site.net)))
+            let site =
+                Site { budget: spec.budget(&net), seed: about.node.depth, clock: about.pipeline.clock() };
+            Watermarked::new(make(&site), is_shown.then(|| spec.gauge(&net)))
         };
         self.then("holding", step).unlisted()
     }
@@ -183,7 +187,8 @@ impl<T: Form + ?Sized, U: Form + ?Sized, H: Holder<T, U>> Transform<T, U> for Wa
     fn signal(&mut self, signal: Signal, next: &mut impl Downstream<U>) -> Result<()> {
         match signal {
             Signal::Split(..) => return next.signal(signal),
-            Signal::Watermark(watermark) => (self.watermark, self.is_idle) = (watermark, false),
+            // After a restart, those that it has had may come again.
+            Signal::Watermark(new) => (self.watermark, self.is_idle) = (self.watermark.max(new), false),
             Signal::Idle => self.is_idle = true,
             Signal::Stopped => self.is_stopped = true,
         }
@@ -220,6 +225,11 @@ impl<T: Form + ?Sized, U: Form + ?Sized, H: Holder<T, U>> Transform<T, U> for Wa
             }
         }
         Ok(())
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        (self.watermark, self.is_behind) = state.echo((self.watermark, self.is_behind))?;
+        self.holder.persist(state)
     }
 
     fn has_timer(&self) -> bool {

@@ -6,6 +6,7 @@ use crate::keyed::local::Share;
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{Stamp, Time};
 use crate::pipeline::state::Agenda;
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result};
 
 /// How many bytes of records it hands over between two looks at the later steps.
@@ -66,6 +67,11 @@ impl<U, L: Record, H: Holder<[u8], U>> Holder<[u8], Result<U, L>> for InOrder<H,
             self.inner.take(pair, Stamp::at(time), time, next)?;
         }
         Ok(handed > 0 || self.inner.advance(watermark, next)?)
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        self.last.iter_mut().try_for_each(|(_, last)| last.persist(state))?;
+        self.waiting.persist(state).and_then(|()| self.inner.persist(state))
     }
 
     fn size(&self) -> usize {

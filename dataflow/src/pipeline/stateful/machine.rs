@@ -8,13 +8,14 @@ use std::rc::Rc;
 
 use super::context::{Clock, KeyContext, Timers, pass_on, remove};
 use super::holder::{Arrival, END, Holder, Site};
-use crate::codec::decode;
+use crate::codec::{Shape, decode};
 use crate::keyed::local::Share;
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{DAWN, Stamp, Time};
 use crate::pipeline::state::{Agenda, Keep, Keys, Store};
-use crate::pipeline::time::to_length;
-use crate::{Network, Record, Result};
+use crate::pipeline::time::JobClock;
+use crate::snapshot::{Persist, Snapshot};
+use crate::{Record, Result};
 
 pub(super) type OnTimer<'r, K, A, U> = Box<dyn Fn(&K, &mut A, &mut KeyContext<'_, U>) + 'r>;
 
@@ -61,7 +62,7 @@ struct Caller<'r, K, A, U, F> {
     timers: [Agenda<K>; 2],
     expiries: Agenda<K>,
     out: Vec<U>,
-    net: Network,
+    clock: JobClock,
     /// The last watermark before the end, and the rank's clock at the last turn.
     watermark: Time,
     now: Time,
@@ -75,7 +76,7 @@ impl<'r, K: Record, V, A: Record, U, F> Machine<'r, K, V, A, U, F> {
             timers: [(); 2].map(|()| Agenda::unsorted(share)),
             expiries: Agenda::unsorted(share),
             out: Vec::new(),
-            net: site.net.clone(),
+            clock: site.clock.clone(),
             watermark: DAWN,
             now: 0,
             has_ended: false,
@@ -188,6 +189,14 @@ impl<K: Record, A: Clone, U, F> Caller<'_, K, A, U, F> {
     }
 }
 
+impl<K, A: Record, U, F> Rules<'_, K, A, U, F> {
+    /// What its saved states depend on.
+    pub(super) fn description(&self) -> String {
+        let has_timers = self.on_timer.each_ref().map(Option::is_some);
+        format!("{:?} {has_timers:?} {} {}", self.lifetime, self.is_in_event_order, Shape::of::<A>())
+    }
+}
+
 impl<K, A: Clone, U, F> Rules<'_, K, A, U, F> {
     #[inline]
     fn fresh(&self) -> Kept<A> {
@@ -268,6 +277,13 @@ where
         self.keys.of_pair(pair).into_iter().for_each(|(key, _)| self.states.expect(key));
     }
 
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let Caller { timers: [event, processing], expiries, watermark, has_ended, .. } = &mut self.caller;
+        (*watermark, *has_ended) = state.echo((*watermark, *has_ended))?;
+        [event, processing, expiries].into_iter().try_for_each(|agenda| agenda.persist(state))?;
+        self.states.persist(state)
+    }
+
     fn size(&self) -> usize {
         let Caller { timers: [event, processing], expiries, .. } = &self.caller;
         self.states.size() + event.size() + processing.size() + expiries.size()
@@ -275,7 +291,7 @@ where
 
     fn has_work(&mut self, _: Time) -> bool {
         let caller = &mut self.caller;
-        caller.now = to_length(caller.net.now());
+        caller.now = caller.clock.now();
         caller.timers.iter().zip(caller.due_times()).any(|(timers, until)| timers.has_due(until))
             || caller.expiries.has_due(caller.expiry_time())
     }

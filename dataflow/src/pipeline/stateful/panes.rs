@@ -8,6 +8,7 @@ use crate::codec::heap;
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{Stamp, Time};
 use crate::pipeline::state::{Key, Keys, Store};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result};
 
 const MOST_UNFOLDED: usize = 4 << 10;
@@ -113,6 +114,13 @@ impl<K: Record, V: Record, A: Record + Clone, F: Fn(&mut A, &V)> Holder<(K, V), 
         };
         let Some((pane, key, state)) = self.states.pop(last)? else { return Ok(false) };
         next.push((key, Portion::Folded(state)), Stamp::at(self.grid.start_of_pane(pane))).map(|()| true)
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        if self.unfolded_bytes > 0 {
+            self.fold()?;
+        }
+        state.value(&mut self.has_been_idle).and_then(|()| self.states.persist(state))
     }
 
     fn size(&self) -> usize {

@@ -133,6 +133,7 @@ where
         let (input, rules) = (self.input, Rc::new(self.rules));
         input.about.node.keep_order();
         let pairs = input.on_key_owners(self.name).placed_at(self.location);
+        pairs.about.node.describe(|| rules.description());
         if rules.lifetime.is_none() && rules.on_timer.iter().all(Option::is_none) {
             return pairs
                 .holding(true, move |site| Timeless::<K, V, A, U, F>::new(site, rules.clone()))
@@ -150,6 +151,7 @@ where
     pub fn in_event_order(self) -> (Stream<'r, U>, Stream<'r, (K, V)>) {
         let (rules, goes_last) = (Rc::new(Rules { is_in_event_order: true, ..self.rules }), self.goes_last);
         let pairs = self.input.on_key_owners(self.name).placed_at(self.location).needing_event_time();
+        pairs.about.node.describe(|| rules.description());
         let outcomes = pairs.holding(true, move |site| {
             let share = Share::new(&site.budget);
             InOrder::new(Machine::<K, V, A, U, F>::new(site, &share, rules.clone()), &share, goes_last)

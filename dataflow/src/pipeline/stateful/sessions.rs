@@ -11,6 +11,7 @@ use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{Stamp, Time};
 use crate::pipeline::state::{Agenda, Keep, Keys, Store};
 use crate::pipeline::time::EventTime;
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result};
 
 /// How many sessions it looks at between two looks at the later steps, if none closes.
@@ -119,6 +120,10 @@ where
     #[inline(always)]
     fn expect(&mut self, pair: &[u8]) {
         self.keys.of_pair(pair).into_iter().for_each(|(key, _)| self.open.expect(key));
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        self.ends.persist(state).and_then(|()| self.open.persist(state))
     }
 
     fn size(&self) -> usize {

@@ -11,6 +11,7 @@ use crate::codec::decode;
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{DAWN, Stamp, Time};
 use crate::pipeline::state::{Keys, Store};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result};
 
 pub(super) struct Timeless<'r, K, V, A, U, F> {
@@ -58,6 +59,10 @@ where
 
     fn advance(&mut self, _: Time, _: &mut impl Downstream<U>) -> Result<bool> {
         Ok(false)
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        self.states.persist(state)
     }
 
     fn size(&self) -> usize {

@@ -12,6 +12,7 @@ use crate::pipeline::downstream::{Downstream, Transform};
 use crate::pipeline::form::peek;
 use crate::pipeline::signal::{Advice, DAWN, Pace, Reading, Signal, SplitId, SplitNews, Stamp, Time};
 use crate::pipeline::{Flow, Form, Pipeline, Stream};
+use crate::snapshot::Snapshot;
 use crate::{Network, Result};
 
 impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
@@ -39,6 +40,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
             times: PhantomData,
         };
         let mut timed = self.then("event_time", clock).by_key_if(is_by_key);
+        timed.about.node.describe(|| format!("{disorder:?}"));
         timed.about.has_event_time = true;
         timed
     }
@@ -46,8 +48,8 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Gives each record the time of its rank's clock.
     #[track_caller]
     pub(in crate::pipeline) fn processing_time(self) -> Stream<'r, T, impl Flow<'r, T>> {
-        let net = self.about.pipeline.net.clone();
-        self.then("processing_time", move |_| RankClock { net: net.clone(), now: 0 })
+        let clock = self.about.pipeline.clock();
+        self.then("processing_time", move |_| RankClock { clock: clock.clone(), now: 0 })
     }
 }
 
@@ -92,6 +94,23 @@ impl<T: Form + ?Sized, E: EventTime, F: Fn(&T) -> E> Transform<T, T> for EventCl
         if self.is_at_source { advice } else { Advice { pace: Pace::Go, ..advice } }
     }
 
+    // Sources say again which splits are open or idle, so it needs only how far each had come.
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let splits = &mut self.splits;
+        splits.switch_to(SplitId::NONE);
+        let open = splits.open.iter().map(|(&split, known)| (split, known.reading.watermark));
+        let all = splits.restored.clone().into_iter().chain(open).collect();
+        let restored;
+        (restored, splits.greatest) = state.echo((all, splits.greatest))?;
+        if state.is_loading() {
+            splits.restored = restored;
+            Vec::from_iter(splits.open.keys().copied())
+                .into_iter()
+                .for_each(|split| splits.note(split, SplitNews::Opened));
+        }
+        Ok(())
+    }
+
     fn finish(&mut self, next: &mut impl Downstream<T>) -> Result<()> {
         self.splits.switch_to(SplitId::NONE);
         if !self.splits.is_stopped {
@@ -110,6 +129,8 @@ struct SplitClocks {
     open: BTreeMap<SplitId, SplitClock>,
     /// Those that are not idle, by their watermarks.
     active: BTreeSet<(Time, SplitId)>,
+    /// The watermarks in a checkpoint, of the splits that have not been opened again.
+    restored: BTreeMap<SplitId, Time>,
     greatest: Time,
     herald: Herald,
     is_stopped: bool,
@@ -144,6 +165,7 @@ impl SplitClocks {
             reading: UNREAD,
             open: BTreeMap::new(),
             active: BTreeSet::new(),
+            restored: BTreeMap::new(),
             greatest: DAWN,
             herald: Herald::new(),
             is_stopped: false,
@@ -169,8 +191,10 @@ impl SplitClocks {
     fn note(&mut self, split: SplitId, news: SplitNews) {
         self.switch_to(SplitId::NONE);
         if news == SplitNews::Opened {
-            self.open.insert(split, SplitClock::new(&self.pipeline));
-            self.active.insert((DAWN, split));
+            let reading = Reading { watermark: self.restored.remove(&split).unwrap_or(DAWN), ..UNREAD };
+            self.open.insert(split, SplitClock { reading, ..SplitClock::new(&self.pipeline) });
+            self.active.remove(&(DAWN, split));
+            self.active.insert((reading.watermark, split));
             return;
         }
         let Some(known) = self.open.get_mut(&split) else { return };
@@ -209,8 +233,29 @@ impl SplitClocks {
     }
 }
 
-struct RankClock {
+/// The rank's clock, which goes on after a restart from where it was.
+#[derive(Clone)]
+pub(in crate::pipeline) struct JobClock {
     net: Network,
+    before: Duration,
+}
+
+impl Pipeline {
+    pub(in crate::pipeline) fn clock(&self) -> JobClock {
+        let before = self.checkpoints.as_ref().map(|checkpoints| checkpoints.time_before).unwrap_or_default();
+        JobClock { net: self.net.clone(), before }
+    }
+}
+
+impl JobClock {
+    #[inline]
+    pub(in crate::pipeline) fn now(&self) -> Time {
+        to_length(self.before.saturating_add(self.net.now()))
+    }
+}
+
+struct RankClock {
+    clock: JobClock,
     now: Time,
 }
 
@@ -226,7 +271,7 @@ impl<T: Form + ?Sized> Transform<T, T> for RankClock {
 
     // A turn comes before each batch, so the clock is read once for all of its records.
     fn turn(&mut self, next: &mut impl Downstream<T>) -> Result<()> {
-        self.now = to_length(self.net.now());
+        self.now = self.clock.now();
         next.signal(Signal::Watermark(self.now))
     }
 

@@ -16,6 +16,7 @@ use crate::pipeline::signal::{Advice, DAWN, Handful, Pace, Signal, SplitId, Stam
 use crate::pipeline::stage::{Inlet, in_turn};
 use crate::pipeline::stream::{About, Upstream};
 use crate::pipeline::{Flow, Sendable, Stream};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Error, ErrorKind, Network, Partition, Receiver, Record, Result, Step, TaskId, Tasks};
 
 /// A kind, a time and a record. Notes have zeros for a record, so that all may have one size.
@@ -54,6 +55,7 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
         route: impl FnMut(&T, usize) -> Result<Range<usize>> + Clone + 'r,
     ) -> Stream<'r, [u8], TimedExchange<'r, T::Owned>> {
         let about = About { has_event_time: self.about.has_event_time, ..self.about.exchanged(name) };
+        about.node.describe_type::<T::Owned>();
         let upstream = move |run: &mut Run<'r>, (edge, echoes): Opened<T::Owned>| {
             let pack = |(task, echo)| Pack {
                 task,
@@ -101,7 +103,8 @@ impl<'r, R: Record> Flow<'r, [u8]> for TimedExchange<'r, R> {
         let inlets = run.inlets(&self.about, sinks.into_iter().zip(echoes.clone()).map(unpack).collect())?;
         let arrivals = |inlet| Arrivals { inlet, tasks: tasks.clone(), behind: Vec::new() };
         let spec = self.about.spec(self.about.node.name);
-        let (edge, results) = spec.open(&run.scope, in_turn(inlets.into_iter().map(arrivals)))?;
+        let gates = run.gates(&self.about, inlets.into_iter().map(arrivals))?;
+        let (edge, results) = spec.open(&run.scope, in_turn(gates))?;
         run.wait_for::<Envelope<R>, _>(results);
         (self.upstream)(run, (edge, echoes))
     }
@@ -283,6 +286,12 @@ impl<K: Downstream<[u8]>> Arrivals<K> {
                 }
             }
         }
+    }
+}
+
+impl<K> Persist for Arrivals<K> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.value(&mut self.behind)
     }
 }
 

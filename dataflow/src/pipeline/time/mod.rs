@@ -6,6 +6,7 @@ mod exchange;
 mod frontier;
 mod lead;
 
+pub(super) use clocks::JobClock;
 pub use event_time::EventTime;
 pub(super) use event_time::{from_time, to_length, to_time};
 pub(super) use exchange::to_key_owner;

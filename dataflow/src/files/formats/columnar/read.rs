@@ -159,6 +159,7 @@ impl<T, C: Container> Columnar<T, C> {
                 origins,
                 row,
                 given: 0,
+                unwanted: 0,
             })
         };
         open().with_context(|| input.cannot_read())
@@ -176,13 +177,26 @@ pub struct BatchReader {
     /// The number of its first row in the file, if that is known.
     row: Option<u64>,
     given: u64,
+    /// How many of its first rows an earlier run has had.
+    unwanted: u64,
 }
 
 impl BatchReader {
     fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let batch = catch_panic(|| self.batches.next().transpose()).flatten();
-        let checked = self.stored.check().map_err(Error::from).and(batch);
-        let Some(batch) = checked.with_context(|| self.input.cannot_read())? else { return Ok(None) };
+        let batch = loop {
+            let batch = catch_panic(|| self.batches.next().transpose()).flatten();
+            let checked = self.stored.check().map_err(Error::from).and(batch);
+            let Some(batch) = checked.with_context(|| self.input.cannot_read())? else { return Ok(None) };
+            let skipped = self.unwanted.saturating_sub(self.given).min(batch.num_rows() as u64);
+            self.given += skipped;
+            match skipped as usize {
+                0 => break batch,
+                skipped if skipped < batch.num_rows() => {
+                    break batch.slice(skipped, batch.num_rows() - skipped);
+                }
+                _ => {}
+            }
+        };
         let rows = batch.num_rows();
         let column = |origin: &Result<usize, FolderKey>| -> ArrayRef {
             match origin {
@@ -214,6 +228,15 @@ impl<C: Container> Splits for Columnar<Batches, C> {
 
     fn read(reader: &mut BatchReader, each: &mut impl FnMut(RecordBatch) -> Result<bool>) -> Result<Step> {
         reader.next()?.map_or(Ok(Step::Done), |batch| each(batch).map(|_| Step::Working))
+    }
+
+    fn position(reader: &BatchReader) -> Option<u64> {
+        Some(reader.given.max(reader.unwanted))
+    }
+
+    fn seek(reader: &mut BatchReader, position: u64) -> Result<()> {
+        reader.unwanted = position;
+        Ok(())
     }
 }
 
@@ -271,6 +294,14 @@ impl<T: DeserializeOwned, C: Container> Splits for Columnar<T, C> {
             }
         }
         Ok(Step::Working)
+    }
+
+    fn position(RowReader { batches, rows, .. }: &RowReader) -> Option<u64> {
+        Some((batches.given - rows.len() as u64).max(batches.unwanted))
+    }
+
+    fn seek(reader: &mut RowReader, position: u64) -> Result<()> {
+        Columnar::<Batches, C>::seek(&mut reader.batches, position)
     }
 }
 

@@ -80,6 +80,15 @@ impl<F: Format> Splits for F {
         Some(parser.place_in(&parser.file))
     }
 
+    // The records of a format that cannot be split may depend on those before.
+    fn position(parser: &Parser<F>) -> Option<u64> {
+        (!parser.is_in_header && parser.format.split() != Split::Never).then(|| parser.offset())
+    }
+
+    fn seek(parser: &mut Parser<F>, position: u64) -> Result<()> {
+        parser.skip_to(position)
+    }
+
     fn join_lines(parser: &mut Parser<F>) {
         parser.joins_lines = true;
     }

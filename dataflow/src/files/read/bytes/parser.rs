@@ -149,6 +149,18 @@ impl<F: Format> Parser<F> {
         Ok(if self.window.is_last && !self.has_leftovers { Step::Done } else { Step::Working })
     }
 
+    /// Goes on at `offset`, where a record starts. Only a plain file need not be read up to there.
+    pub(super) fn skip_to(&mut self, offset: u64) -> Result<()> {
+        while self.is_in_header || self.offset() < offset {
+            if !self.is_in_header && self.lines.is_none() && self.window.jump_to(offset) {
+                self.has_leftovers = false;
+            } else if self.skip_towards(offset)? == Step::Done {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Moves the records that start in the next `size` bytes to `block`, if the window holds them.
     pub(super) fn cut_block(&mut self, size: usize, block: &mut Block) -> Result<Step> {
         if !std::mem::take(&mut self.has_leftovers) {

@@ -4,6 +4,7 @@
 //! or a packed version of it appears, only what has not been read is taken from that.
 
 mod newcomers;
+mod resume;
 mod sighting;
 
 use std::cell::RefCell;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use resume::Resumed;
 use sighting::{Sighting, Version, sight};
 
 use super::Source;
@@ -21,7 +23,7 @@ use super::tail::{FileId, Marks, Phase, Tail};
 use super::walk::{is_glob, walk};
 use crate::files::Format;
 use crate::statistics::{Meter, Unit};
-use crate::{Error, ErrorKind, Network, Result, Step};
+use crate::{Error, ErrorKind, Network, Record, Result, Step};
 
 /// The least time between two listings. They never take more than a twentieth of all time.
 const BETWEEN_LISTINGS: Duration = Duration::from_millis(5);
@@ -45,6 +47,8 @@ struct Followed<F> {
     misses: u32,
     /// How many bytes of its content an earlier split has given.
     given: u64,
+    /// What an earlier run had read of it.
+    resumed_at: Option<Marks>,
 }
 
 /// What a listed file is.
@@ -64,6 +68,7 @@ enum Known {
 }
 
 /// A log that has ended.
+#[derive(Record)]
 struct Former {
     family: PathBuf,
     marks: Marks,
@@ -74,6 +79,8 @@ pub(crate) struct Follower<F> {
     followed: BTreeMap<u32, Followed<F>>,
     known: BTreeMap<FileId, Known>,
     former: VecDeque<Former>,
+    resumed: Resumed,
+    first_listing: Option<Duration>,
     last_number: u32,
     next_listing: Option<Duration>,
     /// The splits whose files are open, the one that was read longest ago first.
@@ -99,6 +106,8 @@ impl<F: Format> Follower<F> {
             followed: BTreeMap::new(),
             known: BTreeMap::new(),
             former: VecDeque::new(),
+            resumed: Resumed::default(),
+            first_listing: None,
             last_number: 0,
             next_listing: None,
             handles: VecDeque::new(),
@@ -110,7 +119,8 @@ impl<F: Format> Follower<F> {
     fn list(&mut self, now: Duration, changes: &mut Vec<(u32, Change)>) -> Result<()> {
         let families =
             self.followed.values().map(|it| &it.family).chain(self.former.iter().map(|it| &it.family));
-        let mut sightings = sight(&self.common.options.paths, families.cloned().collect())?;
+        let mut sightings =
+            sight(&self.common.options.paths, families.chain(self.resumed.families()).cloned().collect())?;
         for (&number, followed) in &mut self.followed {
             followed.misses += 1;
             let tail = followed.tail.borrow();
@@ -124,6 +134,9 @@ impl<F: Format> Follower<F> {
             Known::Done { seen, .. } | Known::Copy { seen, .. } => now - *seen < LINGER,
         });
         self.admit(sightings, now, changes)?;
+        if now - *self.first_listing.get_or_insert(now) >= LINGER {
+            self.resumed.give_up().for_each(|former| self.remember(former));
+        }
         self.watch_missing(now, changes)
     }
 

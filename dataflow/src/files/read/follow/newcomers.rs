@@ -54,7 +54,7 @@ impl<F: Format> Follower<F> {
         for (seen, number) in newcomers {
             let (name, family) = (seen.file.cannot_read(), families.entry(seen.family.clone()).or_default());
             let change = self.take_in(seen, (number, family), now).with_context(|| name)?;
-            family.extend(change.filter(|change| change.0 == number).map(|_| number));
+            family.extend(change.filter(|change| change.1 != Change::Grown).map(|change| change.0));
             changes.extend(change);
         }
         Ok(())
@@ -69,10 +69,15 @@ impl<F: Format> Follower<F> {
     ) -> Result<Option<(u32, Change)>> {
         let decoding = Decoding::of(F::CONTENT, seen.file.path(), &self.common.options)?;
         let Some(mut carrier) = Self::carrier_of(&seen, decoding)? else { return Ok(None) };
-        if seen.is_beside && self.next_listing.is_none() {
+        if self.resumed.is_spent(&seen) {
+            self.known.insert(seen.id, Known::Done { version: seen.version, seen: now });
+            return Ok(None);
+        }
+        let Ok(resumed) = self.resumed.claim(&seen, &mut carrier)? else { return Ok(None) };
+        if seen.is_beside && self.next_listing.is_none() && !self.resumed.has_listed {
             return Ok(self.pass_over(seen, carrier, now).map(|()| None)?);
         }
-        let is_rotated = seen.family != seen.file.path() || carrier.decoder.is_some();
+        let is_rotated = resumed.is_none() && (seen.family != seen.file.path() || carrier.decoder.is_some());
         let given =
             match if is_rotated { self.kinship(&seen, &mut carrier, family, now)? } else { Kinship::New } {
                 Kinship::Undecided => return Ok(None),
@@ -92,12 +97,16 @@ impl<F: Format> Follower<F> {
                 Kinship::Repeats(read) => read,
                 Kinship::New => 0,
             };
+        let (number, given) = resumed.as_ref().map_or((number, given), |log| (log.number, log.given));
+        let resumed_at = resumed.map(|log| log.marks);
         let Sighting { file, id, version, family, .. } = seen;
         let tail = Rc::new(RefCell::new(Tail::new(carrier)));
         let window = Window::new(Feed::Growing(tail.clone()), block_size(&self.common.net));
         let parser = self.common.parser_on(Rc::new(file), decoding, window);
-        self.followed
-            .insert(number, Followed { parser, tail, family, version, since: now, misses: 0, given });
+        self.followed.insert(
+            number,
+            Followed { parser, tail, family, version, since: now, misses: 0, given, resumed_at },
+        );
         self.known.insert(id, Known::Followed(number));
         self.last_number = self.last_number.max(number);
         self.note_handle(number);

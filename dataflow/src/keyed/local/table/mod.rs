@@ -13,6 +13,7 @@ use self::value::Values;
 use super::Share;
 use super::prefetch::prefetch;
 use crate::codec::{Encoded, decode, field};
+use crate::snapshot::Snapshot;
 use crate::{Record, Result};
 
 /// How many look-ups are prepared together.
@@ -178,6 +179,19 @@ impl<K: Record, V: Record> Table<K, V> {
         record.clear();
         self.keys.append(if at == 0 { &[0; 2] } else { key }, record);
         self.values.take(value, record).map(|()| true)
+    }
+
+    /// Saves the pairs that it has, as chunks of records. They stay.
+    pub(super) fn save(&self, state: &mut Snapshot) -> Result<()> {
+        let slots = self.slots.chunks_exact(Self::STRIDE).enumerate().skip(self.drained.unwrap_or(0));
+        let (full, mut record) =
+            (slots.filter(|(_, slot)| !Keys::<K>::is_empty(slot)).take(self.len), Vec::new());
+        state.put_entries(full, |(at, slot), chunk| {
+            let (key, value) = slot.split_at(Keys::<K>::WORDS);
+            record.clear();
+            self.keys.append(if at == 0 { &[0; 2] } else { key }, &mut record);
+            self.values.append(value, &mut record).map(|()| Encoded::<(K, V)>::one(&record).append_to(chunk))
+        })
     }
 
     /// Moves the full slots up to the first, and returns the first that is full.

@@ -82,15 +82,24 @@ impl<V: Record> Values<V> {
         Ok(())
     }
 
-    /// Moves the value in `slot` to the end of `record`.
+    /// Adds the value in `slot` to the end of `record`.
     #[inline]
-    pub(super) fn take(&mut self, slot: &[u64], record: &mut Vec<u8>) -> Result<()> {
+    pub(super) fn append(&self, slot: &[u64], record: &mut Vec<u8>) -> Result<()> {
         if let Some(size) = Self::INLINE_SIZE {
             record.extend_from_slice(&bytemuck::cast_slice(slot)[..size]);
             return Ok(());
         }
-        self.outside[slot[0] as usize]
-            .take()
-            .map_or(Ok(()), |value| field::append_bare::<V>(&item(&value), record))
+        let value = self.outside[slot[0] as usize].as_ref();
+        value.map_or(Ok(()), |value| field::append_bare::<V>(&item(value), record))
+    }
+
+    /// Moves the value in `slot` to the end of `record`.
+    #[inline]
+    pub(super) fn take(&mut self, slot: &[u64], record: &mut Vec<u8>) -> Result<()> {
+        self.append(slot, record)?;
+        if !Self::IS_INLINE {
+            self.outside[slot[0] as usize] = None;
+        }
+        Ok(())
     }
 }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::arm::{Arm, Onward, Steps};
 use super::task::{Arrivals, JoinTask, Rows, SharedTask, Side, Way};
 use super::vote::{Outcome, Vote};
+use crate::codec::Shape;
 use crate::edge::EdgeSpec;
 use crate::keyed::Joined;
 use crate::keyed::join::{HashJoin, Index, Input, Rule};
@@ -49,13 +50,18 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
         shape: F,
     ) -> Stream<'r, U, Join<'r, K, V, W, F>> {
         let inputs = [&self.about, &other.about];
+        // A broadcast and an index are of a rank, and depend on its budget. A checkpoint is of tasks.
+        let is_saved = self.about.pipeline.checkpoints.is_some();
         let has_index = |&side: &Input| {
             inputs[side as usize].cached.as_ref().is_some_and(|it| it.kept.plan.get() == Plan::Index)
         };
         // An index whose own pairs make rows is read whole in each join.
         let indexed = Input::BOTH.into_iter().filter(has_index).min_by_key(|&side| rule.may_be_alone(side));
         let is_candidate = |side: Input| {
-            indexed.is_none() && !rule.may_be_alone(side) && !inputs[side.other() as usize].is_by_key
+            !is_saved
+                && indexed.is_none()
+                && !rule.may_be_alone(side)
+                && !inputs[side.other() as usize].is_by_key
         };
         let candidates = Input::BOTH.map(is_candidate);
         let about = About {
@@ -63,6 +69,7 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
             is_by_key: candidates == [false; 2],
             ..self.about.clone().keyed(name)
         };
+        about.node.describe(|| format!("{rule:?} {}", Shape::of::<(K, V, W)>()));
         let (left, right) =
             (self.into_source(Input::Left, indexed), other.into_source(Input::Right, indexed));
         Stream::new(about.clone(), Join { about, rule, shape, left, right, indexed, candidates })
@@ -154,6 +161,7 @@ impl<'r, K: Record, V: Record, W: Record, U: 'r, F: Fn(Joined<K, V, W>) -> Optio
         let vote =
             self.candidates.contains(&true).then(|| Vote::open(run, &spec, self.candidates)).transpose()?;
         let tasks = new_tasks::<K>(run, &spec, self.rule, is_by_key, vote.as_ref());
+        run.tasks.clone().local().zip(&tasks).for_each(|(task, own)| run.keep(task, own));
         let in_index = self.indexed.filter(|_| indexes.is_some());
         for ((task, index), side) in
             tasks.iter().zip(indexes.into_iter().flatten()).zip(in_index.iter().cycle())
@@ -167,7 +175,9 @@ impl<'r, K: Record, V: Record, W: Record, U: 'r, F: Fn(Joined<K, V, W>) -> Optio
         run.start::<U, _, _>(&self.about, rows.zip(sinks.iter().cloned()).collect())?;
 
         for (side, cached) in Input::BOTH.into_iter().zip([&self.left.cached, &self.right.cached]) {
-            let Some(cached) = cached.clone().filter(|it| it.kept.plan.get() != Plan::NeverIndex) else {
+            let Some(cached) =
+                cached.clone().filter(|it| it.kept.plan.get() != Plan::NeverIndex && run.saved.is_none())
+            else {
                 continue;
             };
             let (net, vote) = (Network::clone(&run.scope), vote.clone());

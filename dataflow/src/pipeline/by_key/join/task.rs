@@ -13,6 +13,7 @@ use crate::pipeline::by_key::pairs::{TakePairs, ToOwners};
 use crate::pipeline::downstream::{Downstream, RECORDS_PER_TURN};
 use crate::pipeline::signal::Stamp;
 use crate::pipeline::stage::{Feed, FeedKind};
+use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result, Step};
 
 /// Where the pairs of one side go from the task that has them.
@@ -149,6 +150,12 @@ impl<K: Record> JoinTask<K> {
             _ => return Ok(Step::Waiting),
         };
         Ok(if has_more { Step::Working } else { Step::Done })
+    }
+}
+
+impl<K: Record> Persist for JoinTask<K> {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        self.join.persist(state)
     }
 }
 

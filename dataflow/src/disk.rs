@@ -5,38 +5,41 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::Path;
 
+use rankflow_comms::sim;
+
 /// Syncs and closes. On NFS only those report a full disk or quota.
-pub(super) fn seal(file: File) -> io::Result<()> {
+pub(crate) fn seal(file: File) -> io::Result<()> {
     sync(&file)?;
     close(file)
 }
 
-pub(super) fn sync(file: &File) -> io::Result<()> {
-    unless_unsupported(file.sync_data())
+pub(crate) fn sync(file: &File) -> io::Result<()> {
+    sim::sync(file).unwrap_or_else(|| unless_unsupported(file.sync_data()))
 }
 
 /// Dropping a `File` ignores the outcome.
-pub(super) fn close(file: File) -> io::Result<()> {
+pub(crate) fn close(file: File) -> io::Result<()> {
     Ok(nix::unistd::close(file)?)
 }
 
 /// NFS caches a size until the file is opened, so this opens it.
-pub(super) fn check_size(path: &Path, written: u64) -> io::Result<()> {
+pub(crate) fn check_size(path: &Path, written: u64) -> io::Result<()> {
     match File::open(path)?.metadata()?.len() {
         size if size == written => Ok(()),
         size => Err(wrong_size(size, written)),
     }
 }
 
-pub(super) fn wrong_size(size: u64, written: u64) -> io::Error {
+pub(crate) fn wrong_size(size: u64, written: u64) -> io::Error {
     io::Error::other(format!(
         "{written} bytes were written, but the file system has {size}; look for a full disk or quota"
     ))
 }
 
 /// Makes the names in a folder last. A folder that may only be written to cannot be synced.
-pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
-    File::open(folder).map_or(Ok(()), |folder| unless_unsupported(folder.sync_all()))
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+    let real = || File::open(folder).map_or(Ok(()), |folder| unless_unsupported(folder.sync_all()));
+    sim::sync_folder(folder).unwrap_or_else(real)
 }
 
 fn unless_unsupported(synced: io::Result<()>) -> io::Result<()> {
@@ -48,7 +51,7 @@ fn unless_unsupported(synced: io::Result<()>) -> io::Result<()> {
 
 /// Has the disk start on bytes that were just written, so that the sync finds little left to do.
 #[cfg(target_os = "linux")]
-pub(super) fn start_writing(file: &File, bytes: Range<u64>) {
+pub(crate) fn start_writing(file: &File, bytes: Range<u64>) {
     use rustix::fs::{Advice, fadvise};
     if let Some(size) = std::num::NonZero::new(bytes.end - bytes.start) {
         // Linux starts to write dirty pages at this advice, and drops only clean ones.
@@ -57,4 +60,4 @@ pub(super) fn start_writing(file: &File, bytes: Range<u64>) {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn start_writing(_file: &File, _bytes: Range<u64>) {}
+pub(crate) fn start_writing(_file: &File, _bytes: Range<u64>) {}

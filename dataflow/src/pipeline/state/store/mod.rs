@@ -3,6 +3,8 @@
 //! States are in tables until those fill their share of the budget. Then all go to a sorted run on
 //! disk, and each comes back when it is next used.
 
+mod saving;
+
 use std::collections::BTreeMap;
 use std::mem::needs_drop;
 

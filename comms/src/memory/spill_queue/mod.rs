@@ -1,9 +1,14 @@
 //! The queue that goes on past the budget, on disk.
 
+mod copies;
+
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
+
+use copies::Copies;
+pub use copies::QueueImage;
 
 use super::spill_file::Address;
 use super::{Account, Budget, Reservation};
@@ -38,6 +43,7 @@ pub struct SpillQueue {
     allowance: Option<Rc<RefCell<Reservation>>>,
     /// For the front and the back, unless the owner has set memory aside for them.
     ends: Option<Reservation>,
+    copies: Option<Box<Copies>>,
     budget: Budget,
 }
 
@@ -46,6 +52,8 @@ pub struct SpillQueue {
 pub struct Bookmark {
     blocks: usize,
     last_on_disk: Option<Address>,
+    /// An extent of a restored queue, and a place in it.
+    archived: (usize, u64),
 }
 
 #[derive(Clone, Copy)]
@@ -79,6 +87,7 @@ impl SpillQueue {
             block_size,
             allowance,
             ends: None,
+            copies: None,
             budget: budget.clone(),
         }
     }
@@ -91,7 +100,17 @@ impl SpillQueue {
 
     #[inline]
     fn has_middle(&self) -> bool {
-        !self.in_memory.is_empty() || self.on_disk.is_some()
+        !self.in_memory.is_empty() || self.on_disk.is_some() || self.restored(0).is_some()
+    }
+
+    /// Its copies, if the extent with that number has blocks that are nowhere else.
+    #[inline]
+    fn restored(&self, extent: usize) -> Option<&Copies> {
+        self.copies.as_deref().filter(|copies| extent < copies.only_there)
+    }
+
+    fn note_first_gone(&mut self, size: usize) {
+        self.copies.iter_mut().for_each(|copies| copies.drop_first(size, self.in_memory.len()));
     }
 
     /// Has `write` append one entry of at most `size` bytes to a block.
@@ -203,8 +222,12 @@ impl SpillQueue {
     }
 
     fn load(&mut self) -> Result<()> {
-        if let (Some(block), Some(allowance)) = (self.in_memory.pop_front(), &self.allowance) {
+        if let Some(copies) = self.restored(0) {
+            self.front = copies.read(&mut (0, 0))?;
+            self.note_first_gone(self.front.len());
+        } else if let (Some(block), Some(allowance)) = (self.in_memory.pop_front(), &self.allowance) {
             allowance.borrow_mut().shrink(block.len());
+            self.note_first_gone(block.len());
             self.front = block;
         } else if let Some(chain) = self.on_disk {
             self.front = self.budget.file().read(chain.first)?;
@@ -267,6 +290,13 @@ impl SpillQueue {
     /// # Errors
     /// If it has spilled and cannot be read.
     pub fn block(&self, next: &mut Bookmark) -> Result<Option<Cow<'_, [u8]>>> {
+        match self.restored(next.archived.0) {
+            Some(copies) => copies.read(&mut next.archived).map(|block| Some(block.into())),
+            None => self.own_block(next),
+        }
+    }
+
+    fn own_block(&self, next: &mut Bookmark) -> Result<Option<Cow<'_, [u8]>>> {
         let (at, file) = (next.blocks, self.budget.file());
         next.blocks += 1;
         let Some(at) = at.checked_sub(self.in_memory.len()) else {
@@ -298,6 +328,7 @@ impl SpillQueue {
             blocks => Some(Chain { first: file.next(chain.first)?, blocks, ..chain }),
         };
         file.free(chain.first);
+        self.note_first_gone(chain.first.size());
         Ok(())
     }
 }

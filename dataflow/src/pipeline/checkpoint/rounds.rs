@@ -1,0 +1,178 @@
+//! The state of a loop of the program's own.
+
+use std::collections::BTreeMap;
+use std::panic::Location;
+
+use super::journal::Entries;
+use super::taking::Vote;
+use super::{Checkpoints, OutputId};
+use crate::codec::{Shape, decode, encode, item};
+use crate::pipeline::job::usage;
+use crate::pipeline::{Cached, Pipeline, Sendable};
+use crate::{Record, Result, TaskId};
+
+/// A loop whose state is in the checkpoints, so that a restart goes on at its round.
+/// [`Pipeline::rounds`] makes it.
+pub struct Rounds {
+    pipeline: Pipeline,
+    chapter: usize,
+    /// The checkpoint that there was, or was about to be, when it last saved.
+    checkpoint: u64,
+    /// What the last saved round had: for all ranks, and for each local task.
+    saved: Option<(Values, Entries)>,
+}
+
+/// By their names, each after its type.
+type Values = BTreeMap<String, Vec<u8>>;
+type Typed = (String, Vec<u8>);
+
+/// Tell the values for all ranks from a task's own.
+const SHARED: char = '*';
+const OWN: char = '.';
+
+impl Pipeline {
+    /// Starts a loop. Every rank calls it. With no [checkpoints](Self::checkpoint) it saves and gives nothing.
+    ///
+    /// # Errors
+    /// If the checkpoint is of a program that had a job here.
+    #[track_caller]
+    pub fn rounds(&self) -> Result<Rounds> {
+        let mut rounds = Rounds { pipeline: self.clone(), chapter: 0, checkpoint: 0, saved: None };
+        let Some(checkpoints) = &self.checkpoints else { return Ok(rounds) };
+        let (has_job, is_last) =
+            (checkpoints.journal.borrow().has_next_job(), !checkpoints.journal.borrow().is_replaying());
+        if has_job || is_last && checkpoints.is_replaying() {
+            return Err(checkpoints
+                .refusal(format_args!("it is of a program that had a job at {}", Location::caller())));
+        }
+        let entries;
+        rounds.checkpoint = checkpoints.taker.borrow().number;
+        (rounds.chapter, entries) =
+            checkpoints.journal.borrow_mut().begin_loop().map_err(|error| checkpoints.refusal(error))?;
+        if let Some(mut entries) = entries {
+            let first = self.tasks.as_slice()[0];
+            let shared = entries
+                .get_mut(&first)
+                .map(|entry| entry.1.extract_if(.., |name, _| name.starts_with(SHARED)).collect());
+            rounds.saved = Some((self.net.broadcast(self.tasks.rank_of(first), shared)?, entries));
+        }
+        Ok(rounds)
+    }
+}
+
+#[allow(clippy::missing_errors_doc, reason = "`saved` lists them")]
+impl Rounds {
+    /// What the last saved round had under `name`, or `None` if the loop starts from its beginning.
+    ///
+    /// # Errors
+    /// If that round had nothing of this name and type.
+    pub fn saved<T: Record>(&self, name: &str) -> Result<Option<T>> {
+        self.find(None, name, &Shape::of::<T>().to_string())
+    }
+
+    /// The same for the value of a local task, wherever that was then.
+    pub fn saved_on<T: Record>(&self, task: TaskId, name: &str) -> Result<Option<T>> {
+        self.find(Some(task), name, &Shape::of::<T>().to_string())
+    }
+
+    /// The same for a cached set.
+    pub fn saved_set<T: Sendable + ?Sized>(&self, name: &str) -> Result<Option<Cached<T>>> {
+        let found = self.find::<(OutputId, bool)>(None, name, &set_type::<T>())?;
+        let set = |(checkpoints, (id, is_by_key)): (&Checkpoints, _)| {
+            Ok(Cached::new(&self.pipeline, is_by_key, Some(id), checkpoints.claim_cache(id)?))
+        };
+        self.pipeline.checkpoints.as_deref().zip(found).map(set).transpose()
+    }
+
+    fn find<T: Record>(&self, task: Option<TaskId>, name: &str, wanted: &str) -> Result<Option<T>> {
+        let (Some((shared, own)), Some(checkpoints)) = (&self.saved, &self.pipeline.checkpoints) else {
+            return Ok(None);
+        };
+        let found = match task {
+            None => shared.get(&format!("{SHARED}{name}")),
+            Some(task) => own.get(&task).ok_or_else(|| not_local(task))?.1.get(&format!("{OWN}{name}")),
+        };
+        match found.map(|bytes| decode::<Typed>(bytes)).transpose()? {
+            Some((saved, bytes)) if saved == wanted => decode(&bytes).map(Some),
+            Some((saved, _)) => {
+                Err(checkpoints.refusal(format_args!("its {name:?} is a {saved}, not a {wanted}")))
+            }
+            None => Err(checkpoints.refusal(format_args!("its round has saved no {name:?}"))),
+        }
+    }
+
+    /// Ends a round. If a checkpoint is due, `save` names all that the next round needs. Every rank calls it,
+    /// while no operation has records in flight.
+    ///
+    /// # Errors
+    /// If the checkpoint cannot be written. Or of the kind [`Suspended`](crate::ErrorKind::Suspended), once it
+    /// has been, if a signal has told the program to stop.
+    pub fn end(&mut self, save: impl FnOnce(&mut RoundState) -> Result<()>) -> Result<()> {
+        let Some(checkpoints) = self.pipeline.checkpoints.as_ref().filter(|it| !it.is_replaying()) else {
+            return Ok(());
+        };
+        let vote = checkpoints.confer(Vote::default(), None)?;
+        // A job inside the round may have used the turn, and the journal must not grow for ever.
+        let number = checkpoints.taker.borrow().number;
+        if !vote.is_due && !vote.is_told_by_signal && number <= self.checkpoint {
+            return Ok(());
+        }
+        let since = self.pipeline.net.now();
+        let entries = self.pipeline.tasks.local().map(|task| (task, Default::default())).collect();
+        let mut state = RoundState { pipeline: self.pipeline.clone(), entries };
+        save(&mut state)?;
+        if !checkpoints.journal.borrow_mut().save_round(self.chapter, &state.entries)? {
+            return Err(usage("this loop has ended with a round of the loop around it"));
+        }
+        (self.saved, self.checkpoint) = (None, number + u64::from(vote.is_due));
+        if vote.is_told_by_signal {
+            checkpoints.is_unfinished.set(true);
+            return checkpoints.take_now(None).and_then(|_| Err(checkpoints.suspension(vote)));
+        }
+        if vote.is_due { checkpoints.take(None, since) } else { Ok(()) }
+    }
+}
+
+/// What a round saves, by name.
+pub struct RoundState {
+    pipeline: Pipeline,
+    entries: Entries,
+}
+
+#[allow(clippy::missing_errors_doc, reason = "each fails if its value cannot be encoded")]
+impl RoundState {
+    /// A value that is the same on all ranks.
+    pub fn save<T: Record>(&mut self, name: &str, value: &T) -> Result<()> {
+        self.put(None, name, Shape::of::<T>().to_string(), value)
+    }
+
+    /// The value of one of this rank's tasks.
+    pub fn save_on<T: Record>(&mut self, task: TaskId, name: &str, value: &T) -> Result<()> {
+        self.put(Some(task), name, Shape::of::<T>().to_string(), value)
+    }
+
+    /// A set that this pipeline has cached. Only the first checkpoint with it writes its records.
+    pub fn save_set<T: Sendable + ?Sized>(&mut self, name: &str, set: &Cached<T>) -> Result<()> {
+        let id = set.contents.id.filter(|_| set.contents.pipeline.shares_checkpoints(&self.pipeline));
+        let id =
+            id.ok_or_else(|| usage(format!("{name:?} was cached by a pipeline without these checkpoints")))?;
+        self.put(None, name, set_type::<T>(), &(id, set.contents.is_by_key))
+    }
+
+    fn put<T: Record>(&mut self, task: Option<TaskId>, name: &str, shape: String, value: &T) -> Result<()> {
+        let (owner, mark) = task.map_or((self.pipeline.tasks.as_slice()[0], SHARED), |task| (task, OWN));
+        let Some(entry) = self.entries.get_mut(&owner) else {
+            return task.map_or(Ok(()), |task| Err(not_local(task)));
+        };
+        entry.1.insert(format!("{mark}{name}"), encode::<Typed>(&(shape, encode::<T>(item(value))?))?);
+        Ok(())
+    }
+}
+
+fn set_type<T: Sendable + ?Sized>() -> String {
+    format!("Cached<{}>", Shape::of::<T::Owned>())
+}
+
+fn not_local(task: TaskId) -> crate::Error {
+    usage(format!("task {task} is not one of this pipeline's on this rank"))
+}
