@@ -4,6 +4,7 @@ import argparse
 import re
 
 from cases import CASES, HAND_WRITTEN, OVER_TCP, PEERS, write_inputs
+from checkpoint_cases import CHECKPOINT_CASES
 from measure import FOLDER, measure
 from message_cases import MESSAGE_CASES
 from record_cases import RECORD_CASES
@@ -18,7 +19,7 @@ args = parser.parse_args()
 
 cases = [
     case
-    for case in CASES + MESSAGE_CASES + RECORD_CASES + STREAM_CASES
+    for case in CASES + MESSAGE_CASES + RECORD_CASES + STREAM_CASES + CHECKPOINT_CASES
     if re.search(args.pattern, f"{case.group}: {case.name} {case.column}")
 ]
 if not cases:

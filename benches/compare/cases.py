@@ -11,6 +11,9 @@ OPEN_MPI = (
 )
 MPICH = "UCX_TLS=self,sm mpirun.mpich -hosts 127.0.0.1 -bind-to core -n 2"
 TEXT, LINES = FOLDER / "text", FOLDER / "lines"
+# The ranks write to the file themselves, and not through the launcher.
+WORDCOUNT = Side(OPEN_MPI, f"sh -c 'exec {FOLDER}/wordcount {{input}} >> {OUTPUT}'", TEXT)
+SORT = Side(f"RANKFLOW_MEMORY=128MiB {OPEN_MPI}", f"{FOLDER}/sort {{input}} --output {OUTPUT}", LINES)
 SHUFFLE = "shuffle 50000000"
 WIRE = {
     "shuffle": (SHUFFLE, 1.1),
@@ -101,15 +104,14 @@ def whole_jobs() -> list[Case]:
             "wordcount, one thread",
             1.6,
             Side("", f"{FOLDER}/wordcount-peer {{input}} > {OUTPUT}", TEXT),
-            # The ranks write to the file themselves, and not through the launcher.
-            Side(OPEN_MPI, f"sh -c 'exec {FOLDER}/wordcount {{input}} >> {OUTPUT}'", TEXT),
+            WORDCOUNT,
         ),
         Case(
             PEERS,
             "sort, GNU sort",
             1.5,
             Side("LC_ALL=C", f"sort --parallel=2 -S 256M {{input}} -o {OUTPUT}", LINES),
-            Side(f"RANKFLOW_MEMORY=128MiB {OPEN_MPI}", f"{FOLDER}/sort {{input}} --output {OUTPUT}", LINES),
+            SORT,
         ),
         Case(PEERS, "jobs, mpi4py.futures at its best", 20, futures("100000"), bench("jobs 100000")),
         Case(

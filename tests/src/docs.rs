@@ -22,6 +22,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     basics: "docs/basics.md",
+    checkpoints: "docs/checkpoints.md",
     collectives: "docs/collectives.md",
     csv: "docs/csv.md",
     failures: "docs/failures.md",

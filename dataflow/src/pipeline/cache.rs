@@ -3,15 +3,16 @@
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::checkpoint::{OutputId, Registry};
-use super::contents::{CachedRecords, Contents, Kept, Records};
+use super::cached_records::{CachedRecords, Records};
+use super::checkpoint::{Checkpoints, OutputId, Registry, RoundState, Rounds};
+use super::contents::{Contents, Kept};
 use super::downstream::{Downstream, push_encoded};
 use super::form::peek;
 use super::outputs::Folding;
 use super::sources::Source;
 use super::stream::About;
-use super::{Flow, Job, Pipeline, Sendable, Stream};
-use crate::codec::{Encoded, field};
+use super::{Flow, Job, Pipeline, Sendable, Stream, usage};
+use crate::codec::{Encoded, Shape, field};
 use crate::snapshot::{Snapshot, damaged};
 use crate::{Bookmark, Result, Step, TaskId};
 
@@ -158,4 +159,35 @@ impl<T: Sendable + ?Sized> Source<T> for Replay {
         self.at = read - self.before;
         Ok(())
     }
+}
+
+impl Rounds {
+    /// The cached set that the last saved round had under `name`.
+    ///
+    /// # Errors
+    /// As [`saved`](Self::saved).
+    pub fn saved_set<T: Sendable + ?Sized>(&self, name: &str) -> Result<Option<Cached<T>>> {
+        let found = self.find::<(OutputId, bool)>(None, name, &set_type::<T>())?;
+        let set = |(checkpoints, (id, is_by_key)): (&Checkpoints, _)| {
+            Ok(Cached::new(&self.pipeline, is_by_key, Some(id), checkpoints.claim_cache(id)?))
+        };
+        self.pipeline.checkpoints.as_deref().zip(found).map(set).transpose()
+    }
+}
+
+impl RoundState {
+    /// A set that this pipeline has cached. Only the first checkpoint with it writes its records.
+    ///
+    /// # Errors
+    /// If another pipeline has cached it.
+    pub fn save_set<T: Sendable + ?Sized>(&mut self, name: &str, set: &Cached<T>) -> Result<()> {
+        let id = set.contents.id.filter(|_| set.contents.pipeline.shares_checkpoints(&self.pipeline));
+        let id =
+            id.ok_or_else(|| usage(format!("{name:?} was cached by a pipeline without these checkpoints")))?;
+        self.put(None, name, set_type::<T>(), &(id, set.contents.is_by_key))
+    }
+}
+
+fn set_type<T: Sendable + ?Sized>() -> String {
+    format!("Cached<{}>", Shape::of::<T::Owned>())
 }

@@ -1,16 +1,18 @@
 //! Running a pipeline: all of its stages are opened, and the rank pumps until they have ended.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::rc::Rc;
 
-use super::Pipeline;
-use super::checkpoint::{Pause, Registry};
+use super::checkpoint::{Pause, Registry, Work};
 use super::plan::{self, Node};
 use super::stop::{Condition, Stop};
+use super::{Pipeline, usage};
 use crate::edge::Results;
-use crate::files::{Output, Staged};
-use crate::{Error, ErrorKind, Receiver, Record, Result, Running, Scope, Tasks};
+use crate::files::{Output, Progress, Staged};
+use crate::snapshot::Persist;
+use crate::{Receiver, Record, Result, Running, Scope, TaskId, Tasks};
 
 /// What gets a job's result once its stages have ended.
 pub(super) type Conclusion<'r, T> = Box<dyn FnOnce(&Scope<'r>) -> Result<T> + 'r>;
@@ -70,8 +72,8 @@ impl<'r, T: 'r> Job<'r, T> {
     ///
     /// # Errors
     /// If a step fails on any rank, or the job holds only one branch of a fork. A job that was told to
-    /// stop gives an error of the kind [`Interrupted`](ErrorKind::Interrupted), which says how far it has read.
-    /// With checkpoints it is of the kind [`Suspended`](ErrorKind::Suspended).
+    /// stop gives an error of the kind [`Interrupted`](crate::ErrorKind::Interrupted), which says how far it has read.
+    /// With checkpoints it is of the kind [`Suspended`](crate::ErrorKind::Suspended).
     #[track_caller]
     pub fn run(self) -> Result<T> {
         log::debug!("rank {} runs {self}", self.pipeline.net.rank());
@@ -80,7 +82,7 @@ impl<'r, T: 'r> Job<'r, T> {
             let saved = pipeline.checkpoints.as_ref().map(|it| it.begin_job(&outputs)).transpose()?;
             let mut run = Run {
                 pipeline: pipeline.clone(),
-                pause: Rc::default(),
+                pause: saved.as_ref().map(|saved| saved.pause.clone()).unwrap_or_default(),
                 saved,
                 staged: Vec::new(),
                 scope: scope.clone(),
@@ -95,7 +97,6 @@ impl<'r, T: 'r> Job<'r, T> {
                 conditions: Vec::new(),
                 has_live_source: false,
             };
-            run.pause.is_on.set(run.saved.is_some());
             let conclusion = open(&mut run)?;
             if let Some(fork) = run.half_forks.first() {
                 let problem = format!("only one branch of the {} is in this job", fork.label());
@@ -106,12 +107,12 @@ impl<'r, T: 'r> Job<'r, T> {
                 drop(scope.start_barrier()?);
             }
             let what = || format!("the end of the pipeline with the {}", outputs[0].label());
-            let mut _signals = None;
-            if run.saved.is_none() {
+            let (mut _signals, saved) = (None, run.saved.take());
+            if let Some(saved) = &saved {
+                saved.pump(scope, &mut run)?;
+            } else {
                 let (stop, conditions) = (run.stop.clone(), std::mem::take(&mut run.conditions));
                 _signals = stop.listen(scope, plan::is_streaming(&outputs), conditions, || run.is_done())?;
-            } else if !run.is_replay() {
-                run.restore().and_then(|()| run.pump_with_checkpoints())?;
             }
             scope.wait_for(what, || Ok(run.is_done()))?;
             run.edges.into_iter().try_for_each(|edge| edge.finish())?;
@@ -124,7 +125,7 @@ impl<'r, T: 'r> Job<'r, T> {
             run.afterwards.into_iter().try_for_each(|note| note())?;
             let result = conclusion(scope)?;
             run.staged.extend(stage(run.files)?);
-            match run.saved {
+            match saved {
                 Some(saved) => saved.end(run.staged),
                 None => run.staged.into_iter().try_for_each(Staged::publish),
             }
@@ -176,17 +177,28 @@ impl<'r> Run<'r> {
         self.edges.push(Box::new(results));
     }
 
-    /// Whether this rank's part is over.
-    pub(super) fn is_done(&mut self) -> bool {
-        self.stages.iter_mut().all(Running::is_done) && self.edges.iter().all(|edge| edge.is_complete())
+    /// Whether the job has ended in an earlier run, so that only its outputs are opened.
+    pub(super) fn is_replay(&self) -> bool {
+        self.saved.as_ref().is_some_and(|saved| saved.progress == Progress::Staged)
     }
 
-    /// How many records this rank has sent, and how many it has taken.
-    pub(super) fn records(&self) -> [u64; 2] {
-        self.edges
-            .iter()
-            .map(|edge| edge.records())
-            .fold([0; 2], |all, own| [all[0] + own[0], all[1] + own[1]])
+    /// Has checkpoints hold a task's `part` until that is dropped. One that is gone by then is new after
+    /// a restart, and gets only the end of its input.
+    pub(super) fn keep(&mut self, task: TaskId, part: &Rc<RefCell<impl Persist + 'r>>) {
+        if let Some(saved) = &mut self.saved {
+            saved.parts.entry(task).or_default().push(Rc::downgrade(part) as _);
+        }
+    }
+
+    /// The same, for one that is needed until the job ends.
+    pub(super) fn keep_to_the_end(&mut self, task: TaskId, part: &Rc<RefCell<impl Persist + 'r>>) {
+        self.keep(task, part);
+        self.keep_alive(part);
+    }
+
+    /// Has one that is [kept](Self::keep) last until the job ends.
+    pub(super) fn keep_alive(&mut self, part: &Rc<RefCell<impl Persist + 'r>>) {
+        self.saved.iter_mut().for_each(|saved| saved.lasting.push(part.clone()));
     }
 
     /// The first task of each rank.
@@ -209,6 +221,23 @@ impl<'r> Run<'r> {
     }
 }
 
+impl Work for Run<'_> {
+    fn is_done(&mut self) -> bool {
+        self.stages.iter_mut().all(Running::is_done) && self.edges.iter().all(|edge| edge.is_complete())
+    }
+
+    fn records(&self) -> [u64; 2] {
+        self.edges
+            .iter()
+            .map(|edge| edge.records())
+            .fold([0; 2], |all, own| [all[0] + own[0], all[1] + own[1]])
+    }
+
+    fn is_told_to_stop(&mut self) -> bool {
+        self.conditions.iter_mut().any(|condition| condition())
+    }
+}
+
 trait Pending {
     fn is_complete(&self) -> bool;
     fn records(&self) -> [u64; 2];
@@ -227,8 +256,4 @@ impl<T: Record, R: Receiver<T>> Pending for Results<T, R> {
     fn finish(self: Box<Self>) -> Result<()> {
         (*self).finish().map(drop)
     }
-}
-
-pub(super) fn usage(message: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::Usage, message)
 }

@@ -23,6 +23,7 @@ mod batches;
 mod branch;
 mod by_key;
 mod cache;
+mod cached_records;
 mod checkpoint;
 mod contents;
 mod convert;
@@ -72,7 +73,7 @@ pub use stream::{Boxed, Flow, Stream};
 pub use time::EventTime;
 pub use transaction::Transaction;
 
-use crate::{Network, Result, Tasks};
+use crate::{Error, ErrorKind, Network, Result, Tasks};
 
 /// The tasks that run a job, and where its streams start. Every step runs on every task.
 #[derive(Clone)]
@@ -108,7 +109,7 @@ impl Pipeline {
     pub fn on(net: &Network, tasks: impl AsRef<Tasks>) -> Result<Self> {
         let tasks = tasks.as_ref();
         if tasks.is_empty() {
-            return Err(job::usage("a pipeline needs at least one task"));
+            return Err(usage("a pipeline needs at least one task"));
         }
         Ok(Self {
             net: net.clone(),
@@ -138,4 +139,8 @@ impl Pipeline {
     fn shares_checkpoints(&self, other: &Self) -> bool {
         self.checkpoints.as_ref().map(Rc::as_ptr) == other.checkpoints.as_ref().map(Rc::as_ptr)
     }
+}
+
+fn usage(message: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Usage, message)
 }

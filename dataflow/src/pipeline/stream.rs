@@ -6,8 +6,9 @@ use std::rc::Rc;
 
 use super::contents::Contents;
 use super::downstream::{BoxedDownstream, Downstream, Fused, Transform, box_all};
-use super::job::{Run, usage};
+use super::job::Run;
 use super::plan::Node;
+use super::usage;
 use super::{Form, Pipeline};
 use crate::edge::EdgeSpec;
 use crate::{Budget, Result, TaskId};

@@ -26,3 +26,8 @@ int close(int fd) {
     int fails = is_bad(fd, "close"), closed = syscall(SYS_close, fd);
     return fails ? (errno = EDQUOT, -1) : closed;
 }
+
+ssize_t write(int fd, const void *bytes, size_t size) {
+    if (is_bad(fd, "write")) return errno = ENOSPC, -1;
+    return syscall(SYS_write, fd, bytes, size);
+}

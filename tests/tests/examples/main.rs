@@ -1,5 +1,6 @@
 //! The examples, run as programs. One binary holds all their tests, since each binary costs a link.
 
+mod checkpoints;
 mod cluster;
 mod convert;
 mod doctor;
@@ -12,6 +13,7 @@ mod operations;
 mod outputs;
 mod pagerank;
 mod pipelines;
+mod processes;
 mod streams;
 
 use std::process::Output;

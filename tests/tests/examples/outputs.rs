@@ -1,20 +1,16 @@
 //! Output on a disk that reports its faults late, or not at all.
 
 use std::fs;
-use std::process::Command;
 
 use rankflow_tests::{Launch, example};
 
 use crate::assert_fails;
+use crate::processes::bad_disk;
 
 #[test]
 fn a_failed_sync_or_close_or_a_short_file_leaves_the_old_output() {
     let (tools, disk) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let [library, input] = ["bad_disk.so", "input"].map(|name| tools.path().join(name));
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/examples/bad_disk.c");
-    assert!(
-        Command::new("cc").args(["-shared", "-fPIC", source, "-o"]).arg(&library).status().unwrap().success()
-    );
+    let (library, input) = (bad_disk(tools.path()), tools.path().join("input"));
     fs::write(&input, String::from_iter((0..1000).map(|line| format!("{line}\n")))).unwrap();
     let disk = disk.path().canonicalize().unwrap();
     fs::write(disk.join("out"), "old").unwrap();

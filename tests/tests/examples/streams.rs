@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use rankflow_tests::{Launch, OPEN_MPI, example, sorted};
 
+use crate::processes::{Running, signal, wait_for};
 use crate::{assert_fails, output};
 
 fn windows(flags: &[&str], events: &str) -> std::process::Output {
@@ -54,27 +55,6 @@ fn windowed_count_has_windows_before_1970() {
     );
 }
 
-#[track_caller]
-fn wait_for(mut is_so: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !is_so() {
-        assert!(start.elapsed() < Duration::from_secs(120), "it did not happen");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
-
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        drop((self.0.kill(), self.0.wait()));
-    }
-}
-
-fn signal(name: &str, process: &str) {
-    assert!(Command::new("sh").args(["-c", "kill -s $0 $1", name, process]).status().unwrap().success());
-}
-
 #[test]
 fn a_signal_winds_a_following_job_up_and_its_profile_shows_it_meanwhile() {
     for (launcher, name, status) in
@@ -90,7 +70,7 @@ fn a_signal_winds_a_following_job_up_and_its_profile_shows_it_meanwhile() {
             .args(["--follow", "app.log", "--output", "out"])
             .current_dir(&folder);
         command.env("RANKFLOW_PROFILE", "profile").env("RANKFLOW_PROFILE_INTERVAL", "100ms");
-        let mut job = Running(
+        let job = Running(
             command.stdin(Stdio::null()).stderr(fs::File::create(path("errors")).unwrap()).spawn().unwrap(),
         );
         wait_for(|| {
@@ -107,9 +87,8 @@ fn a_signal_winds_a_following_job_up_and_its_profile_shows_it_meanwhile() {
         assert!(fs::read_dir(path("out")).unwrap().next().is_none());
         // One rank is enough.
         signal(name, fs::read_to_string(path("ranks")).unwrap().lines().last().unwrap());
-        wait_for(|| job.0.try_wait().unwrap().is_some());
-        let errors = fs::read_to_string(path("errors")).unwrap();
-        assert_eq!(job.0.wait().unwrap().code(), Some(status), "{errors}");
+        let (code, errors) = (job.status().code(), fs::read_to_string(path("errors")).unwrap());
+        assert_eq!(code, Some(status), "{errors}");
         assert!(
             errors.contains(&format!("stopped by SIG{name}"))
                 && errors.contains("app.log before byte 23, line 6"),
@@ -132,12 +111,11 @@ fn a_second_signal_ends_a_job_that_cannot_wind_up() {
     let keys: String = (0..20_000).map(|key| format!("1 {key}\n")).collect();
     job.0.stdin.as_mut().unwrap().write_all(format!("{keys}99 a\n").as_bytes()).unwrap();
     std::io::Read::read_exact(job.0.stdout.as_mut().unwrap(), &mut [0]).unwrap();
-    signal("TERM", &job.0.id().to_string());
+    signal("TERM", &job.id());
     std::thread::sleep(Duration::from_millis(300));
-    assert!(job.0.try_wait().unwrap().is_none());
-    signal("INT", &job.0.id().to_string());
-    wait_for(|| job.0.try_wait().unwrap().is_some());
-    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&job.0.wait().unwrap()), Some(2));
+    assert!(!job.has_ended());
+    signal("INT", &job.id());
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&job.status()), Some(2));
 }
 
 const SECOND: u64 = 1_000_000_000;

@@ -12,9 +12,9 @@ use super::registry::{Load, Registry};
 use super::taking::Vote;
 use super::{Checkpoints, Interrupted};
 use crate::files::{Progress, Staged};
-use crate::pipeline::job::{Run, usage};
 use crate::pipeline::plan::{self, Node};
-use crate::{Error, ErrorKind, Record, Result};
+use crate::pipeline::usage;
+use crate::{Error, ErrorKind, Network, Record, Result};
 
 /// A pause is broken off once it has set aside this part of the budget, and a stage still makes more.
 const MOST_SET_ASIDE: usize = 16;
@@ -72,51 +72,60 @@ struct Census {
     overfull: u64,
 }
 
-impl<'r> Run<'r> {
-    fn registry(&self) -> &Registry<'r> {
-        self.saved.as_ref().expect("the job has checkpoints")
-    }
+/// A job's stages and exchanges on one rank.
+pub(in crate::pipeline) trait Work {
+    fn is_done(&mut self) -> bool;
 
+    /// How many records it has sent, and how many it has taken.
+    fn records(&self) -> [u64; 2];
+
+    fn is_told_to_stop(&mut self) -> bool;
+}
+
+impl Registry<'_> {
     /// Gives the steps, which have been opened in a pause, the state that they had.
-    pub(in crate::pipeline) fn restore(&self) -> Result<()> {
-        let (job, checkpoints) = (self.registry(), &self.registry().checkpoints);
+    fn restore(&self, net: &Network) -> Result<()> {
+        let checkpoints = &self.checkpoints;
         for (task, mut state) in checkpoints.interrupted.take().into_iter().flat_map(|job| job.states) {
-            job.persist(task, &mut state)
+            self.persist(task, &mut state)
                 .and_then(|()| state.check_end())
                 .map_err(|error| checkpoints.refusal(error))?;
         }
-        if job.progress == Progress::Writing {
-            self.scope.barrier()?;
+        if self.progress == Progress::Writing {
+            net.barrier()?;
         }
         self.pause.is_on.set(false);
         Ok(())
     }
 
     /// Pumps until the job has ended on all ranks and its sinks have committed, or it is told to stop.
-    pub(in crate::pipeline) fn pump_with_checkpoints(&mut self) -> Result<()> {
-        let (net, checkpoints) = (self.scope.clone(), self.registry().checkpoints.clone());
+    pub(in crate::pipeline) fn pump(&self, net: &Network, work: &mut impl Work) -> Result<()> {
+        if self.progress == Progress::Staged {
+            return Ok(());
+        }
+        self.restore(net)?;
+        let checkpoints = &self.checkpoints;
         // Since when a checkpoint has been held up, and until when that is not worth a warning.
         let (mut owed_since, mut warns_after) = (None, LONG_DELAY);
         let mut is_told = false;
         loop {
             let next = checkpoints.next_tick();
-            net.progress().and_then(|_| net.wait_until(|| self.is_done() || net.now() >= next))?;
-            is_told |= self.conditions.iter_mut().any(|condition| condition());
-            let own = Vote::of_job(!self.is_done(), is_told);
-            let job = self.registry();
-            let vote = checkpoints.confer(own, Some(job))?;
+            net.progress().and_then(|_| net.wait_until(|| work.is_done() || net.now() >= next))?;
+            is_told |= work.is_told_to_stop();
+            let own = Vote::of_job(!work.is_done(), is_told);
+            let vote = checkpoints.confer(own, Some(self))?;
             let must_stop = vote.is_told_by_signal || vote.is_told_by_program && vote.is_working;
             if (vote.is_due || must_stop) && (owed_since.is_none() || vote.load == Load::None) {
-                checkpoints.complete(Some(job))?;
+                checkpoints.complete(Some(self))?;
                 let since = net.now();
-                if self.come_to_rest(*owed_since.get_or_insert(since), &mut warns_after)? {
-                    checkpoints.take(Some(job), since)?;
+                if self.come_to_rest(net, work, *owed_since.get_or_insert(since), &mut warns_after)? {
+                    checkpoints.take(Some(self), since)?;
                     if must_stop {
                         return self.flush_commits().and(Err(checkpoints.suspension(vote)));
                     }
                     (owed_since, warns_after) = (None, LONG_DELAY);
                 }
-                let load = net.allreduce(job.load(), Load::max)?;
+                let load = net.allreduce(self.load(), Load::max)?;
                 self.pause.holds_sources.set(load == Load::Stale || owed_since.is_some());
                 self.pause.is_on.set(false);
             } else {
@@ -130,7 +139,7 @@ impl<'r> Run<'r> {
 
     /// Takes checkpoints of a job that stands still, until no output waits for one.
     fn flush_commits(&self) -> Result<()> {
-        let (job, checkpoints) = (Some(self.registry()), &self.registry().checkpoints);
+        let (job, checkpoints) = (Some(self), &self.checkpoints);
         let mut is_waiting = checkpoints.complete(job)?;
         while is_waiting {
             is_waiting = checkpoints.take_now(job)?;
@@ -140,15 +149,23 @@ impl<'r> Run<'r> {
 
     /// Pauses the job until no record is in flight, or in a step that cannot save it. False if one
     /// record makes so many others that they would only pile up.
-    fn come_to_rest(&self, owed_since: Duration, warns_after: &mut Duration) -> Result<bool> {
-        let (net, job, mut last) = (&self.scope, self.registry(), None);
-        job.stages.iter().filter_map(|stage| stage.0.upgrade()).for_each(|is_settled| is_settled.set(false));
+    fn come_to_rest(
+        &self,
+        net: &Network,
+        work: &impl Work,
+        owed_since: Duration,
+        warns_after: &mut Duration,
+    ) -> Result<bool> {
+        let mut last = None;
+        self.stages.iter().filter_map(|stage| stage.0.upgrade()).for_each(|is_settled| is_settled.set(false));
         self.pause.count.update(|count| count + 1);
         self.pause.is_on.set(true);
         loop {
             net.progress().and_then(|_| net.flush())?;
-            let unsettled =
-                job.stages.iter().find(|stage| stage.0.upgrade().is_some_and(|is_settled| !is_settled.get()));
+            let unsettled = self
+                .stages
+                .iter()
+                .find(|stage| stage.0.upgrade().is_some_and(|is_settled| !is_settled.get()));
             if let Some((_, stage)) = unsettled.filter(|_| net.now() - owed_since > *warns_after) {
                 *warns_after *= 2;
                 log::warn!(
@@ -156,8 +173,9 @@ impl<'r> Run<'r> {
                     stage.label()
                 );
             }
-            let [sent, taken] = self.records();
-            let set_aside: usize = job.backlogs.iter().filter_map(Weak::upgrade).map(|own| own.get().1).sum();
+            let [sent, taken] = work.records();
+            let set_aside: usize =
+                self.backlogs.iter().filter_map(Weak::upgrade).map(|own| own.get().1).sum();
             let overfull = (set_aside > net.budget().total() / MOST_SET_ASIDE).into();
             let own = Census { sent, taken, unsettled: unsettled.is_some().into(), overfull };
             let all = net.allreduce(own, |one, other| Census {
@@ -175,9 +193,7 @@ impl<'r> Run<'r> {
             }
         }
     }
-}
 
-impl Registry<'_> {
     /// Notes that the job has ended, and publishes its files once no later run would make them again.
     pub(in crate::pipeline) fn end(mut self, staged: Vec<Staged>) -> Result<()> {
         let checkpoints = self.checkpoints.clone();

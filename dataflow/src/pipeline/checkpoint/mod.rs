@@ -20,6 +20,7 @@ use std::path::Path;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
+pub(super) use self::course::Work;
 use self::folder::Folder;
 use self::inputs::Inputs;
 use self::journal::Journal;
@@ -27,8 +28,8 @@ pub(super) use self::registry::{Commit, Load, Pause, Registry};
 pub use self::rounds::{RoundState, Rounds};
 use self::taking::Taker;
 use super::Pipeline;
-use super::contents::CachedRecords;
-use super::job::usage;
+use super::cached_records::CachedRecords;
+use super::usage;
 use crate::snapshot::Snapshot;
 use crate::{Error, ErrorKind, Network, Result, Signals, TaskId, Tasks};
 

@@ -11,7 +11,6 @@ use super::journal::Entries;
 use super::{Checkpoints, OutputId};
 use crate::codec::{decode, encode, item};
 use crate::files::{HIDDEN, Keeping, Progress};
-use crate::pipeline::job::Run;
 use crate::pipeline::plan::Node;
 use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result, TaskId};
@@ -53,8 +52,9 @@ pub(in crate::pipeline) struct Registry<'r> {
     /// The results of its outputs: those that an earlier run has had, or those so far.
     pub(super) results: Rc<RefCell<Entries>>,
     outputs: u32,
-    parts: BTreeMap<TaskId, Vec<Weak<RefCell<dyn Persist + 'r>>>>,
-    lasting: Vec<Rc<RefCell<dyn Persist + 'r>>>,
+    pub(in crate::pipeline) pause: Rc<Pause>,
+    pub(in crate::pipeline) parts: BTreeMap<TaskId, Vec<Weak<RefCell<dyn Persist + 'r>>>>,
+    pub(in crate::pipeline) lasting: Vec<Rc<RefCell<dyn Persist + 'r>>>,
     /// Whether each stage has given up all that it cannot save.
     pub(in crate::pipeline) stages: Vec<(Weak<Cell<bool>>, Rc<Node>)>,
     /// The load of each inlet, and its bytes.
@@ -82,6 +82,7 @@ impl<'r> Registry<'r> {
             progress,
             results,
             outputs: 0,
+            pause: Rc::new(Pause { is_on: Rc::new(Cell::new(true)), ..Pause::default() }),
             parts,
             lasting,
             stages,
@@ -162,35 +163,5 @@ impl SavedResult {
 
     pub(in crate::pipeline) fn take<A: Record>(&self, task: TaskId) -> Result<A> {
         decode(&self.results.borrow_mut().entry(task).or_default().1.remove(&self.name).unwrap_or_default())
-    }
-}
-
-impl<'r> Run<'r> {
-    /// Whether the job has ended in an earlier run, so that only its outputs are opened.
-    pub(in crate::pipeline) fn is_replay(&self) -> bool {
-        self.saved.as_ref().is_some_and(|saved| saved.progress == Progress::Staged)
-    }
-
-    /// Has checkpoints hold a task's `part` until that is dropped. One that is gone by then is new after
-    /// a restart, and gets only the end of its input.
-    pub(in crate::pipeline) fn keep(&mut self, task: TaskId, part: &Rc<RefCell<impl Persist + 'r>>) {
-        if let Some(saved) = &mut self.saved {
-            saved.parts.entry(task).or_default().push(Rc::downgrade(part) as _);
-        }
-    }
-
-    /// The same, for one that is needed until the job ends.
-    pub(in crate::pipeline) fn keep_to_the_end(
-        &mut self,
-        task: TaskId,
-        part: &Rc<RefCell<impl Persist + 'r>>,
-    ) {
-        self.keep(task, part);
-        self.keep_alive(part);
-    }
-
-    /// Has one that is [kept](Self::keep) last until the job ends.
-    pub(in crate::pipeline) fn keep_alive(&mut self, part: &Rc<RefCell<impl Persist + 'r>>) {
-        self.saved.iter_mut().for_each(|saved| saved.lasting.push(part.clone()));
     }
 }

@@ -18,7 +18,7 @@ use super::manifest::{Manifest, Unusable};
 use super::taking::Taker;
 use super::{Checkpoints, Interrupted, OutputId, refusal};
 use crate::pipeline::Pipeline;
-use crate::pipeline::contents::CachedRecords;
+use crate::pipeline::cached_records::CachedRecords;
 use crate::snapshot::{Loading, Snapshot};
 use crate::{Context, ErrorKind, Network, Rank, Result, Signals, TaskId, Tasks};
 

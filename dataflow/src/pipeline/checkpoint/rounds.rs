@@ -5,16 +5,15 @@ use std::panic::Location;
 
 use super::journal::Entries;
 use super::taking::Vote;
-use super::{Checkpoints, OutputId};
 use crate::codec::{Shape, decode, encode, item};
-use crate::pipeline::job::usage;
-use crate::pipeline::{Cached, Pipeline, Sendable};
+use crate::pipeline::Pipeline;
+use crate::pipeline::usage;
 use crate::{Record, Result, TaskId};
 
 /// A loop whose state is in the checkpoints, so that a restart goes on at its round.
 /// [`Pipeline::rounds`] makes it.
 pub struct Rounds {
-    pipeline: Pipeline,
+    pub(in crate::pipeline) pipeline: Pipeline,
     chapter: usize,
     /// The checkpoint that there was, or was about to be, when it last saved.
     checkpoint: u64,
@@ -75,16 +74,12 @@ impl Rounds {
         self.find(Some(task), name, &Shape::of::<T>().to_string())
     }
 
-    /// The same for a cached set.
-    pub fn saved_set<T: Sendable + ?Sized>(&self, name: &str) -> Result<Option<Cached<T>>> {
-        let found = self.find::<(OutputId, bool)>(None, name, &set_type::<T>())?;
-        let set = |(checkpoints, (id, is_by_key)): (&Checkpoints, _)| {
-            Ok(Cached::new(&self.pipeline, is_by_key, Some(id), checkpoints.claim_cache(id)?))
-        };
-        self.pipeline.checkpoints.as_deref().zip(found).map(set).transpose()
-    }
-
-    fn find<T: Record>(&self, task: Option<TaskId>, name: &str, wanted: &str) -> Result<Option<T>> {
+    pub(in crate::pipeline) fn find<T: Record>(
+        &self,
+        task: Option<TaskId>,
+        name: &str,
+        wanted: &str,
+    ) -> Result<Option<T>> {
         let (Some((shared, own)), Some(checkpoints)) = (&self.saved, &self.pipeline.checkpoints) else {
             return Ok(None);
         };
@@ -135,7 +130,7 @@ impl Rounds {
 
 /// What a round saves, by name.
 pub struct RoundState {
-    pipeline: Pipeline,
+    pub(in crate::pipeline) pipeline: Pipeline,
     entries: Entries,
 }
 
@@ -151,15 +146,13 @@ impl RoundState {
         self.put(Some(task), name, Shape::of::<T>().to_string(), value)
     }
 
-    /// A set that this pipeline has cached. Only the first checkpoint with it writes its records.
-    pub fn save_set<T: Sendable + ?Sized>(&mut self, name: &str, set: &Cached<T>) -> Result<()> {
-        let id = set.contents.id.filter(|_| set.contents.pipeline.shares_checkpoints(&self.pipeline));
-        let id =
-            id.ok_or_else(|| usage(format!("{name:?} was cached by a pipeline without these checkpoints")))?;
-        self.put(None, name, set_type::<T>(), &(id, set.contents.is_by_key))
-    }
-
-    fn put<T: Record>(&mut self, task: Option<TaskId>, name: &str, shape: String, value: &T) -> Result<()> {
+    pub(in crate::pipeline) fn put<T: Record>(
+        &mut self,
+        task: Option<TaskId>,
+        name: &str,
+        shape: String,
+        value: &T,
+    ) -> Result<()> {
         let (owner, mark) = task.map_or((self.pipeline.tasks.as_slice()[0], SHARED), |task| (task, OWN));
         let Some(entry) = self.entries.get_mut(&owner) else {
             return task.map_or(Ok(()), |task| Err(not_local(task)));
@@ -167,10 +160,6 @@ impl RoundState {
         entry.1.insert(format!("{mark}{name}"), encode::<Typed>(&(shape, encode::<T>(item(value))?))?);
         Ok(())
     }
-}
-
-fn set_type<T: Sendable + ?Sized>() -> String {
-    format!("Cached<{}>", Shape::of::<T::Owned>())
 }
 
 fn not_local(task: TaskId) -> crate::Error {

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::pipeline::downstream::Downstream;
-use crate::pipeline::job::usage;
 use crate::pipeline::signal::{DAWN, Stamp, Time};
 use crate::pipeline::state::Keep;
 use crate::pipeline::time::{EventTime, from_time, to_length, to_time};
+use crate::pipeline::usage;
 use crate::{Error, Record, Result};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::pipeline::job::usage;
 use crate::pipeline::signal::Time;
 use crate::pipeline::time::{EventTime, from_time};
+use crate::pipeline::usage;
 use crate::{Record, Result};
 
 /// The times from `start` up to, but not including, `end`. They are `Duration`s since the epoch, unless

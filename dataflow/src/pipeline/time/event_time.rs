@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 
-use crate::pipeline::job::usage;
 use crate::pipeline::signal::Time;
+use crate::pipeline::usage;
 use crate::{Error, Result};
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;

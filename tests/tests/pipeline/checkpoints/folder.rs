@@ -185,3 +185,11 @@ fn a_job_that_fails_before_its_first_checkpoint_leaves_no_draft() {
     site.run(two(), |net| sort(net, site)).unwrap_err();
     assert_eq!(Vec::from_iter(names_in(&site.disk())), ["checkpoints"]);
 }
+
+#[test]
+fn a_later_version_of_the_format_is_refused() {
+    let (site, title) = (&stopped(), b"rankflow checkpoint 2\n");
+    let checksum = xxhash_rust::xxh3::xxh3_64(title).to_le_bytes();
+    fs::write(site.manifests().pop().unwrap(), [&title[..], &checksum].concat()).unwrap();
+    assert_refused(site, "it has version 2 of the format", |net| sort(net, site));
+}

@@ -5,6 +5,7 @@ mod following;
 mod kills;
 mod loops;
 mod outputs;
+mod splits;
 mod states;
 
 use std::collections::BTreeSet;

@@ -1,0 +1,82 @@
+"""What checkpoints cost a job, and how soon one works again."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cases import LINES, OPEN_MPI, SORT, WORDCOUNT
+from measure import FOLDER, Case, Run, Side
+from stream_cases import ours
+
+SAVED = FOLDER / "checkpoints"
+EACH_SECOND = f"--checkpoint {SAVED} --checkpoint-every 1s"
+LONG_TEXT = replace(WORDCOUNT, command=WORDCOUNT.command.replace("{input}", "{input} " * 8), input=LINES)
+RECORDS_IN_A_GIGABYTE = 10_000_000
+
+
+def evict(paths: Iterable[Path]) -> None:
+    os.sync()
+    for path in paths:
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+@dataclass(frozen=True)
+class Reading(Side):
+    """Reads a gigabyte from the disk."""
+
+    def run(self) -> Run:
+        evict([LINES])
+        start, buffer = time.perf_counter(), bytearray(1 << 20)
+        with LINES.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+        return Run(time.perf_counter() - start, "", 0)
+
+
+@dataclass(frozen=True)
+class Restart(Side):
+    """Runs a job until it stops, and then times its start from the disk."""
+
+    def run(self) -> Run:
+        shutil.rmtree(SAVED, ignore_errors=True)
+        super().run()
+        evict(SAVED.iterdir())
+        again = super().run()
+        shutil.rmtree(SAVED)
+        return again
+
+
+def saving(side: Side) -> Side:
+    return replace(side, command=re.sub(r"/(wordcount|sort|rankflow-streams)", rf"\g<0> {EACH_SECOND}", side.command))
+
+
+def restart(query: str, memory: str) -> Side:
+    command = f"{FOLDER}/rankflow-streams {query} {RECORDS_IN_A_GIGABYTE} --checkpoint {SAVED}"
+    return Restart(f"RANKFLOW_MEMORY={memory} {OPEN_MPI}", command)
+
+
+JOBS = {
+    "wordcount, 8 GB": LONG_TEXT,
+    "sort, 1 GB": SORT,
+    "sliding sums": ours("sliding", 150_000_000),
+    "sliding sums, held back by a slow sink": ours("held-back", 40_000_000),
+}
+STATES = {
+    "a sort's runs": restart("restart-sort", "128MiB"),
+    "a keyed reduce, spilled": restart("restart-reduce", "128MiB"),
+    "a keyed reduce, in memory": restart("restart-reduce", "4GiB"),
+    "keyed state, spilled": restart("restart-state", "128MiB"),
+    "keyed state, in memory": restart("restart-state", "4GiB"),
+}
+CHECKPOINT_CASES = [
+    *(Case("checkpoints each second, against none", name, 0.95, job, saving(job)) for name, job in JOBS.items()),
+    *(
+        Case("checkpoints: a restart, against reading 1 GB", name, 0.5, Reading("", ""), side, False, rounds=5)
+        for name, side in STATES.items()
+    ),
+]
