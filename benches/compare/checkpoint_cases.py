@@ -14,7 +14,7 @@ from stream_cases import ours
 
 SAVED = FOLDER / "checkpoints"
 EACH_SECOND = f"--checkpoint {SAVED} --checkpoint-every 1s"
-LONG_TEXT = replace(WORDCOUNT, command=WORDCOUNT.command.replace("{input}", "{input} " * 8), input=LINES)
+LONG_TEXT = replace(WORDCOUNT, command=WORDCOUNT.command.replace("{input}", "{input} " * 3), input=LINES)
 RECORDS_IN_A_GIGABYTE = 10_000_000
 
 
@@ -57,11 +57,12 @@ def saving(side: Side) -> Side:
 
 def restart(query: str, memory: str) -> Side:
     command = f"{FOLDER}/rankflow-streams {query} {RECORDS_IN_A_GIGABYTE} --checkpoint {SAVED}"
+    command = f"sh -c '{command} --checkpoint-every 1h 2>/dev/null || [ $? = 75 ]'"
     return Restart(f"RANKFLOW_MEMORY={memory} {OPEN_MPI}", command)
 
 
 JOBS = {
-    "wordcount, 8 GB": LONG_TEXT,
+    "wordcount, 3 GB": LONG_TEXT,
     "sort, 1 GB": SORT,
     "sliding sums": ours("sliding", 150_000_000),
     "sliding sums, held back by a slow sink": ours("held-back", 40_000_000),

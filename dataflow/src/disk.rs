@@ -13,6 +13,13 @@ pub(crate) fn seal(file: File) -> io::Result<()> {
     close(file)
 }
 
+/// The same for a file that only a later run reads, so that it pushes nothing else out of the cache.
+pub(crate) fn seal_and_evict(file: File) -> io::Result<()> {
+    sync(&file)?;
+    start_writing(&file, 0..file.metadata()?.len());
+    close(file)
+}
+
 pub(crate) fn sync(file: &File) -> io::Result<()> {
     sim::sync(file).unwrap_or_else(|| unless_unsupported(file.sync_data()))
 }

@@ -169,6 +169,12 @@ impl Network {
         (self.engine.owns_process && !self.is_simulated()).then(Signals::listen).transpose()
     }
 
+    /// Fails the job with `error`, whatever the program then does with that.
+    #[doc(hidden)]
+    pub fn fail(&self, error: crate::Error) -> crate::Error {
+        self.engine.fail_later(error)
+    }
+
     /// Has `tidy` called last of all, if the program has succeeded on every rank.
     pub fn at_success(&self, tidy: impl FnOnce() + 'static) {
         self.engine.at_success.borrow_mut().push(Box::new(tidy));

@@ -53,6 +53,23 @@ pub trait OutputFormat: Clone {
         self.release(out).map(|()| Vec::new())
     }
 
+    /// What its records so far have decided for the rest of the file, such as the columns. A checkpoint
+    /// [finishes](Self::finish) the format, and a new one [goes on](Self::go_on_from) from this.
+    ///
+    /// # Errors
+    /// If that cannot be encoded.
+    fn decisions(&self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    /// Takes over the [`decisions`](Self::decisions) of the format before it, before its first record.
+    ///
+    /// # Errors
+    /// If they cannot be decoded.
+    fn go_on_from(&mut self, _decisions: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
     /// What a file starts with. It is asked for after the task's first record, if it has any.
     fn file_header(&self) -> Vec<u8> {
         Vec::new()

@@ -68,7 +68,8 @@ impl Pipeline {
     #[track_caller]
     fn reading<F: Splits>(&self, name: &'static str, source: &files::Source<F>) -> About {
         let about = self.about(name, true);
-        about.node.describe(|| format!("{} {:?}", without_modules(type_name::<F>()), source.paths()));
+        let paths = || Vec::from_iter(source.paths().iter().flat_map(std::path::absolute));
+        about.node.describe(|| format!("{} {:?}", without_modules(type_name::<F>()), paths()));
         about
     }
 }

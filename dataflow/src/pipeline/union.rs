@@ -89,7 +89,7 @@ struct Merge<K> {
 
 impl<K> Persist for Merge<K> {
     fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
-        (self.persist)(&mut self.next, state)
+        self.frontier.persist(state).and_then(|()| (self.persist)(&mut self.next, state))
     }
 }
 

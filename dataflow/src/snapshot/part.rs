@@ -12,9 +12,9 @@ use rankflow_comms::{Archive, ArchiveFile, Extent};
 use crate::codec::{decode, encode};
 use crate::{Context, Error, ErrorKind, Record, Result};
 
-/// What is left of a file of blocks is moved out once that is under this part of it, if it is large.
+/// What is left of a file of blocks is moved out once that is under this part of it, if such files are large together.
 const SPARSE: u64 = 8;
-const LARGE_FILE: u64 = 16 << 20;
+const LARGE: u64 = 16 << 20;
 const LENGTH: u64 = size_of::<u64>() as u64;
 
 pub(crate) fn damaged(how: impl Display) -> Error {
@@ -112,7 +112,7 @@ impl Saving {
         let items = self.items.end_extent();
         self.items.write(&encode::<Table>(&self.table)?)?;
         let table = self.items.end_extent();
-        let (mut needs, mut sparse, mut bytes) = (vec![self.paths.state], BTreeSet::new(), 0);
+        let (mut needs, mut sparse, mut bytes) = (vec![self.paths.state], Vec::new(), 0);
         for (file, size) in [self.items.finish()?, self.blocks.finish()?].into_iter().flatten() {
             self.unsynced.push(file.path().to_owned());
             bytes += size;
@@ -122,8 +122,10 @@ impl Saving {
         {
             needs.extend(path.file_name().map(|name| name.to_string_lossy().into_owned()));
             let size = fs::metadata(&path).with_context(|| format!("cannot read {}", path.display()))?.len();
-            sparse.extend((size >= LARGE_FILE && needed < size / SPARSE).then_some(path));
+            sparse.extend((needed < size / SPARSE).then_some((path, size)));
         }
+        let is_worthwhile = sparse.iter().map(|file| file.1).sum::<u64>() >= LARGE;
+        let sparse = sparse.into_iter().filter(|_| is_worthwhile).map(|file| file.0).collect();
         let part = Part { items: [items.length, items.checksum], table: [table.length, table.checksum] };
         Ok(Written { part, unsynced: self.unsynced, needs, sparse, bytes })
     }

@@ -3,36 +3,41 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use rankflow_tests::{Launch, OPEN_MPI, example, sorted};
 use tempfile::TempDir;
 
-use crate::processes::{Running, bad_disk, signal, wait_for};
+use crate::processes::{Running, bad_disk, try_signal, wait_for};
 
-const LINES: u64 = 150_000;
+/// Gives `test` more and more lines, for as long as its job ends before it can be interrupted.
+fn with_enough_lines(test: impl Fn(u64) -> Option<()>) {
+    (0..6).find_map(|doublings| test(300_000 << doublings)).expect("the job is always too quick");
+}
 
 /// One command, which is run again and again in a folder of its own.
 struct Job {
     folder: TempDir,
     name: &'static str,
     args: Vec<&'static str>,
+    lines: u64,
 }
 
 impl Job {
-    fn new(name: &'static str, args: &[&'static str], line: impl Fn(u64) -> String) -> Self {
-        let job = Self { folder: tempfile::tempdir().unwrap(), name, args: [&["input"], args].concat() };
-        fs::write(job.path("input"), String::from_iter((0..LINES).map(|at| line(at) + "\n"))).unwrap();
+    fn new(name: &'static str, args: &[&'static str], lines: u64, line: impl Fn(u64) -> String) -> Self {
+        let job =
+            Self { folder: tempfile::tempdir().unwrap(), name, args: [&["input"], args].concat(), lines };
+        fs::write(job.path("input"), String::from_iter((0..lines).map(|at| line(at) + "\n"))).unwrap();
         job
     }
 
-    fn sort() -> Self {
-        Self::new("sort", &["--output", "out"], |at| format!("{:030}", at * 7919 % LINES))
+    fn sort(lines: u64) -> Self {
+        Self::new("sort", &["--output", "out"], lines, |at| format!("{:030}", at * 7919 % lines))
     }
 
     #[track_caller]
     fn assert_sorted(&self) {
-        assert!(self.read("out") == String::from_iter((0..LINES).map(|at| format!("{at:030}\n"))));
+        assert!(self.read("out") == String::from_iter((0..self.lines).map(|at| format!("{at:030}\n"))));
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -74,10 +79,13 @@ impl Job {
         running
     }
 
-    fn interrupt(&self, launch: Launch, name: &str) -> Option<i32> {
+    /// `None` if it had come to its end.
+    fn interrupt(&self, launch: Launch, name: &str) -> Option<ExitStatus> {
         let running = self.start(launch);
-        signal(name, self.read("ranks").lines().last().unwrap());
-        running.status().code()
+        try_signal(name, self.read("ranks").lines().last().unwrap());
+        let status = running.status();
+        assert_ne!(status.code().filter(|_| name != "KILL"), Some(1), "{}", self.read("stderr"));
+        (!status.success() && self.last_manifest().is_some() && !self.path("out").is_file()).then_some(status)
     }
 
     #[track_caller]
@@ -94,91 +102,110 @@ impl Job {
     }
 
     #[track_caller]
-    fn survive_kills(&self) {
+    fn survive_kills(&self) -> Option<()> {
         for launch in [Launch::Threads(3), Launch::Mpi(2), Launch::Threads(4)] {
-            assert_ne!(self.interrupt(launch, "KILL"), Some(0));
+            self.interrupt(launch, "KILL")?;
         }
         self.resume(Launch::Mpi(3));
+        Some(())
     }
 }
 
 #[test]
 fn sort_survives_kills() {
-    let job = Job::sort();
-    job.survive_kills();
-    job.assert_sorted();
+    with_enough_lines(|lines| {
+        let job = Job::sort(lines);
+        job.survive_kills().map(|()| job.assert_sorted())
+    });
 }
 
 #[test]
 fn wordcount_survives_kills() {
-    let job = Job::new("wordcount", &[], |at| format!("w{:05} all", at % 50_000));
-    job.survive_kills();
-    let rest = String::from_iter((0..50_000).map(|word| format!("w{word:05}\t3\n")));
-    assert!(job.read("stdout") == format!("all\t{LINES}\n{rest}"));
+    with_enough_lines(|lines| {
+        let job = Job::new("wordcount", &[], lines, |at| format!("w{:08} all", at % (lines / 3)));
+        let rest = String::from_iter((0..lines / 3).map(|word| format!("w{word:08}\t3\n")));
+        job.survive_kills().map(|()| assert!(job.read("stdout") == format!("all\t{lines}\n{rest}")))
+    });
 }
 
 #[test]
 fn kmeans_survives_kills() {
-    let args = ["--clusters", "3", "--iterations", "3"];
-    let job = Job::new("kmeans", &args, |at| format!("{},{}", at * 7919 % 1009, at * 31 % 997));
-    let mut unbroken = Launch::Threads(2).command(example("kmeans"));
-    let unbroken = unbroken.args(&job.args).current_dir(&job.folder).assert().success();
-    job.survive_kills();
-    assert_eq!(job.read("stdout").as_bytes(), unbroken.get_output().stdout);
+    with_enough_lines(|lines| {
+        let point = |at| format!("{},{}", at * 7919 % 1009, at * 31 % 997);
+        let job = Job::new("kmeans", &["--clusters", "3", "--iterations", "9"], lines / 4, point);
+        let mut unbroken = Launch::Threads(2).command(example("kmeans"));
+        let unbroken = unbroken.args(&job.args).current_dir(&job.folder).assert().success();
+        job.survive_kills().map(|()| assert_eq!(job.read("stdout").as_bytes(), unbroken.get_output().stdout))
+    });
 }
 
 #[test]
 fn windowed_count_survives_kills() {
-    let args = ["--size", "10s", "--output", "out", "--roll-after", "5ms"];
-    let job = Job::new("windowed_count", &args, |at| format!("{} k{}", at / 10, at % 7));
-    job.survive_kills();
-    let mut counts = BTreeMap::<_, u64>::new();
-    (0..LINES).for_each(|at| *counts.entry((at / 100 * 10, at % 7)).or_default() += 1);
-    let rows = counts.iter().map(|((start, key), count)| format!("{start}\t{}\tk{key}\t{count}", start + 10));
-    let found = String::from_iter(job.names_in("out").iter().map(|name| job.read(&format!("out/{name}"))));
-    assert!(sorted(found.lines().map(str::to_owned).collect()) == sorted(rows.collect()));
+    with_enough_lines(|lines| {
+        let args = ["--size", "10s", "--output", "out", "--roll-after", "5ms"];
+        let job = Job::new("windowed_count", &args, lines, |at| format!("{} k{}", at / 10, at % 7));
+        job.survive_kills()?;
+        let mut counts = BTreeMap::<_, u64>::new();
+        (0..lines).for_each(|at| *counts.entry((at / 100 * 10, at % 7)).or_default() += 1);
+        let rows =
+            counts.iter().map(|((start, key), count)| format!("{start}\t{}\tk{key}\t{count}", start + 10));
+        let found =
+            String::from_iter(job.names_in("out").iter().map(|name| job.read(&format!("out/{name}"))));
+        assert!(sorted(found.lines().map(str::to_owned).collect()) == sorted(rows.collect()));
+        Some(())
+    });
 }
 
 #[test]
 fn a_signal_to_one_rank_writes_a_checkpoint_and_asks_for_another_run() {
-    let job = Job::sort();
-    for (launch, name) in
-        [(Launch::Threads(2), "USR1"), (Launch::Mpi(2), "TERM"), (Launch::Threads(1), "INT")]
-    {
-        assert_eq!(job.interrupt(launch, name), Some(75), "{}", job.read("stderr"));
-        let number: u64 = job.last_manifest().unwrap()[..8].parse().unwrap();
-        job.assert_says(&format!("run it again to go on from checkpoint {number} in saved"));
-    }
-    job.resume(Launch::Threads(2));
-    job.assert_sorted();
+    with_enough_lines(|lines| {
+        let job = Job::sort(lines);
+        for (launch, name) in
+            [(Launch::Threads(2), "USR1"), (Launch::Mpi(2), "TERM"), (Launch::Threads(1), "INT")]
+        {
+            assert_eq!(job.interrupt(launch, name)?.code(), Some(75), "{}", job.read("stderr"));
+            let number: u64 = job.last_manifest().unwrap()[..8].parse().unwrap();
+            job.assert_says(&format!("run it again to go on from checkpoint {number} in saved"));
+        }
+        job.resume(Launch::Threads(2));
+        job.assert_sorted();
+        Some(())
+    });
 }
 
 #[test]
 fn a_second_run_is_refused_while_the_first_lives() {
-    let job = Job::sort();
-    let first = job.start(Launch::Threads(2));
-    signal("STOP", &first.id());
-    assert_eq!(Running::start(&mut job.command(Launch::Mpi(2))).status().code(), Some(1));
-    job.assert_says("it is in use by another run");
-    signal("CONT", &first.id());
-    assert!(first.status().success());
-    job.assert_sorted();
+    with_enough_lines(|lines| {
+        let job = Job::sort(lines);
+        let first = job.start(Launch::Threads(2));
+        try_signal("STOP", &first.id());
+        let second = Running::start(&mut job.command(Launch::Mpi(2))).status();
+        job.last_manifest()?;
+        assert_eq!(second.code(), Some(1));
+        job.assert_says("it is in use by another run");
+        assert!(try_signal("CONT", &first.id()) && first.status().success());
+        job.assert_sorted();
+        Some(())
+    });
 }
 
 #[test]
 fn a_full_disk_and_then_a_torn_manifest_lose_one_checkpoint() {
-    let job = Job::sort();
-    assert_eq!(job.interrupt(Launch::Threads(2), "USR1"), Some(75));
-    let (last, library) = (job.last_manifest().unwrap(), bad_disk(job.folder.path()));
-    for call in ["write", "sync"] {
-        let mut command = job.command(Launch::Threads(2));
-        command.env("LD_PRELOAD", &library).env("BAD_DISK", job.path("saved")).env("BAD_CALL", call);
-        assert_eq!(Running::start(&mut command).status().code(), Some(1));
-        job.assert_says("cannot add a checkpoint to saved, which keeps those that it has");
-        assert_eq!(job.last_manifest().unwrap(), last);
-    }
-    File::options().write(true).open(job.path("saved").join(last)).unwrap().set_len(30).unwrap();
-    job.resume(Launch::Threads(2));
-    job.assert_says("is damaged: its manifest has a wrong checksum; going back to the one before");
-    job.assert_sorted();
+    with_enough_lines(|lines| {
+        let job = Job::sort(lines);
+        job.interrupt(Launch::Threads(2), "USR1")?;
+        let (last, library) = (job.last_manifest().unwrap(), bad_disk(job.folder.path()));
+        for call in ["write", "sync"] {
+            let mut command = job.command(Launch::Threads(2));
+            command.env("LD_PRELOAD", &library).env("BAD_DISK", job.path("saved")).env("BAD_CALL", call);
+            assert_eq!(Running::start(&mut command).status().code(), Some(1));
+            job.assert_says("cannot add a checkpoint to saved, which keeps those that it has");
+            assert_eq!(job.last_manifest().unwrap(), last);
+        }
+        File::options().write(true).open(job.path("saved").join(last)).unwrap().set_len(30).unwrap();
+        job.resume(Launch::Threads(2));
+        job.assert_says("is damaged: its manifest has a wrong checksum; going back to the one before");
+        job.assert_sorted();
+        Some(())
+    });
 }

@@ -42,8 +42,9 @@ impl Drop for Running {
     }
 }
 
-pub(crate) fn signal(name: &str, process: &str) {
-    assert!(Command::new("sh").args(["-c", "kill -s $0 $1", name, process]).status().unwrap().success());
+/// Whether the process was there.
+pub(crate) fn try_signal(name: &str, process: &str) -> bool {
+    Command::new("sh").args(["-c", "kill -s $0 $1", name, process]).status().unwrap().success()
 }
 
 /// Builds `bad_disk.c` in `folder`, to be preloaded.

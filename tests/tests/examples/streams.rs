@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rankflow_tests::{Launch, OPEN_MPI, example, sorted};
 
-use crate::processes::{Running, signal, wait_for};
+use crate::processes::{Running, try_signal, wait_for};
 use crate::{assert_fails, output};
 
 fn windows(flags: &[&str], events: &str) -> std::process::Output {
@@ -86,7 +86,7 @@ fn a_signal_winds_a_following_job_up_and_its_profile_shows_it_meanwhile() {
         });
         assert!(fs::read_dir(path("out")).unwrap().next().is_none());
         // One rank is enough.
-        signal(name, fs::read_to_string(path("ranks")).unwrap().lines().last().unwrap());
+        assert!(try_signal(name, fs::read_to_string(path("ranks")).unwrap().lines().last().unwrap()));
         let (code, errors) = (job.status().code(), fs::read_to_string(path("errors")).unwrap());
         assert_eq!(code, Some(status), "{errors}");
         assert!(
@@ -111,10 +111,10 @@ fn a_second_signal_ends_a_job_that_cannot_wind_up() {
     let keys: String = (0..20_000).map(|key| format!("1 {key}\n")).collect();
     job.0.stdin.as_mut().unwrap().write_all(format!("{keys}99 a\n").as_bytes()).unwrap();
     std::io::Read::read_exact(job.0.stdout.as_mut().unwrap(), &mut [0]).unwrap();
-    signal("TERM", &job.id());
+    assert!(try_signal("TERM", &job.id()));
     std::thread::sleep(Duration::from_millis(300));
     assert!(!job.has_ended());
-    signal("INT", &job.id());
+    assert!(try_signal("INT", &job.id()));
     assert_eq!(std::os::unix::process::ExitStatusExt::signal(&job.status()), Some(2));
 }
 

@@ -25,6 +25,6 @@ pub(crate) fn time_to_first_record(
     });
     match job(records.boxed()).stop_when(|| latest.get() >= count).run() {
         Err(error) if error.kind() != ErrorKind::Suspended => Err(error),
-        _ => pipeline.net().allreduce(first.get().copied().unwrap_or_default(), Duration::max),
+        _ => Ok(first.get().copied().unwrap_or_default()),
     }
 }

@@ -179,9 +179,9 @@ impl<F: Format> Source<F> {
     }
 }
 
-/// A hash of the names, sizes and times of the files that `paths` stand for now.
-pub(crate) fn version_of(paths: &[PathBuf]) -> Result<u64> {
-    walk::walk(paths, true)?.iter().try_fold(0, |digest, file| {
+/// A hash of the names, sizes and times of the files that `paths` stand for now, as far as they `count`.
+pub(crate) fn version_of(paths: &[PathBuf], counts: impl Fn(&std::path::Path) -> bool) -> Result<u64> {
+    walk::walk(paths, true)?.iter().filter(|file| counts(file.path())).try_fold(0, |digest, file| {
         let found = std::fs::metadata(file.path())?;
         let version = crate::codec::encode::<(PathBuf, u64, SystemTime)>(&(
             file.path().to_owned(),

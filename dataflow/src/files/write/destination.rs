@@ -250,7 +250,14 @@ impl Destination {
     pub(super) fn publish(&self, stage: &mut Stage) -> Result<()> {
         let (new, inode) = (stage.output(), |path: &Path| fs::symlink_metadata(path).ok().map(|it| it.ino()));
         // A run that was killed here may have come further than its checkpoint says.
-        if self.keeping.is_some() && inode(&new).is_none_or(|own| Some(own) == inode(&self.path)) {
+        if let Some(keeping) = &self.keeping
+            && inode(&new).is_none_or(|own| Some(own) == inode(&self.path))
+        {
+            if !keeping.is_past && inode(&self.path).is_none() {
+                let problem =
+                    "an earlier run has written it, and it is gone; remove the checkpoints to start again";
+                return Err(Error::new(crate::ErrorKind::Checkpoint, problem));
+            }
             return Ok(sync_folder(self.folder())?);
         }
         let old = if in_place::has_begun(stage) { None } else { self.existing()? };

@@ -80,5 +80,7 @@ pub(super) fn publish(stage: &mut Stage, folder: &Path) -> io::Result<()> {
         }
     }
     sync_folder(folder)?;
-    fs::remove_file(mark)
+    fs::remove_file(mark).and_then(|()| sync_folder(folder))?;
+    // It must go before `begun` does.
+    fs::remove_dir_all(new).and_then(|()| sync_folder(&stage.folder))
 }

@@ -19,6 +19,8 @@ pub(crate) struct Keeping {
     /// Where what is meant for stdout waits.
     pub(crate) folder: PathBuf,
     pub(crate) progress: Progress,
+    /// Whether a later job had begun, after which the program may have removed the output.
+    pub(crate) is_past: bool,
 }
 
 /// How far an earlier run has come with an output.

@@ -147,7 +147,8 @@ impl<F: OutputFormat> Sink<F> {
 
     /// What its drafts depend on, beside its format.
     pub(crate) fn description(&self) -> String {
-        format!("{:?} {} {:?}", self.shape, self.path.display(), self.packing)
+        let path = if self.shape == Arrangement::Stdout { PathBuf::new() } else { self.path() };
+        format!("{:?} {} {:?}", self.shape, path.display(), self.packing)
     }
 
     /// The output that an earlier run has staged. Every rank calls it.

@@ -35,6 +35,8 @@ pub struct Partitioned<F, K, C> {
     parts: Vec<KeyPart<F>>,
     /// Unequal keys may be written alike.
     by_folder: HashMap<String, usize>,
+    /// The decisions for each folder of the formats before this one.
+    decided: BTreeMap<String, Vec<u8>>,
     held: usize,
 }
 
@@ -66,7 +68,7 @@ impl<F: Clone, K, C> Clone for Partitioned<F, K, C> {
 
 impl<F, K, C> Partitioned<F, K, C> {
     pub(super) fn new(format: F, column: String, key: Rc<C>) -> Self {
-        let (positions, by_folder) = Default::default();
+        let (positions, by_folder, decided) = Default::default();
         Self {
             format,
             column,
@@ -76,6 +78,7 @@ impl<F, K, C> Partitioned<F, K, C> {
             positions,
             parts: Vec::new(),
             by_folder,
+            decided,
             held: 0,
         }
     }
@@ -109,6 +112,7 @@ impl<F: OutputFormat, K: Serialize, C> Partitioned<F, K, C> {
             compression: self.compression,
             key: Some(&key),
         })?;
+        self.decided.get(&folder).map_or(Ok(()), |decisions| format.go_on_from(decisions))?;
         self.by_folder.insert(folder.clone(), self.parts.len());
         self.parts.push(KeyPart { folder, format, buffer: Vec::new(), has_begun: false });
         Ok(self.parts.len() - 1)
@@ -190,6 +194,18 @@ impl<F: OutputFormat, K: Serialize + Hash + Eq, C: Fn(&F::Item) -> K> OutputForm
             .map(|()| Vec::new())
     }
 
+    fn decisions(&self) -> Result<Vec<u8>> {
+        let mut all = self.decided.clone();
+        for part in &self.parts {
+            all.insert(part.folder.clone(), part.format.decisions()?);
+        }
+        encode::<BTreeMap<String, Vec<u8>>>(&all)
+    }
+
+    fn go_on_from(&mut self, decisions: &[u8]) -> Result<()> {
+        decode(decisions).map(|all| self.decided = all)
+    }
+
     fn check(&self) -> Result<()> {
         if self.column.is_empty() {
             Err(Error::msg("the key's column has no name"))
@@ -210,7 +226,7 @@ pub(super) fn deal(
     let compression = format.naming.compression;
     let open = |folder: &str| File::options().create(true).append(true).open(output.join(folder).join(name));
     log.rewind()?;
-    let (mut log, mut files) = (BufReader::new(log), BTreeMap::<String, Vec<Section>>::new());
+    let (mut log, mut files) = (BufReader::new(log), BTreeMap::<String, (Vec<u8>, Vec<Section>)>::new());
     while !log.fill_buf()?.is_empty() {
         let mut length = [0; size_of::<u64>()];
         log.read_exact(&mut length)?;
@@ -220,8 +236,13 @@ pub(super) fn deal(
         if !files.contains_key(&folder) {
             fs::create_dir_all(output.join(&folder))?;
         }
-        let (mut file, sections) = (open(&folder)?, files.entry(folder).or_default());
+        let (mut file, (first_header, sections)) = (open(&folder)?, files.entry(folder.clone()).or_default());
         if let Some(header) = header {
+            if std::mem::replace(first_header, header.clone()) != header && !sections.is_empty() {
+                return Err(Error::msg(format_args!(
+                    "in {folder}, the format has another header after a checkpoint"
+                )));
+            }
             file.write_all(&packed(
                 compression,
                 if sections.is_empty() { header } else { format.joint.to_vec() },
@@ -235,7 +256,7 @@ pub(super) fn deal(
         }
         net.progress()?;
     }
-    for (folder, sections) in files {
+    for (folder, (_, sections)) in files {
         let (mut file, mut end) = (open(&folder)?, packed(compression, (format.footer)(&sections)?)?);
         compression.map_or(Ok(()), |compression| compression.end(false, &mut end))?;
         file.write_all(&end).and_then(|()| disk::seal(file))?;

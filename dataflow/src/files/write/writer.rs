@@ -125,6 +125,7 @@ impl<F: OutputFormat> Writer<F> {
 
     fn publish(&mut self) -> Result<()> {
         self.end_section()?;
+        self.format = self.fresh.clone();
         let Some(roll) = &mut self.roll else { return Ok(()) };
         (self.block, roll.begun, roll.older_by) = (roll.block, None, Duration::ZERO);
         self.part.roll()
@@ -225,7 +226,9 @@ impl<F: OutputFormat> Writer<F> {
 
 impl<F: OutputFormat> Persist for Writer<F> {
     fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let decisions = state.echo(self.format.decisions()?)?;
         self.end_section().and_then(|()| self.part.persist(state))?;
+        self.format.go_on_from(&decisions)?;
         // So that a job which is often restarted still rolls.
         let Some(roll) = &mut self.roll else { return Ok(()) };
         let age =

@@ -53,13 +53,14 @@ impl Checkpoints {
         Ok(Registry::new(self.clone(), plan, job, progress, results))
     }
 
+    /// It ends the program, which could not go on beside a job that has not ended.
     pub(super) fn suspension(&self, vote: Vote) -> Error {
         let cause = if vote.is_told_by_signal { "a signal" } else { "the program" };
         let (number, folder) = (self.taker.borrow().number, &self.folder);
         let message = format!(
             "the job was stopped by {cause}; run it again to go on from checkpoint {number} in {folder}"
         );
-        Error::new(ErrorKind::Suspended, message)
+        self.net.fail(Error::new(ErrorKind::Suspended, message))
     }
 }
 
@@ -121,7 +122,7 @@ impl Registry<'_> {
                 if self.come_to_rest(net, work, *owed_since.get_or_insert(since), &mut warns_after)? {
                     checkpoints.take(Some(self), since)?;
                     if must_stop {
-                        return self.flush_commits().and(Err(checkpoints.suspension(vote)));
+                        return self.flush_commits().and_then(|()| Err(checkpoints.suspension(vote)));
                     }
                     (owed_since, warns_after) = (None, LONG_DELAY);
                 }

@@ -81,9 +81,11 @@ impl Folder {
 
     /// Starts to sync files, and the names that they have.
     pub(super) fn start_syncing(&self, net: &Network, files: Vec<PathBuf>) -> Result<()> {
+        let own = self.path.clone();
         self.start(net, move || {
             for file in &files {
-                let synced = File::options().append(true).open(file).and_then(disk::seal);
+                let seal = if file.parent() == Some(&own) { disk::seal_and_evict } else { disk::seal };
+                let synced = File::options().append(true).open(file).and_then(seal);
                 synced.with_context(|| format!("cannot write {}", file.display()))?;
             }
             let folders = BTreeSet::from_iter(files.iter().filter_map(|file| file.parent()));

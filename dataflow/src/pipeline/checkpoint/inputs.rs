@@ -1,7 +1,7 @@
 //! The files that a program has read, so that it is not resumed on others. Only the first rank knows them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use crate::files::version_of;
 use crate::{Record, Result};
@@ -16,18 +16,32 @@ pub(super) struct Inputs {
 impl Inputs {
     pub(super) fn add(&mut self, paths: &[PathBuf]) -> Result<()> {
         let paths: Vec<_> = paths.iter().map(path::absolute).collect::<Result<_, _>>()?;
-        version_of(&paths).map(|version| _ = self.versions.insert(paths, version))
+        if !paths.iter().any(|path| self.is_written(path)) {
+            let version = self.version_of(&paths)?;
+            self.versions.insert(paths, version);
+        }
+        Ok(())
+    }
+
+    fn is_written(&self, path: &Path) -> bool {
+        path.ancestors().any(|it| self.outputs.contains(it))
+    }
+
+    fn version_of(&self, paths: &[PathBuf]) -> Result<u64> {
+        version_of(paths, |path| !self.is_written(path))
     }
 
     /// A job with these `outputs` has ended. What the program writes, it may replace or remove.
-    pub(super) fn end_job(&mut self, outputs: impl IntoIterator<Item = PathBuf>) {
+    pub(super) fn end_job(&mut self, outputs: Vec<PathBuf>) {
+        if outputs.is_empty() {
+            return;
+        }
         self.outputs.extend(outputs);
-        let is_written = |path: &PathBuf| {
-            let inside =
-                self.outputs.range::<PathBuf, _>(path..).next().is_some_and(|next| next.starts_with(path));
-            inside || path.ancestors().any(|folder| self.outputs.contains(folder))
-        };
-        self.versions.retain(|paths, _| !paths.iter().any(is_written));
+        let sources = std::mem::take(&mut self.versions)
+            .into_keys()
+            .filter(|paths| !paths.iter().any(|path| self.is_written(path)));
+        self.versions =
+            sources.filter_map(|paths| self.version_of(&paths).ok().map(|now| (paths, now))).collect();
     }
 
     /// Says which has changed, if any has.
@@ -36,7 +50,7 @@ impl Inputs {
             let names =
                 Vec::from_iter(paths.iter().take(3).map(|path| path.display().to_string())).join(", ");
             let more = if paths.len() > 3 { " and more" } else { "" };
-            match version_of(paths) {
+            match self.version_of(paths) {
                 Ok(now) if now == version => None,
                 Ok(_) => Some(format!(
                     "the input has changed: the files, sizes or times of {names}{more} are others"

@@ -105,6 +105,7 @@ impl<'r> Registry<'r> {
             name: format!("{HIDDEN}kept-{id:016x}-{job}-{output}"),
             folder: folder.path.clone(),
             progress: self.progress,
+            is_past: self.progress == Progress::Staged && self.checkpoints.is_replaying(),
         }
     }
 

@@ -126,7 +126,7 @@ impl Search<'_> {
                 Err(damage) => format!("checkpoint {number} is damaged: {damage}"),
             };
             // Output may have been published that an older one knows nothing of.
-            if number > 1 && (!numbers.contains(&(number - 1)) || numbers.contains(&(number + 1))) {
+            if numbers.contains(&(number + 1)) || number > 1 && !numbers.contains(&(number - 1)) {
                 return Err(refusal(folder, format_args!("{damage}, and it has no other to go back to")));
             }
             let instead = if number > 1 { "going back to the one before" } else { "starting again" };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::Location;
+use std::time::Duration;
 
 use super::journal::Entries;
 use super::taking::Vote;
@@ -17,6 +18,7 @@ pub struct Rounds {
     chapter: usize,
     /// The checkpoint that there was, or was about to be, when it last saved.
     checkpoint: u64,
+    last_end: Duration,
     /// What the last saved round had: for all ranks, and for each local task.
     saved: Option<(Values, Entries)>,
 }
@@ -25,6 +27,8 @@ pub struct Rounds {
 type Values = BTreeMap<String, Vec<u8>>;
 type Typed = (String, Vec<u8>);
 
+/// If fewer rounds than this make an interval, a checkpoint is completed at once, and not as later ones end.
+const SLOW_ROUNDS: u32 = 8;
 /// Tell the values for all ranks from a task's own.
 const SHARED: char = '*';
 const OWN: char = '.';
@@ -36,7 +40,13 @@ impl Pipeline {
     /// If the checkpoint is of a program that had a job here.
     #[track_caller]
     pub fn rounds(&self) -> Result<Rounds> {
-        let mut rounds = Rounds { pipeline: self.clone(), chapter: 0, checkpoint: 0, saved: None };
+        let mut rounds = Rounds {
+            pipeline: self.clone(),
+            chapter: 0,
+            checkpoint: 0,
+            last_end: self.net.now(),
+            saved: None,
+        };
         let Some(checkpoints) = &self.checkpoints else { return Ok(rounds) };
         let (has_job, is_last) =
             (checkpoints.journal.borrow().has_next_job(), !checkpoints.journal.borrow().is_replaying());
@@ -106,13 +116,14 @@ impl Rounds {
         let Some(checkpoints) = self.pipeline.checkpoints.as_ref().filter(|it| !it.is_replaying()) else {
             return Ok(());
         };
-        let vote = checkpoints.confer(Vote::default(), None)?;
+        let now = self.pipeline.net.now();
+        let is_slow = now - std::mem::replace(&mut self.last_end, now) > checkpoints.every / SLOW_ROUNDS;
+        let vote = checkpoints.confer(Vote::of_round(is_slow), None)?;
         // A job inside the round may have used the turn, and the journal must not grow for ever.
         let number = checkpoints.taker.borrow().number;
         if !vote.is_due && !vote.is_told_by_signal && number <= self.checkpoint {
             return Ok(());
         }
-        let since = self.pipeline.net.now();
         let entries = self.pipeline.tasks.local().map(|task| (task, Default::default())).collect();
         let mut state = RoundState { pipeline: self.pipeline.clone(), entries };
         save(&mut state)?;
@@ -121,10 +132,13 @@ impl Rounds {
         }
         (self.saved, self.checkpoint) = (None, number + u64::from(vote.is_due));
         if vote.is_told_by_signal {
-            checkpoints.is_unfinished.set(true);
             return checkpoints.take_now(None).and_then(|_| Err(checkpoints.suspension(vote)));
         }
-        if vote.is_due { checkpoints.take(None, since) } else { Ok(()) }
+        match (vote.is_due, vote.is_round_slow) {
+            (true, true) => checkpoints.take_now(None).map(drop),
+            (true, false) => checkpoints.take(None, now),
+            (false, _) => Ok(()),
+        }
     }
 }
 

@@ -43,6 +43,7 @@ impl Taker {
 #[derive(Clone, Copy, Default, Record)]
 pub(super) struct Vote {
     pub(super) is_due: bool,
+    pub(super) is_round_slow: bool,
     pub(super) is_told_by_signal: bool,
     pub(super) is_told_by_program: bool,
     pub(super) is_working: bool,
@@ -52,6 +53,10 @@ pub(super) struct Vote {
 }
 
 impl Vote {
+    pub(super) fn of_round(is_round_slow: bool) -> Self {
+        Self { is_round_slow, ..Self::default() }
+    }
+
     pub(super) fn of_job(is_working: bool, is_told_by_program: bool) -> Self {
         Self { is_working, is_told_by_program, ..Self::default() }
     }
@@ -63,6 +68,7 @@ impl Vote {
             is_told_by_program: self.is_told_by_program | other.is_told_by_program,
             is_working: self.is_working | other.is_working,
             has_waiting_output: self.has_waiting_output | other.has_waiting_output,
+            is_round_slow: self.is_round_slow | other.is_round_slow,
             load: self.load.max(other.load),
             is_writing: self.is_writing | other.is_writing,
         }

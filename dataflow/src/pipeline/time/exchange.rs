@@ -359,6 +359,10 @@ impl Transform<[u8], [u8]> for Unpack {
         Ok(())
     }
 
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        self.frontier.persist(state)
+    }
+
     fn finish(&mut self, next: &mut impl Downstream<[u8]>) -> Result<()> {
         self.frontier.announce(next)
     }

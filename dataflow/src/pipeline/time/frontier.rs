@@ -4,10 +4,13 @@ use crate::Result;
 use crate::pipeline::Form;
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{DAWN, Signal, Time};
+use crate::snapshot::{Persist, Snapshot};
 
 /// The least watermark of the inputs that are active. If none is, it is the greatest of all.
 pub(in crate::pipeline) struct Frontier {
     inputs: Vec<(State, Time)>,
+    /// The greatest that an earlier run has had. An input that had ended does not say it again.
+    greatest_before: Time,
     has_news: bool,
     herald: Herald,
 }
@@ -21,7 +24,12 @@ enum State {
 
 impl Frontier {
     pub(in crate::pipeline) fn new(inputs: usize) -> Self {
-        Self { inputs: vec![(State::Active, DAWN); inputs], has_news: false, herald: Herald::new() }
+        Self {
+            inputs: vec![(State::Active, DAWN); inputs],
+            greatest_before: DAWN,
+            has_news: false,
+            herald: Herald::new(),
+        }
     }
 
     /// The last that it has announced.
@@ -52,6 +60,10 @@ impl Frontier {
         }
     }
 
+    fn greatest(&self) -> Time {
+        self.inputs.iter().map(|input| input.1).fold(self.greatest_before, Time::max)
+    }
+
     fn set(&mut self, input: usize, now: (State, Time)) {
         self.herald.has_woken |= now.0 == State::Active && self.inputs[input].0 == State::Idle;
         self.has_news |= std::mem::replace(&mut self.inputs[input], now) != now;
@@ -65,10 +77,16 @@ impl Frontier {
         if self.has_news && !next.is_behind() {
             let having = |state| self.inputs.iter().filter(move |input| input.0 == state);
             let least = having(State::Active).map(|input| input.1).min();
-            let greatest = self.inputs.iter().map(|input| input.1).max().unwrap_or(DAWN);
+            let greatest = self.greatest();
             self.has_news = !self.herald.tell(least, greatest, having(State::Idle).next().is_some(), next)?;
         }
         Ok(())
+    }
+}
+
+impl Persist for Frontier {
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        state.echo(self.greatest()).map(|greatest| self.greatest_before = greatest)
     }
 }
 

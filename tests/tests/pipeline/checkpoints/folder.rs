@@ -193,3 +193,46 @@ fn a_later_version_of_the_format_is_refused() {
     fs::write(site.manifests().pop().unwrap(), [&title[..], &checksum].concat()).unwrap();
     assert_refused(site, "it has version 2 of the format", |net| sort(net, site));
 }
+
+#[test]
+fn the_first_two_checkpoints_cannot_both_be_given_up() {
+    let site = &Site::new();
+    for number in 1..=2 {
+        fs::create_dir_all(site.checkpoints()).unwrap();
+        fs::write(site.checkpoints().join(format!("0000000{number}.manifest")), "torn").unwrap();
+    }
+    let error = site.run(two(), |net| site.pipeline(net, 2).map(drop)).unwrap_err();
+    assert!(error.to_string().contains("it has no other to go back to"), "{error}");
+}
+
+#[test]
+fn a_program_that_ignores_its_suspension_is_still_suspended() {
+    let site = &Site::new();
+    let error = site.run(two(), |net| {
+        let job = site.pipeline(net, 2)?.generate(|_| 0_u64..).inspect(slowly).sort().count();
+        job.stop_when(|| true).run().map(drop).or(Ok(()))
+    });
+    assert_eq!(error.unwrap_err().first().kind, ErrorKind::Suspended);
+    assert!(!site.manifests().is_empty());
+}
+
+#[test]
+fn an_output_may_match_the_glob_of_the_input_but_must_not_be_gone() {
+    let site = &Site::new();
+    let (output, runs) = (site.input().join("out.txt"), AtomicU64::new(0));
+    fs::write(site.input().join("in.txt"), "b\na\n").unwrap();
+    let run = || {
+        let program = |net: &Network| {
+            let lines =
+                site.pipeline(net, 2)?.read(Source::file(TextLines::new(), site.input().join("*.txt")));
+            let lines = lines.inspect(|_| _ = runs.fetch_add(1, Ordering::Relaxed));
+            lines.write(Sink::file(TextLines::new(), &output)).run()?;
+            Err(rankflow::Error::msg("it is time"))
+        };
+        site.run(two(), program).unwrap_err().to_string()
+    };
+    assert!(run().contains("it is time") && run().contains("it is time"));
+    assert_eq!(runs.load(Ordering::Relaxed), 2);
+    fs::remove_file(&output).unwrap();
+    assert!(run().contains("an earlier run has written it, and it is gone"));
+}

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use rankflow::files::{Source, TextLines};
-use rankflow::pipeline::Windows;
+use rankflow::files::{Content, Format, Parsed, Source, TextLines};
+use rankflow::pipeline::{Form, Readable, Windows};
 use rankflow::{ErrorKind, Network, Settings};
 use rankflow_tests::sorted;
 
@@ -106,4 +106,39 @@ fn a_file_keeps_its_watermark_so_the_same_records_are_late() {
     add(&ahead, "3\n");
     add(&behind, "4\n12\n");
     assert_eq!(run(), [Ok(7), Err(3)]);
+}
+
+/// Each byte is the difference from the number before.
+#[derive(Clone)]
+struct Deltas(u64);
+
+impl Format for Deltas {
+    type Record<'a> = u64;
+    const CONTENT: Content = Content::Binary;
+
+    fn parse<'a>(&'a mut self, bytes: &'a [u8], _: bool) -> rankflow::Result<Parsed<u64>> {
+        self.0 += u64::from(bytes[0]);
+        Ok(Parsed::Record(self.0, 1))
+    }
+}
+
+impl Readable for Deltas {
+    type Form = u64;
+
+    fn form<'a>(number: Self::Record<'a>) -> <u64 as Form>::Of<'a> {
+        number
+    }
+}
+
+#[test]
+fn a_format_whose_records_depend_on_earlier_ones_sees_those_again() {
+    let (site, seen) = (Site { every: Duration::from_millis(50), ..Site::new() }, Mutex::new(Vec::new()));
+    for _ in 0..3 {
+        add(&site.input().join("log"), "\x01\x01");
+        for_a_while(&site, |net| {
+            let numbers = site.pipeline(net, 2)?.follow(Source::file(Deltas(0), site.input()));
+            numbers.for_each(|number| seen.lock().unwrap().push(number)).stop_when(is_time(net)).run()
+        });
+    }
+    assert_eq!(sorted(seen.into_inner().unwrap()), [1, 2, 3, 4, 5, 6]);
 }

@@ -131,3 +131,18 @@ fn a_round_gives_back_only_the_names_and_types_that_it_saved() {
             .contains("it is time")
     );
 }
+
+#[test]
+fn a_round_that_is_longer_than_the_interval_is_never_done_twice() {
+    let site = Site::new();
+    for expected in 0..3_u32 {
+        let error = site.run(Settings::new().ranks(2), |net| {
+            let mut rounds = site.pipeline(net, 2)?.rounds()?;
+            assert_eq!(rounds.saved("round")?.unwrap_or(0_u32), expected);
+            sim::work(10 * site.every);
+            rounds.end(|state| state.save("round", &(expected + 1)))?;
+            Err(Error::msg("it is time"))
+        });
+        assert!(error.unwrap_err().to_string().contains("it is time"));
+    }
+}

@@ -198,3 +198,30 @@ fn going_back_a_checkpoint_publishes_nothing_twice() {
     assert!(sorted(taken).into_iter().eq(0..2 * COUNT));
     assert_eq!(names_in(&folder), BTreeSet::new());
 }
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Entry {
+    Full { a: u64, b: u64, c: u64 },
+    Short { a: u64, c: u64 },
+}
+
+#[test]
+fn the_first_row_decides_the_columns_for_those_after_a_checkpoint_too() {
+    let rows = String::from_iter((1..COUNT).map(|number| format!("{number},,{number}\n")));
+    for seed in seeds(8) {
+        let (mut site, is_partitioned) = (Site::new(), seed % 2 == 0);
+        site.survive(seed, &budgets(SMALLEST_MEMORY), |net, site| {
+            let entry = |a| if a == 0 { Entry::Full { a, b: 0, c: 0 } } else { Entry::Short { a, c: a } };
+            let (entries, out) =
+                (site.pipeline(net, 1)?.iter(0..COUNT).inspect(slowly).map(entry), site.disk().join("out"));
+            if is_partitioned {
+                entries.write(Sink::partitioned(Csv::new(), out, "key", |_: &Entry| 1)).run()
+            } else {
+                entries.write(Sink::parts(Csv::<Entry>::new(), out)).run()
+            }
+        });
+        let path = site.disk().join(if is_partitioned { "out/key=1" } else { "out" }).join("part-00000.csv");
+        assert!(fs::read_to_string(path).unwrap() == format!("a,b,c\n0,0,0\n{rows}"), "seed {seed}");
+    }
+}

@@ -218,3 +218,25 @@ fn timers_of_processing_time_go_on_where_the_clock_was() {
     run(4);
     assert!(matches!(fired.lock().unwrap()[..], [1 | 2]), "{fired:?}");
 }
+
+#[test]
+fn the_last_watermark_of_a_stream_that_had_ended_still_counts() {
+    for seed in seeds(20) {
+        Site::new().survive(seed, &budgets(SMALLEST_MEMORY), |net, site| {
+            let (pipeline, ms) = (site.pipeline(net, 2)?, Duration::from_millis);
+            let early = pipeline.iter([0, 10_000]).event_time(Duration::ZERO, move |&time| ms(time));
+            let slow =
+                pipeline.iter(0..2000).inspect(slowly).event_time(Duration::ZERO, move |&time| ms(time));
+            let ticks = early.union(slow).filter(|&time| time == 0).map(|_| (0_u8, ()));
+            let ticks = ticks.process((), move |_, (), (), context| context.set_timer(ms(1000))).on_timer(
+                move |_, (), context| {
+                    context.emit(());
+                    context.set_timer_after(ms(1000));
+                },
+            );
+            let (ticks, late) = ticks.in_event_order();
+            assert_eq!(ticks.count().and(late.count()).run()?, (11, 0), "seed {seed}");
+            Ok(())
+        });
+    }
+}

@@ -9,6 +9,8 @@ use super::options::Options;
 use crate::files::formats::names::{brief, numbered};
 use crate::{Error, Result};
 
+pub(super) type Parts = (Vec<String>, Option<Vec<String>>);
+
 pub(super) struct Columns {
     pub(super) names: Vec<String>,
     /// What records call the columns, or `None` if their cells come in order.
@@ -45,6 +47,14 @@ impl Columns {
             }
             _ => Some(names.clone()),
         };
+        Self::of((names, keys))
+    }
+
+    pub(super) fn parts(&self) -> Parts {
+        (self.names.clone(), self.keys.clone())
+    }
+
+    pub(super) fn of((names, keys): Parts) -> Result<Self> {
         let mut by_key = HashMap::new();
         for (column, key) in keys.iter().flatten().enumerate() {
             if by_key.insert(key.clone(), column).is_some() {

@@ -291,6 +291,14 @@ impl<T: Serialize + ?Sized> OutputFormat for Csv<T> {
         self.printer.print(&self.options, record, out)
     }
 
+    fn decisions(&self) -> Result<Vec<u8>> {
+        self.printer.decisions()
+    }
+
+    fn go_on_from(&mut self, decisions: &[u8]) -> Result<()> {
+        self.printer.go_on_from(decisions)
+    }
+
     fn file_header(&self) -> Vec<u8> {
         // A bad one has been refused by `check`, or with the first record.
         self.printer.header(&self.options).unwrap_or_default()

@@ -5,10 +5,11 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::cells::Cells;
-use super::columns::Columns;
+use super::columns::{Columns, Parts};
 use super::options::Options;
 use super::quick::Quick;
 use super::quoting::Quoting;
+use crate::codec::{decode, encode};
 use crate::files::formats::names::brief;
 use crate::{Context, Error, Result};
 
@@ -17,6 +18,7 @@ use crate::{Context, Error, Result};
 pub(super) struct Printer {
     /// From the first record that was written on.
     columns: Option<Columns>,
+    has_printed: bool,
     cells: Cells,
     /// The names of the first row's cells, if such rows can be written in the quick way.
     quick_keys: Vec<Option<&'static str>>,
@@ -28,6 +30,15 @@ pub(super) struct Printer {
 impl Printer {
     pub(super) fn names<'a>(&'a self, options: &'a Options) -> Option<&'a [String]> {
         options.columns.as_deref().or(self.columns.as_ref().map(|columns| &columns.names[..]))
+    }
+
+    pub(super) fn decisions(&self) -> Result<Vec<u8>> {
+        encode::<Option<Parts>>(&self.columns.as_ref().map(Columns::parts))
+    }
+
+    pub(super) fn go_on_from(&mut self, decisions: &[u8]) -> Result<()> {
+        self.columns = decode::<Option<Parts>>(decisions)?.map(Columns::of).transpose()?;
+        Ok(())
     }
 
     /// All that comes before the first row.
@@ -103,12 +114,12 @@ impl Printer {
                  format, for writing and for reading",
             ));
         }
-        if let Some(columns) = &first {
+        if !std::mem::replace(&mut self.has_printed, true) {
             let is_usual = Quoting::of(options).is_usual
                 && !Quoting::of(options).has_date_formats()
                 && columns.fit(&self.cells);
             self.quick_keys = self.cells.fixed_keys().filter(|_| is_usual).unwrap_or_default();
-            self.columns = first;
+            self.columns = first.or(self.columns.take());
         }
         Ok(())
     }

@@ -144,8 +144,17 @@ impl<F: Format> Parser<F> {
         if !self.has_leftovers && !self.fill()? {
             return Ok(Step::Waiting);
         }
-        self.consume(self.window.bytes().len().min((offset - self.offset()) as usize));
-        self.has_leftovers = !self.window.bytes().is_empty();
+        let (bytes, wanted) = (self.window.bytes(), (offset - self.offset()) as usize);
+        // Records that cannot be split may depend on earlier ones, so the format must see those.
+        let mut size = if self.format.split() == Split::Never { 0 } else { wanted.min(bytes.len()) };
+        while size < wanted.min(bytes.len())
+            && let Parsed::Record(_, more @ 1..) | Parsed::Skip(more @ 1..) =
+                self.format.parse(&bytes[size..], self.window.is_last)?
+        {
+            size += more;
+        }
+        self.has_leftovers = size >= wanted && size < bytes.len();
+        self.consume(size);
         Ok(if self.window.is_last && !self.has_leftovers { Step::Done } else { Step::Working })
     }
 
