@@ -4,9 +4,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from cases import LINES, OPEN_MPI, SORT, WORDCOUNT
 from measure import FOLDER, Case, Run, Side
@@ -18,41 +16,41 @@ LONG_TEXT = replace(WORDCOUNT, command=WORDCOUNT.command.replace("{input}", "{in
 RECORDS_IN_A_GIGABYTE = 10_000_000
 
 
-def evict(paths: Iterable[Path]) -> None:
-    os.sync()
-    for path in paths:
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-@dataclass(frozen=True)
-class Reading(Side):
-    """Reads a gigabyte from the disk."""
-
-    def run(self) -> Run:
-        evict([LINES])
-        start, buffer = time.perf_counter(), bytearray(1 << 20)
-        with LINES.open("rb", buffering=0) as file:
-            while file.readinto(buffer):
-                pass
-        return Run(time.perf_counter() - start, "", 0)
-
-
 @dataclass(frozen=True)
 class Restart(Side):
-    """Runs a job until it stops, and then times its start from the disk."""
+    """Runs a job until it stops, and drops its checkpoint from the cache. Then it times the job's start."""
 
     def run(self) -> Run:
         shutil.rmtree(SAVED, ignore_errors=True)
         super().run()
-        evict(SAVED.iterdir())
-        again = super().run()
+        for path in SAVED.iterdir():
+            with path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        again = self.run_again()
         shutil.rmtree(SAVED)
         return again
 
+    def run_again(self) -> Run:
+        return super().run()
+
+
+@dataclass(frozen=True)
+class Reading(Restart):
+    """Times only the reading of those files."""
+
+    def run_again(self) -> Run:
+        start, buffer = time.perf_counter(), bytearray(1 << 20)
+        for path in SAVED.iterdir():
+            with path.open("rb", buffering=0) as file:
+                while file.readinto(buffer):
+                    pass
+        return Run(time.perf_counter() - start, "", 0)
+
 
 def saving(side: Side) -> Side:
-    return replace(side, command=re.sub(r"/(wordcount|sort|rankflow-streams)", rf"\g<0> {EACH_SECOND}", side.command))
+    return replace(
+        side, command=re.sub(r"/(wordcount|sort|rankflow-streams)", rf"\g<0> {EACH_SECOND}", side.command)
+    )
 
 
 def restart(query: str, memory: str) -> Side:
@@ -75,9 +73,20 @@ STATES = {
     "keyed state, in memory": restart("restart-state", "4GiB"),
 }
 CHECKPOINT_CASES = [
-    *(Case("checkpoints each second, against none", name, 0.95, job, saving(job)) for name, job in JOBS.items()),
     *(
-        Case("checkpoints: a restart, against reading 1 GB", name, 0.5, Reading("", ""), side, False, rounds=5)
+        Case("checkpoints each second, against none", name, 0.95, job, saving(job))
+        for name, job in JOBS.items()
+    ),
+    *(
+        Case(
+            "checkpoints: a restart, against reading 1 GB",
+            name,
+            0.5,
+            Reading(side.launcher, side.command),
+            side,
+            False,
+            rounds=5,
+        )
         for name, side in STATES.items()
     ),
 ]

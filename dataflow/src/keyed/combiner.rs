@@ -6,7 +6,8 @@ use super::local::{Share, Table};
 use super::routes::owner_of;
 use super::stage::{Outlet, Stage};
 use crate::codec::Encoded;
-use crate::{Record, Result, Step, TaskId};
+use crate::snapshot::Snapshot;
+use crate::{Record, Result, SpillQueue, Step, TaskId};
 
 /// The fraction of the golden ratio, which spreads runs of numbers evenly.
 const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -48,20 +49,12 @@ impl<K: Record, V: Record, F> Combiner<K, V, F> {
         }
     }
 
-    /// Sends on what it has, while `out` has room. True once it is empty.
-    pub(crate) fn flush(&mut self, out: &mut Outlet<(K, V)>) -> Result<bool>
-    where
-        F: Fn(V, V) -> V,
-    {
-        let then_rest = match self.mode {
-            Mode::Combining { .. } => 0,
-            Mode::Draining { then_rest } => then_rest,
-            Mode::Resting { .. } => return Ok(true),
-        };
-        let is_empty = self.give(out)? == Step::Done;
-        self.mode =
-            if is_empty { Mode::Resting { records: then_rest } } else { Mode::Draining { then_rest } };
-        Ok(is_empty)
+    /// Saves the pairs that it has, which stay. Or restores them to `unsent`.
+    pub(crate) fn persist(&self, state: &mut Snapshot, unsent: &mut SpillQueue) -> Result<()> {
+        if !state.is_loading() {
+            return self.table.save(state);
+        }
+        state.take_chunks(|chunk| unsent.push_encoded(Encoded::<(K, V)>::new(chunk)?))
     }
 
     fn next_mode(&mut self, records: usize, is_full: bool) -> Mode {

@@ -1,13 +1,14 @@
 //! The steps that combine the values of each key.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::pairs::{HoldPairs, Local, PairBatch};
-use crate::codec::{Encoded, Item, Keyed, field, item};
+use crate::codec::{Encoded, Item, Keyed, Raw, field, item};
 use crate::edge::EdgeSender;
 use crate::keyed::local::{Reducer, Share};
-use crate::keyed::{Combiner, Outlet, Stage, Values};
+use crate::keyed::{Combiner, Outlet, Stage, Values, owner_of};
 use crate::pipeline::downstream::{Downstream, push_encoded};
 use crate::pipeline::form::peek;
 use crate::pipeline::held::{Holding, Shared};
@@ -15,7 +16,8 @@ use crate::pipeline::job::Run;
 use crate::pipeline::signal::Stamp;
 use crate::pipeline::stream::{About, Upstream};
 use crate::pipeline::{Flow, Form, Sendable, Stream};
-use crate::{Network, Partition, Record, Result, Step, TaskId};
+use crate::snapshot::Snapshot;
+use crate::{Network, Partition, Record, Result, SpillQueue, Step, TaskId};
 
 /// A larger state costs more to copy for each value than the values cost to send and group.
 const LARGE_STATE: usize = 256;
@@ -154,12 +156,21 @@ impl<'r, K: Record, V: Record, F: Fn(V, V) -> V + 'r> Flow<'r, (K, V)> for Reduc
         let of_rank = run.tasks.local().next().map(|task| {
             let (combiner, out) =
                 (Combiner::new(&Share::new(&budget), combine), Outlet::new(edge.clone(), task));
-            (task, Rc::new(RefCell::new(OfRank { combiner, out, open: tasks })))
+            (
+                task,
+                Rc::new(RefCell::new(OfRank {
+                    combiner,
+                    out,
+                    open: tasks,
+                    alive: run.tasks.local().collect(),
+                    unsent: SpillQueue::new(&budget),
+                })),
+            )
         });
-        let ways = of_rank.iter().flat_map(|own| std::iter::repeat_n(own, tasks)).map(|(task, of_rank)| {
+        let ways = of_rank.iter().cycle().zip(run.tasks.local()).map(|((task, of_rank), own)| {
             let (net, edge, of_rank) = (Network::clone(&run.scope), edge.clone(), of_rank.clone());
             let (batch, is_waiting, resting, is_open) = (PairBatch::default(), false, 0, true);
-            Way::Sent(Combining { net, task: *task, edge, of_rank, batch, is_waiting, resting, is_open })
+            Way::Sent(Combining { net, task: *task, own, edge, of_rank, batch, is_waiting, resting, is_open })
         });
         let ways = ways.collect();
         (self.upstream)(run, ways)
@@ -189,12 +200,17 @@ struct OfRank<K, V, F> {
     combiner: Combiner<K, V, F>,
     out: Outlet<(K, V)>,
     open: usize,
+    /// Those whose steps are still there. The first saves the table.
+    alive: BTreeSet<TaskId>,
+    /// What the tables of an earlier run had.
+    unsent: SpillQueue,
 }
 
 struct Combining<K, V, F> {
     net: Network,
     /// The rank's first. All send as that, so that no pair overtakes one that the table had.
     task: TaskId,
+    own: TaskId,
     edge: EdgeSender<(K, V)>,
     of_rank: Rc<RefCell<OfRank<K, V, F>>>,
     batch: PairBatch,
@@ -223,11 +239,21 @@ impl<K: Record, V: Record, F: Fn(V, V) -> V> Combining<K, V, F> {
         Ok(())
     }
 
-    /// The rank's table is no task's, so it is emptied for a checkpoint.
+    /// Restored pairs leave in the pause with which a run starts, so that no later one overtakes them.
     fn settle(&mut self) -> Result<bool> {
         self.combine()?;
-        let OfRank { combiner, out, .. } = &mut *self.of_rank.borrow_mut();
-        Ok(!self.is_waiting && combiner.flush(out)?)
+        let unsent = &mut self.of_rank.borrow_mut().unsent;
+        let block = unsent.front()?;
+        for pair in Encoded::<(K, V)>::new(block)?.iter() {
+            self.edge.send(self.task, owner_of::<K>(pair, self.edge.lanes())?, Raw(pair))?;
+        }
+        let size = block.len();
+        unsent.consume(size).map(|()| !self.is_waiting && unsent.is_empty())
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        let OfRank { combiner, alive, unsent, .. } = &mut *self.of_rank.borrow_mut();
+        if state.echo(alive.first() == Some(&self.own))? { combiner.persist(state, unsent) } else { Ok(()) }
     }
 
     fn finish(&mut self) -> Result<Step> {
@@ -235,9 +261,15 @@ impl<K: Record, V: Record, F: Fn(V, V) -> V> Combining<K, V, F> {
         if self.is_waiting {
             return Ok(Step::Working);
         }
-        let OfRank { combiner, out, open } = &mut *self.of_rank.borrow_mut();
+        let OfRank { combiner, out, open, .. } = &mut *self.of_rank.borrow_mut();
         *open -= usize::from(std::mem::take(&mut self.is_open));
         if *open == 0 { combiner.give(out) } else { Ok(Step::Done) }
+    }
+}
+
+impl<K, V, F> Drop for Combining<K, V, F> {
+    fn drop(&mut self) {
+        self.of_rank.borrow_mut().alive.remove(&self.own);
     }
 }
 
@@ -285,6 +317,10 @@ impl<T: Form + ?Sized, K: Record, V: Record, P: Pairing<T, K, V>, F: Fn(V, V) ->
             Way::Local(local) => local.hand_over().map(|()| true),
             Way::Sent(sent) => sent.settle(),
         }
+    }
+
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        if let Way::Sent(sent) = &mut self.way { sent.persist(state) } else { Ok(()) }
     }
 
     fn finish(&mut self) -> Result<Step> {

@@ -85,7 +85,7 @@ pub(in crate::pipeline) trait Work {
 
 impl Registry<'_> {
     /// Gives the steps, which have been opened in a pause, the state that they had.
-    fn restore(&self, net: &Network) -> Result<()> {
+    fn restore(&self, net: &Network, work: &impl Work) -> Result<()> {
         let checkpoints = &self.checkpoints;
         for (task, mut state) in checkpoints.interrupted.take().into_iter().flat_map(|job| job.states) {
             self.persist(task, &mut state)
@@ -94,6 +94,8 @@ impl Registry<'_> {
         }
         if self.progress == Progress::Writing {
             net.barrier()?;
+            // Some steps have records to send, which must arrive before any new ones.
+            while !self.come_to_rest(net, work, net.now(), &mut { LONG_DELAY })? {}
         }
         self.pause.is_on.set(false);
         Ok(())
@@ -104,7 +106,7 @@ impl Registry<'_> {
         if self.progress == Progress::Staged {
             return Ok(());
         }
-        self.restore(net)?;
+        self.restore(net, work)?;
         let checkpoints = &self.checkpoints;
         // Since when a checkpoint has been held up, and until when that is not worth a warning.
         let (mut owed_since, mut warns_after) = (None, LONG_DELAY);

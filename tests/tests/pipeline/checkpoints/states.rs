@@ -240,3 +240,19 @@ fn the_last_watermark_of_a_stream_that_had_ended_still_counts() {
         });
     }
 }
+
+#[test]
+fn a_reduce_meets_the_values_of_one_task_in_their_order() {
+    for seed in seeds(30) {
+        Site::new().survive(seed, &budgets(SMALLEST_MEMORY), |net, site| {
+            let numbers =
+                site.pipeline(net, 4)?.generate(|task| (0..600_u32).map(move |at| (task.index(), at)));
+            let runs = numbers.inspect(slowly).map(|(task, at)| ((task, at % 3), vec![at]));
+            let lists = runs.reduce_by_key(|one, other| [one, other].concat());
+            let in_order =
+                lists.filter(|((_, first), list)| list.iter().copied().eq((*first..600).step_by(3)));
+            assert_eq!(in_order.count().run()?, 12, "seed {seed}");
+            Ok(())
+        });
+    }
+}

@@ -182,7 +182,7 @@ impl<K: Record, V: Record> Table<K, V> {
     }
 
     /// Saves the pairs that it has, as chunks of records. They stay.
-    pub(super) fn save(&self, state: &mut Snapshot) -> Result<()> {
+    pub(crate) fn save(&self, state: &mut Snapshot) -> Result<()> {
         let slots = self.slots.chunks_exact(Self::STRIDE).enumerate().skip(self.drained.unwrap_or(0));
         let (full, mut record) =
             (slots.filter(|(_, slot)| !Keys::<K>::is_empty(slot)).take(self.len), Vec::new());
