@@ -13,6 +13,7 @@ from stream_cases import ours
 SAVED = FOLDER / "checkpoints"
 EACH_SECOND = f"--checkpoint {SAVED} --checkpoint-every 1s"
 LONG_TEXT = replace(WORDCOUNT, command=WORDCOUNT.command.replace("{input}", "{input} " * 3), input=LINES)
+SYNCING = """sh -c '(while sleep 1; do sync; done) >/dev/null & "$@"; kill $!' sh env"""
 RECORDS_IN_A_GIGABYTE = 10_000_000
 
 
@@ -73,6 +74,13 @@ STATES = {
     "keyed state, in memory": restart("restart-state", "4GiB"),
 }
 CHECKPOINT_CASES = [
+    Case(
+        "checkpoints' limit: a `sync` each second, against none",
+        "sort, 1 GB",
+        None,
+        SORT,
+        replace(SORT, launcher=f"{SYNCING} {SORT.launcher}"),
+    ),
     *(
         Case("checkpoints each second, against none", name, 0.95, job, saving(job))
         for name, job in JOBS.items()
