@@ -155,7 +155,14 @@ pub(crate) fn check_with(
     let (plan, cached) = (job.to_string(), job.run()?);
     let has_first = pipeline.tasks().is_local(pipeline.tasks().as_slice()[0]);
     let expected = if has_first { sorted(plain) } else { Vec::new() };
-    assert!(cached.stream().sort().collect().run()? == expected, "seed {seed}, {plan}");
+    let found = cached.stream().sort().collect().run()?;
+    let same = found.iter().zip(&expected).take_while(|(found, expected)| found == expected).count();
+    assert!(
+        found == expected,
+        "seed {seed}: {} records for {}, the first {same} right, from {plan}",
+        found.len(),
+        expected.len()
+    );
     Ok(())
 }
 
