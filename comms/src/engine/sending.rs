@@ -167,7 +167,9 @@ impl Engine {
         let writer = || self.writer(open, sender, source, lane);
         if when_full == WhenFull::Wait && !self.is_pumping() {
             self.wait_for_room(open, Some(lane), || writer().and_then(|_| self.seal(open, lane)))?;
-            return self.stream(open, writer()?, lane, &encode()?).map(|()| true);
+            let (writer, record) = (writer()?, encode()?);
+            open.edge.count_large();
+            return self.stream(open, writer, lane, &record).map(|()| true);
         }
         let (writer, has_room) = (writer()?, self.seal(open, lane)?);
         let memory = open.edge.budget.take(Account::Queues, size);
@@ -176,6 +178,7 @@ impl Engine {
             return Ok(false);
         }
         let record = encode()?;
+        open.edge.count_large();
         self.on_lane(open, lane, |lane, context| {
             let mut sent = 0;
             if !(has_room && lane.send_parts(context, writer, &record, &mut sent)?) {

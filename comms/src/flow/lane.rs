@@ -271,7 +271,7 @@ impl Lane {
             let header =
                 self.header(context, writer, if rest.is_empty() { Kind::LastPart } else { Kind::Part });
             self.spill(context.edge, Segment { header, payload })?;
-            context.edge.count_sent(rest.is_empty().into(), payload.len());
+            context.edge.label.counters.sent(rest.is_empty().into(), payload.len());
             context.edge.label.counters.filled(context.edge.common_fill);
             if rest.is_empty() {
                 return Ok(());
@@ -345,7 +345,7 @@ impl Lane {
             }
             self.credit.spend(HEADER + payload.len());
             *sent += payload.len();
-            context.edge.count_sent((header.kind == Kind::LastPart).into(), payload.len());
+            context.edge.label.counters.sent((header.kind == Kind::LastPart).into(), payload.len());
             context.edge.label.counters.filled(space);
             if header.kind == Kind::LastPart {
                 return Ok(true);

@@ -90,6 +90,11 @@ impl Edge {
         self.label.counters.sent(records, bytes);
     }
 
+    /// A large record counts from the start, since its parts may wait long.
+    pub(crate) fn count_large(&self) {
+        self.records[0].update(|sent| sent + 1);
+    }
+
     #[inline]
     pub(crate) fn count_taken(&self, records: u64) {
         self.records[1].update(|taken| taken + records);

@@ -8,7 +8,8 @@ use crate::{random, random_streams};
 #[test]
 fn random_pipelines_that_are_killed_give_the_unbroken_answer() {
     let (seeds, mut resumed) = (seeds(150), 0);
-    for seed in seeds.clone() {
+    // In these, the parts of a large record wait for credit while a checkpoint is taken.
+    for seed in seeds.clone().chain([2040, 8483, 10_017, 12_103]) {
         resumed += Site::new().survive(seed, &budgets(2 << 20), |net, site| {
             random::check_with(net, seed, |pipeline| site.saving(pipeline))
         });
