@@ -83,6 +83,7 @@ struct Files<F, C> {
 impl<'r, T: Sendable + ?Sized, F: Splits + 'static, C: Convert<F, T> + 'r> Flow<'r, T> for Files<F, C> {
     fn connect<K: Downstream<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
         let Self { about, source, convert } = self;
+        run.saved.iter().try_for_each(|saved| saved.check_input(source.paths()))?;
         let input = source.open_cutting(&run.scope, &run.tasks, !about.node.are_splits_needed())?;
         run.has_live_source |= input.is_live;
         if run.saved.is_some() && input.is_live && !F::HAS_LIVE_POSITIONS {
@@ -139,6 +140,7 @@ impl<'r, F: Readable> Flow<'r, <F as Readable>::Form> for Following<F> {
         sinks: Vec<K>,
     ) -> Result<()> {
         let Self { about, source } = self;
+        run.saved.iter().try_for_each(|saved| saved.check_input(source.paths()))?;
         let Pipeline { net, tasks, idle_after, .. } = about.pipeline.clone();
         let is_spread = tasks.len() > 1 && !about.node.is_order_needed();
         let dealing = format!("spreading the {}", about.node.label());

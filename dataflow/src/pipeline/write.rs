@@ -36,17 +36,19 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
                 run.staged.push(sink.staged_before(&run.scope, &run.tasks, keeping)?);
                 return Ok(Box::new(|_| Ok(())));
             }
+            run.saved.iter_mut().try_for_each(|saved| saved.note_output(sink.path()))?;
             let (output, writers) = sink.open_keeping(&run.scope, &run.tasks, keeping)?;
             let writers =
                 Vec::from_iter(writers.into_iter().map(|writer| Rc::new(RefCell::new(Open(Some(writer))))));
             run.tasks.clone().local().zip(&writers).for_each(|(task, writer)| run.keep(task, writer));
             if let Some(saved) = &mut run.saved {
                 saved.commits.extend(writers.iter().map(|writer| writer.clone() as Rc<RefCell<dyn Commit>>));
-                saved.written.push(sink.path());
                 saved
                     .unsaved
                     .get_mut()
                     .extend(output.kept_stage().filter(|_| saved.progress == Progress::Nowhere));
+                // A rank that fails from here on removes the stage, which the others would report.
+                run.scope.barrier()?;
             }
             run.files.push((output, about.needs_the_end));
             let (muted_by, is_saved) = (about.needs_the_end.then(|| run.stop.clone()), run.saved.is_some());

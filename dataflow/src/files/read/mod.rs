@@ -179,6 +179,12 @@ impl<F: Format> Source<F> {
     }
 }
 
+/// Whether `paths` stand for any file in `folder`, whose path is absolute.
+pub(crate) fn has_files_in(paths: &[PathBuf], folder: &std::path::Path) -> bool {
+    let files = walk::walk_what_is_there(paths).unwrap_or_default();
+    files.iter().flat_map(|file| std::path::absolute(file.path())).any(|path| path.starts_with(folder))
+}
+
 /// A hash of the names, sizes and times of the files that `paths` stand for now, as far as they `count`.
 pub(crate) fn version_of(paths: &[PathBuf], counts: impl Fn(&std::path::Path) -> bool) -> Result<u64> {
     walk::walk(paths, true)?.iter().filter(|file| counts(file.path())).try_fold(0, |digest, file| {

@@ -44,7 +44,10 @@ impl Checkpoints {
         } else if let Some(Interrupted { plan: saved, .. }) = &*self.interrupted.borrow() {
             let steps = |plan| str::lines(plan).chain(["nothing"]);
             if let Some((saved, own)) = steps(saved).zip(steps(&plan)).find(|(saved, own)| saved != own) {
-                return Err(other(&format!(", which had `{saved}` where this one has `{own}`")));
+                return Err(other(&format!(
+                    ", which had `{saved}` where this one has `{own}`, on the way to the {}",
+                    outputs[0].label()
+                )));
             }
             Progress::Writing
         } else {

@@ -131,6 +131,7 @@ impl Checkpoints {
 }
 
 fn refusal(folder: &Folder, reason: impl Display) -> Error {
-    let advice = "name another folder, or remove this one to start again";
+    let advice =
+        "name another folder, or remove these checkpoints to start again, and to write any output anew";
     Error::new(ErrorKind::Checkpoint, format!("cannot resume from {folder}: {reason}; {advice}"))
 }

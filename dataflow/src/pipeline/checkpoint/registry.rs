@@ -10,10 +10,11 @@ use std::rc::{Rc, Weak};
 use super::journal::Entries;
 use super::{Checkpoints, OutputId};
 use crate::codec::{decode, encode, item};
-use crate::files::{HIDDEN, Keeping, Progress};
+use crate::files::{HIDDEN, Keeping, Progress, has_files_in};
 use crate::pipeline::plan::Node;
+use crate::pipeline::usage;
 use crate::snapshot::{Persist, Snapshot};
-use crate::{Record, Result, TaskId};
+use crate::{Error, Record, Result, TaskId};
 
 /// How a checkpoint holds up the job on one rank.
 #[derive(Default)]
@@ -61,7 +62,7 @@ pub(in crate::pipeline) struct Registry<'r> {
     pub(in crate::pipeline) backlogs: Vec<Weak<Cell<(Load, usize)>>>,
     pub(in crate::pipeline) commits: Vec<Rc<RefCell<dyn Commit + 'r>>>,
     /// The paths of its outputs, and the folders of their drafts while no checkpoint needs those.
-    pub(in crate::pipeline) written: Vec<PathBuf>,
+    pub(super) written: Vec<PathBuf>,
     pub(in crate::pipeline) unsaved: RefCell<Vec<PathBuf>>,
 }
 
@@ -112,6 +113,28 @@ impl<'r> Registry<'r> {
     /// Where the next output has its result on each task.
     pub(in crate::pipeline) fn result(&mut self) -> SavedResult {
         SavedResult { name: self.next_output().1.to_string(), results: self.results.clone() }
+    }
+
+    /// Checks that a source will not read the checkpoints.
+    pub(in crate::pipeline) fn check_input(&self, paths: &[PathBuf]) -> Result<()> {
+        let Checkpoints { net, folder, .. } = &*self.checkpoints;
+        if net.is_root() && has_files_in(paths, &folder.path) { Err(self.misplaced("input")) } else { Ok(()) }
+    }
+
+    /// Notes the absolute path of an output.
+    pub(in crate::pipeline) fn note_output(&mut self, path: PathBuf) -> Result<()> {
+        if self.checkpoints.folder.path.starts_with(&path) {
+            return Err(self.misplaced("output"));
+        }
+        self.written.push(path);
+        Ok(())
+    }
+
+    fn misplaced(&self, among: &str) -> Error {
+        usage(format!(
+            "the checkpoints in {} lie among the job's {among}; give them a folder elsewhere",
+            self.checkpoints.folder
+        ))
     }
 
     /// Notes the files of a source.

@@ -1,6 +1,7 @@
 //! The state of a loop of the program's own.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::Location;
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ pub struct Rounds {
     last_end: Duration,
     /// What the last saved round had: for all ranks, and for each local task.
     saved: Option<(Values, Entries)>,
+    /// The names of those that the program has yet to ask for.
+    unread: RefCell<BTreeSet<String>>,
 }
 
 /// By their names, each after its type.
@@ -46,6 +49,7 @@ impl Pipeline {
             checkpoint: 0,
             last_end: self.net.now(),
             saved: None,
+            unread: RefCell::default(),
         };
         let Some(checkpoints) = &self.checkpoints else { return Ok(rounds) };
         let (has_job, is_last) =
@@ -63,7 +67,10 @@ impl Pipeline {
             let shared = entries
                 .get_mut(&first)
                 .map(|entry| entry.1.extract_if(.., |name, _| name.starts_with(SHARED)).collect());
-            rounds.saved = Some((self.net.broadcast(self.tasks.rank_of(first), shared)?, entries));
+            let shared: Values = self.net.broadcast(self.tasks.rank_of(first), shared)?;
+            let names = shared.keys().chain(entries.values().flat_map(|entry| entry.1.keys()));
+            rounds.unread.replace(names.filter_map(|name| name.get(1..)).map(str::to_owned).collect());
+            rounds.saved = Some((shared, entries));
         }
         Ok(rounds)
     }
@@ -97,12 +104,16 @@ impl Rounds {
             None => shared.get(&format!("{SHARED}{name}")),
             Some(task) => own.get(&task).ok_or_else(|| not_local(task))?.1.get(&format!("{OWN}{name}")),
         };
+        self.unread.borrow_mut().remove(name);
         match found.map(|bytes| decode::<Typed>(bytes)).transpose()? {
             Some((saved, bytes)) if saved == wanted => decode(&bytes).map(Some),
             Some((saved, _)) => {
                 Err(checkpoints.refusal(format_args!("its {name:?} is a {saved}, not a {wanted}")))
             }
-            None => Err(checkpoints.refusal(format_args!("its round has saved no {name:?}"))),
+            None => Err(usage(format!(
+                "the checkpoint's round has saved no {name:?}; these are unread: {:?}",
+                self.unread.borrow()
+            ))),
         }
     }
 
@@ -110,9 +121,14 @@ impl Rounds {
     /// while no operation has records in flight.
     ///
     /// # Errors
-    /// If the checkpoint cannot be written. Or of the kind [`Suspended`](crate::ErrorKind::Suspended), once it
+    /// If the program has not asked for all that was saved, or the checkpoint cannot be written. Or of the kind [`Suspended`](crate::ErrorKind::Suspended), once it
     /// has been, if a signal has told the program to stop.
     pub fn end(&mut self, save: impl FnOnce(&mut RoundState) -> Result<()>) -> Result<()> {
+        if let Some(name) = self.unread.get_mut().first() {
+            return Err(usage(format!(
+                "this loop has saved {name:?}, and goes on without it; ask for it before the first round"
+            )));
+        }
         let Some(checkpoints) = self.pipeline.checkpoints.as_ref().filter(|it| !it.is_replaying()) else {
             return Ok(());
         };

@@ -236,3 +236,19 @@ fn an_output_may_match_the_glob_of_the_input_but_must_not_be_gone() {
     fs::remove_file(&output).unwrap();
     assert!(run().contains("an earlier run has written it, and it is gone"));
 }
+
+#[test]
+fn checkpoints_among_the_input_or_the_output_are_refused() {
+    let site = &Site::new();
+    fs::write(site.input().join("lines"), "a\n").unwrap();
+    for (inside, expected) in
+        [(site.input(), "the job's input"), (site.disk().join("out"), "the job's output")]
+    {
+        let error = site.run(two(), |net| {
+            let pipeline = Pipeline::new(net).checkpoint(inside.join("saved"), site.every)?;
+            lines(&pipeline, site).write(Sink::parts(TextLines::new(), site.disk().join("out"))).run()
+        });
+        assert!(error.as_ref().unwrap_err().to_string().contains(expected), "{error:?}");
+        fs::remove_dir_all(inside.join("saved")).unwrap();
+    }
+}

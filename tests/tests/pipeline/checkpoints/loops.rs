@@ -125,6 +125,7 @@ fn a_round_gives_back_only_the_names_and_types_that_it_saved() {
         run(|rounds| rounds.saved::<u32>("step").map(|saved| assert_eq!(saved, None))).contains("it is time")
     );
     assert!(run(|rounds| rounds.saved::<f32>("step").map(drop)).contains("its \"step\" is a u32, not a f32"));
+    assert!(run(|_| Ok(())).contains("has saved \"step\", and goes on without it"));
     assert!(run(|rounds| rounds.saved::<u32>("stop").map(drop)).contains("has saved no \"stop\""));
     assert!(
         run(|rounds| rounds.saved::<u32>("step").map(|saved| assert_eq!(saved, Some(7))))
