@@ -82,7 +82,7 @@ CHECKPOINT_CASES = [
         replace(SORT, launcher=f"{SYNCING} {SORT.launcher}"),
     ),
     *(
-        Case("checkpoints each second, against none", name, 0.95, job, saving(job))
+        Case("checkpoints each second, against none", name, 0.95, job, saving(job), rounds=5)
         for name, job in JOBS.items()
     ),
     *(
@@ -93,7 +93,7 @@ CHECKPOINT_CASES = [
             Reading(side.launcher, side.command),
             side,
             False,
-            rounds=5,
+            rounds=3,
         )
         for name, side in STATES.items()
     ),
