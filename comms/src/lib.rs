@@ -25,6 +25,8 @@ mod flow;
 mod ids;
 mod launch;
 mod machine;
+#[doc(hidden)]
+pub mod mail;
 mod memory;
 mod network;
 mod payload;
@@ -44,10 +46,13 @@ pub use error::{Context, Error, ErrorKind, Failure, JobError, Result, catch_pani
 pub use flow::Traffic;
 pub use ids::{Rank, TaskId};
 pub use launch::{Launch, MpiWorld};
+pub use mail::Mailbox;
 #[doc(hidden)]
 pub use memory::{Archive, ArchiveFile, Extent, QueueImage};
 pub use memory::{Bookmark, Budget, MpiBuffer, Reservation, SpillBlock, SpillQueue, huge_pages};
 pub(crate) use memory::{BufferPool, Claim};
+#[doc(hidden)]
+pub use memory::{Evictable, with_huge_pages};
 /// The `mpi` crate, in the version that [`Launch::run_on`] takes communicators of.
 #[cfg(feature = "mpi")]
 pub use mpi;

@@ -33,6 +33,7 @@ extern crate self as rankflow;
 
 mod byte_mask;
 pub mod cluster;
+pub mod containers;
 mod disk;
 mod entry;
 pub mod files;
@@ -44,6 +45,7 @@ mod profile;
 mod record_queue;
 pub mod sim;
 mod snapshot;
+mod store;
 
 pub use bytes::Bytes;
 #[cfg(feature = "mpi")]
@@ -61,8 +63,8 @@ pub use rankflow_comms::edge::{Receiver, Round, Step};
 pub use rankflow_comms::mpi;
 pub use rankflow_comms::{
     AllReducer, Bookmark, Budget, Chore, Context, Diagnosis, Element, Error, ErrorKind, Failure, Group,
-    JobError, MpiBuffer, MpiWorld, Network, Rank, Reservation, Result, Running, Scope, Session, Settings,
-    Signals, SpillBlock, SpillQueue, TaskId, TaskPlan, Tasks, Traffic, TransportKind, catch_panic, channel,
-    codec, diagnose, edge, statistics, transport,
+    JobError, Mailbox, MpiBuffer, MpiWorld, Network, Rank, Reservation, Result, Running, Scope, Session,
+    Settings, Signals, SpillBlock, SpillQueue, TaskId, TaskPlan, Tasks, Traffic, TransportKind, catch_panic,
+    channel, codec, diagnose, edge, statistics, transport,
 };
 pub use record_queue::RecordQueue;

@@ -24,6 +24,7 @@ pages! {
     basics: "docs/basics.md",
     checkpoints: "docs/checkpoints.md",
     collectives: "docs/collectives.md",
+    containers: "docs/containers.md",
     csv: "docs/csv.md",
     failures: "docs/failures.md",
     files: "docs/files.md",

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::posted::Posted;
 use crate::codec::{Codec, Excerpt, Item, Record, item};
-use crate::engine::{Mailbox, Origin, Transfer, Wait, never_received};
+use crate::engine::{MessageQueue, Origin, Transfer, Wait, never_received};
 use crate::flow::Step;
 use crate::payload::{Encoding, Joiner, build};
 use crate::protocol::piece::{Postmark, STREAMED};
@@ -19,7 +19,7 @@ const BACKLOG_BUFFERS: usize = 8;
 
 pub(super) struct Ends<T: Record> {
     pub(super) net: Network,
-    pub(super) mailbox: Rc<Mailbox>,
+    pub(super) queue: Rc<MessageQueue>,
     origin: Origin,
     posted: RefCell<Posted<T>>,
     has_chore: Cell<bool>,
@@ -28,10 +28,10 @@ pub(super) struct Ends<T: Record> {
 }
 
 impl<T: Record> Ends<T> {
-    pub(super) fn new(net: &Network, mailbox: Rc<Mailbox>, origin: Origin) -> Self {
+    pub(super) fn new(net: &Network, queue: Rc<MessageQueue>, origin: Origin) -> Self {
         let (posted, has_chore, listening_to) =
             (RefCell::new(Posted::new()), Cell::new(false), Cell::new(None));
-        Self { net: net.clone(), mailbox, origin, posted, has_chore, listening_to }
+        Self { net: net.clone(), queue, origin, posted, has_chore, listening_to }
     }
 
     #[inline(always)]
@@ -45,12 +45,7 @@ impl<T: Record> Ends<T> {
         let (engine, postmark) =
             (&self.net.engine, Postmark { site: self.origin.site, signature, wants_receipt });
         engine.check_running().and_then(|()| engine.settings.check_size(bytes.len()))?;
-        Ok(engine.begin_message(
-            (&self.mailbox, &self.origin.label),
-            to,
-            postmark,
-            (bytes, T::Codec::ELEMENT),
-        ))
+        Ok(engine.begin_message((&self.queue, &self.origin.label), to, postmark, (bytes, T::Codec::ELEMENT)))
     }
 
     #[inline]
@@ -154,7 +149,7 @@ impl<T: Record> Ends<T> {
         joiner: &mut Joiner<'_>,
         mut take: impl FnMut(Excerpt<'_>) -> Result<()>,
     ) -> Result<bool> {
-        self.net.engine.receive_pieces((&self.mailbox, &self.origin.label), sender, listen, |piece| {
+        self.net.engine.receive_pieces((&self.queue, &self.origin.label), sender, listen, |piece| {
             self.net.group.check_site(&self.origin, piece).and_then(|()| joiner.add(piece, &mut take))
         })
     }
@@ -168,7 +163,7 @@ impl<T: Record> Ends<T> {
     fn ready_sender(&self, from: Option<Rank>, wanted: impl Fn(Rank) -> bool) -> Result<Option<Rank>> {
         let from = from.map(|rank| self.net.member(rank)).transpose()?;
         // It is in use only while the program looks at a message.
-        let Ok(incoming) = self.mailbox.incoming.try_borrow() else { return Ok(None) };
+        let Ok(incoming) = self.queue.incoming.try_borrow() else { return Ok(None) };
         let is_ready = |&member: &Rank| incoming.has_whole(member) && self.listening_to.get() != Some(member);
         let first = if from.is_none() { self.net.choose(incoming.senders.len()) } else { 0 };
         let anyone = incoming.senders.range(first..).chain(incoming.senders.range(..first)).copied();
@@ -188,7 +183,7 @@ impl<T: Record> Ends<T> {
     /// Gives the receives that have started what has come for them.
     #[inline]
     fn match_posted(&self) -> Result<()> {
-        if self.mailbox.incoming.try_borrow().is_ok_and(|incoming| incoming.senders.is_empty()) {
+        if self.queue.incoming.try_borrow().is_ok_and(|incoming| incoming.senders.is_empty()) {
             return Ok(());
         }
         let is_wanted = |rank| self.posted.borrow().first_for(rank).is_some();
@@ -216,7 +211,7 @@ impl<T: Record> Ends<T> {
             return Ok(Some((*rank, T::Codec::size(item(message))?)));
         }
         let Some(rank) = self.ready_sender(from, |_| true)? else { return Ok(None) };
-        self.mailbox
+        self.queue
             .incoming
             .borrow_mut()
             .peek(self.net.world_rank(rank), |piece| (rank, piece.bytes.len() + piece.more))
@@ -226,13 +221,12 @@ impl<T: Record> Ends<T> {
 impl<T: Record> Drop for Ends<T> {
     fn drop(&mut self) {
         let (engine, posted) = (&self.net.engine, self.posted.borrow());
-        if let Some((_, (sender, _))) = posted.returned(None).next().filter(|_| !self.mailbox.is_lossy.get())
-        {
+        if let Some((_, (sender, _))) = posted.returned(None).next().filter(|_| !self.queue.is_lossy.get()) {
             let problem = never_received(self.net.world_rank(*sender), posted.returned(None).count());
             engine.abandon(&self.origin.label, problem);
         }
         // It fails only if the job has.
-        let _ = engine.close_mailbox(&self.mailbox);
+        let _ = engine.close_message_queue(&self.queue);
     }
 }
 
@@ -262,7 +256,7 @@ impl<T: Record> Sending<T> {
 impl<T: Record> Pending<()> for Sending<T> {
     fn poll(&self) -> Result<bool> {
         Ok(match self.receipt {
-            Some(receipt) => self.ends.mailbox.outgoing.borrow_mut().to(self.to).credit.has_repaid(receipt),
+            Some(receipt) => self.ends.queue.outgoing.borrow_mut().to(self.to).credit.has_repaid(receipt),
             None => self.ends.has_room(self.to),
         })
     }

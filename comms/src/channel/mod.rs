@@ -69,9 +69,9 @@ impl<T: Record> Channel<T> {
         let signature = format!("channel<{}>", without_modules(type_name::<T>()));
         let (_, id) =
             engine.announce(group, &label, shape, Descriptor { signature, ..Descriptor::default() })?;
-        let mailbox = engine.open_mailbox(id, usize::MAX, Some(&label));
+        let queue = engine.open_message_queue(id, usize::MAX, Some(&label));
         let origin = engine.origin(group, Verb::Channel, shape as u32, label)?;
-        Ok(Self(Rc::new(Ends::new(net, mailbox, origin))))
+        Ok(Self(Rc::new(Ends::new(net, queue, origin))))
     }
 
     /// Sends a message eagerly: it returns once the message is buffered and on its way.
@@ -154,7 +154,7 @@ impl<T: Record> Channel<T> {
     /// Says that messages which this rank never receives are no mistake. They are dropped when it
     /// closes the channel.
     pub fn discard_unreceived(&self) {
-        self.0.mailbox.is_lossy.set(true);
+        self.0.queue.is_lossy.set(true);
     }
 
     /// Waits for a message, and describes it without receiving it.

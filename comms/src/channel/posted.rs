@@ -16,7 +16,7 @@ pub(super) struct Posted<T> {
     for_any: VecDeque<u64>,
     waiting: usize,
     complete: BTreeMap<u64, Matched<T>>,
-    /// Messages whose receives were dropped. They are older than all that are in the mailbox.
+    /// Messages whose receives were dropped. They are older than all that are in the message queue.
     returned: BTreeMap<u64, (Rank, T)>,
 }
 
@@ -133,7 +133,7 @@ impl<T> Posted<T> {
         self.returned.remove_entry(&order)
     }
 
-    /// Whether a new receive could take the next message from `from` straight from the mailbox.
+    /// Whether a new receive could take the next message from `from` straight from the message queue.
     #[inline]
     pub(super) fn is_clear_for(&self, from: Option<Rank>) -> bool {
         (self.waiting == 0 || from.is_some_and(|rank| self.first_for(rank).is_none()))

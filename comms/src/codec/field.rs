@@ -251,7 +251,7 @@ fn long_length(bytes: &mut &[u8]) -> Result<usize> {
 }
 
 #[cold]
-pub(super) fn cut_off() -> Error {
+pub(crate) fn cut_off() -> Error {
     error!(Codec, "a record is cut off")
 }
 

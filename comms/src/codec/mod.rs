@@ -73,7 +73,7 @@ pub use shape::{Shape, without_modules};
 pub use sort_key::{ByOrd, KeyBytes, SortKey};
 pub use tagged::Serde;
 pub use text::{Blob, Text};
-pub use tuple::{Optional, Tuple};
+pub use tuple::{Optional, Present, Tuple};
 
 use crate::Result;
 

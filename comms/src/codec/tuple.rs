@@ -1,6 +1,6 @@
 //! Tuples and options of records.
 
-use super::{Codec, Record, Shape, View, field, heap, item, own};
+use super::{Codec, Message, Record, Shape, View, field, heap, item, own};
 use crate::Result;
 use crate::error::error;
 
@@ -103,6 +103,23 @@ tuple_record!(A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7, I 8, J 9, K 10; L 11);
 /// leaves the value aligned.
 pub enum Optional {}
 
+/// A borrowed value or none, which encodes as an `Option<T>`.
+pub struct Present<'a, T>(pub Option<&'a T>);
+
+impl<T: Record> Message<Option<T>> for Present<'_, T> {
+    #[inline]
+    fn size(&self) -> Result<usize> {
+        self.0.map_or(Ok(0), |value| Ok(T::Codec::size(item(value))? + 1))
+    }
+
+    #[inline]
+    fn encode(&self, out: &mut [u8]) -> Result<()> {
+        let (Some(value), [body @ .., present]) = (self.0, out) else { return Ok(()) };
+        *present = 1;
+        T::Codec::encode(item(value), body)
+    }
+}
+
 impl<T: Record> Record for Option<T> {
     type Codec = Optional;
 
@@ -122,14 +139,12 @@ impl<T: Record> Codec<Option<T>> for Optional {
 
     #[inline]
     fn size(option: &Option<T>) -> Result<usize> {
-        option.as_ref().map_or(Ok(0), |value| Ok(T::Codec::size(item(value))? + 1))
+        Present(option.as_ref()).size()
     }
 
     #[inline]
     fn encode(option: &Option<T>, out: &mut [u8]) -> Result<()> {
-        let (Some(value), [body @ .., present]) = (option, out) else { return Ok(()) };
-        *present = 1;
-        T::Codec::encode(item(value), body)
+        Present(option.as_ref()).encode(out)
     }
 
     #[inline]

@@ -103,7 +103,7 @@ impl Call {
         bytes: &'a [u8],
         element: Option<usize>,
     ) -> impl Future<Output = Result<()>> {
-        self.send_within(self.group().mailbox.window(), to, bytes, element)
+        self.send_within(self.group().queue.window(), to, bytes, element)
     }
 
     #[inline(always)]
@@ -117,7 +117,7 @@ impl Call {
         let (engine, to) = (&self.net.engine, self.net.world_rank(to));
         let postmark = Postmark { site: self.origin.site, signature: self.signature, wants_receipt: false };
         let mut transfer =
-            engine.begin_message((&self.group().mailbox, &self.origin.label), to, postmark, (bytes, element));
+            engine.begin_message((&self.group().queue, &self.origin.label), to, postmark, (bytes, element));
         poll_fn(
             #[inline(always)]
             move |_| self.until(to, engine.send_pieces(&mut transfer, window)),
@@ -136,10 +136,9 @@ impl Call {
         poll_fn(
             #[inline(always)]
             move |_| {
-                let (mailbox, sender) =
-                    ((&*self.group().mailbox, &*self.origin.label), Cell::new(Some(from)));
+                let (queue, sender) = ((&*self.group().queue, &*self.origin.label), Cell::new(Some(from)));
                 let take = |piece: Piece<'_>| self.check(piece).and_then(|()| joiner.add(piece, &mut take));
-                self.until(from, self.net.engine.receive_pieces(mailbox, &sender, self.is_blocking, take))
+                self.until(from, self.net.engine.receive_pieces(queue, &sender, self.is_blocking, take))
             },
         )
     }

@@ -1,6 +1,6 @@
 //! Collective calls: every rank of a group makes the same ones, in the same order.
 //!
-//! Each is written once, as an `async` function over the messages of the group's mailbox. A call
+//! Each is written once, as an `async` function over the messages of the group's message queue. A call
 //! that waits polls it on the stack, and one that does not leaves it to the pump.
 
 mod allreducer;

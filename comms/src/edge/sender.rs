@@ -8,8 +8,8 @@ use super::Round;
 use crate::codec::{self, Codec, Encoded, Message, Raw, Record, field};
 use crate::engine::{Engine, OpenEdge, WhenFull};
 use crate::error::error;
-use crate::flow::{Room, SMALLEST_CHUNK};
-use crate::memory::{Cursor, Cursors};
+use crate::flow::{Edge, Room, SMALLEST_CHUNK};
+use crate::memory::Cursors;
 use crate::protocol::segment::HEADER;
 use crate::settings::too_large;
 use crate::{Result, TaskId};
@@ -73,6 +73,10 @@ impl<T: Record> EdgeSender<T> {
         }
     }
 
+    pub(crate) fn edge(&self) -> &Rc<Edge> {
+        &self.shared.open.edge
+    }
+
     /// This rank's sources, in their order.
     pub fn sources(&self) -> &[TaskId] {
         &self.shared.sources
@@ -134,7 +138,7 @@ impl<T: Record> EdgeSender<T> {
     #[track_caller]
     pub fn send_any(&self, source: TaskId, message: impl Message<T>) -> Result<()> {
         let size = self.measure(&message)?;
-        if self.cursors.in_turn(|cursor| Self::write_at(cursor, source, size, &message))? {
+        if self.cursors.in_turn(|cursor| cursor.write_record(source, size, &message))? {
             return Ok(());
         }
         let Shared { engine, open, .. } = &*self.shared;
@@ -215,18 +219,7 @@ impl<T: Record> EdgeSender<T> {
     #[inline(always)]
     fn write(&self, source: TaskId, lane: usize, size: usize, message: &impl Message<T>) -> Result<bool> {
         let Some(cursor) = self.cursors.get(lane) else { return Ok(false) };
-        Self::write_at(cursor, source, size, message)
-    }
-
-    #[inline(always)]
-    fn write_at(cursor: &Cursor, source: TaskId, size: usize, message: &impl Message<T>) -> Result<bool> {
-        cursor.write(
-            source,
-            field::framed_size::<T>(size),
-            field::stride::<T>().is_none(),
-            #[inline(always)]
-            |mut out| message.encode(field::frame::<T>(size, &mut out)?),
-        )
+        cursor.write_record(source, size, message)
     }
 
     // The slow path never sees a small record and is no loop, so the caller's values can stay in

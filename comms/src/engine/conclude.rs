@@ -74,6 +74,7 @@ impl Engine {
                 Ok(last.borrow().is_none())
             })
         };
+        self.guarded(|| self.check_program()).and_then(|()| self.finish_mail())?;
         self.guarded(|| {
             self.check_program().and_then(|()| self.with_control(|control| control.agreement.close()))
         })?;
@@ -81,7 +82,7 @@ impl Engine {
             let edge = self.open_edges().first().map(|open| format!("the end of {}", open.edge.label));
             edge.or_else(|| self.groups.borrow().values().find_map(|group| group.unfinished_call()))
         })?;
-        self.guarded(|| self.close_mailboxes().and_then(|()| self.check_program()))?;
+        self.guarded(|| self.close_message_queues().and_then(|()| self.check_program()))?;
         wait_for(&|| self.control.borrow().agreement.awaited().or_else(|| self.unreceived()))?;
         self.finish_printing()
     }
@@ -97,7 +98,8 @@ impl Engine {
     fn close_all(&self) {
         self.close_edges();
         self.close_chores();
-        self.mailboxes.take();
+        self.close_offices();
+        self.message_queues.take();
         self.pulse.overdrawn.take();
     }
 

@@ -97,7 +97,7 @@ impl Engine {
         links.transport.send_control(to, proto::Control { kind: Some(kind) }.encode_to_vec())
     }
 
-    /// `taker` is the task that has taken the bytes, or for a mailbox this rank.
+    /// `taker` is the task that has taken the bytes, or for a message queue this rank.
     pub(super) fn give_credit(&self, id: u64, taker: u32, to: Rank, bytes: usize) -> Result<()> {
         let credit = Credit { id, target: taker, bytes: bytes as u64 };
         if to != self.here {
@@ -109,7 +109,7 @@ impl Engine {
 
     pub(super) fn take_credit(&self, credit: Credit) {
         if !self.repay_edge(credit.id, TaskId(credit.target), credit.bytes) {
-            self.repay_mailbox(credit.id, Rank(credit.target), credit.bytes);
+            self.repay_message_queue(credit.id, Rank(credit.target), credit.bytes);
         }
         self.note_work();
     }

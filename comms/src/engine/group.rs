@@ -10,7 +10,7 @@ use hashbrown::HashTable;
 use rankflow_proto::Descriptor;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Engine, Mailbox};
+use super::{Engine, MessageQueue};
 use crate::flow::Label;
 use crate::ids::name_ranks;
 use crate::protocol::piece::Piece;
@@ -44,7 +44,7 @@ pub(crate) struct Group {
     pub(crate) finished: Cell<u64>,
     /// The last that it has started without waiting.
     pub(crate) in_background: RefCell<Option<Rc<Label>>>,
-    pub(crate) mailbox: Rc<Mailbox>,
+    pub(crate) queue: Rc<MessageQueue>,
     pub(crate) sites: RefCell<Sites>,
     origins: RefCell<HashTable<(Verb, Rc<Origin>)>>,
     /// By their roots.
@@ -153,7 +153,7 @@ impl Engine {
         };
         let window = (self.settings.least_memory() / 8 / members.len()).clamp(WINDOWS.0, WINDOWS.1);
         Group {
-            mailbox: self.open_mailbox(id, window, None),
+            queue: self.open_message_queue(id, window, None),
             in_words: in_words.into(),
             opened: Cell::new(0),
             started: Cell::new(0),

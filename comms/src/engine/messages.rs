@@ -20,11 +20,11 @@ use crate::{Rank, Result};
 /// Inside a host a message goes in about this many pieces, so that its two copies overlap.
 const PIECES: usize = 8;
 const PIECE_SIZES: (usize, usize) = (8 << 10, 64 << 10);
-/// Closed mailboxes are remembered, to name them, until there are this many.
+/// Closed message queues are remembered, to name them, until there are this many.
 const MOST_CLOSED: usize = 1024;
 
 /// The messages of one channel, or of one group's collective calls.
-pub(crate) struct Mailbox {
+pub(crate) struct MessageQueue {
     id: u64,
     /// The bytes that this rank may send another before that has received them.
     window: Cell<usize>,
@@ -39,8 +39,8 @@ pub(crate) struct Mailbox {
 }
 
 #[derive(Default)]
-pub(super) struct Mailboxes {
-    by_id: BTreeMap<u64, Rc<Mailbox>>,
+pub(super) struct MessageQueues {
+    by_id: BTreeMap<u64, Rc<MessageQueue>>,
     closed: usize,
     /// The ids of forgotten ones that are lossy, since a message may still come for those.
     discarding: BTreeSet<u64>,
@@ -50,7 +50,7 @@ pub(super) struct Mailboxes {
 
 /// A message on its way out.
 pub(crate) struct Transfer<'a> {
-    mailbox: &'a Mailbox,
+    queue: &'a MessageQueue,
     to: Rank,
     postmark: Postmark,
     rest: &'a [u8],
@@ -59,7 +59,7 @@ pub(crate) struct Transfer<'a> {
     pub(crate) receipt: u64,
 }
 
-impl Mailbox {
+impl MessageQueue {
     #[inline]
     pub(crate) fn window(&self) -> usize {
         self.window.get()
@@ -70,7 +70,7 @@ impl<'a> Transfer<'a> {
     #[inline(always)]
     fn next_piece(&self, from: Rank) -> Segment<'a> {
         let (bytes, more) = self.rest.split_at(self.rest.len().min(self.piece_size));
-        Piece { from, postmark: self.postmark, bytes, more: more.len() }.to_segment(self.mailbox.id, self.to)
+        Piece { from, postmark: self.postmark, bytes, more: more.len() }.to_segment(self.queue.id, self.to)
     }
 
     /// Passes a piece that has left, and says whether it was the last.
@@ -82,29 +82,34 @@ impl<'a> Transfer<'a> {
 }
 
 impl Engine {
-    fn mailbox(&self, id: u64) -> Rc<Mailbox> {
-        let mailboxes = &mut *self.mailboxes.borrow_mut();
+    fn queue(&self, id: u64) -> Rc<MessageQueue> {
+        let message_queues = &mut *self.message_queues.borrow_mut();
         let new = || {
-            let is_discarding = mailboxes.discarding.contains(&id);
-            Mailbox {
+            let is_discarding = message_queues.discarding.contains(&id);
+            MessageQueue {
                 id,
                 window: Cell::new(usize::MAX),
                 label: OnceCell::new(),
-                is_closed: Cell::new(mailboxes.are_closed || is_discarding),
+                is_closed: Cell::new(message_queues.are_closed || is_discarding),
                 is_lossy: Cell::new(is_discarding),
                 incoming: RefCell::default(),
                 outgoing: RefCell::default(),
             }
         };
-        mailboxes.by_id.entry(id).or_insert_with(|| Rc::new(new())).clone()
+        message_queues.by_id.entry(id).or_insert_with(|| Rc::new(new())).clone()
     }
 
-    /// The mailbox may already hold what other ranks have sent.
-    pub(crate) fn open_mailbox(&self, id: u64, window: usize, label: Option<&Rc<Label>>) -> Rc<Mailbox> {
-        let mailbox = self.mailbox(id);
-        mailbox.window.set(window);
-        label.map(|label| mailbox.label.get_or_init(|| label.clone()));
-        mailbox
+    /// The message queue may already hold what other ranks have sent.
+    pub(crate) fn open_message_queue(
+        &self,
+        id: u64,
+        window: usize,
+        label: Option<&Rc<Label>>,
+    ) -> Rc<MessageQueue> {
+        let queue = self.queue(id);
+        queue.window.set(window);
+        label.map(|label| queue.label.get_or_init(|| label.clone()));
+        queue
     }
 
     /// Starts a message to one of the job's ranks. Its pieces are whole multiples of `element` bytes
@@ -112,29 +117,29 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn begin_message<'a>(
         &self,
-        (mailbox, label): (&'a Mailbox, &Label),
+        (queue, label): (&'a MessageQueue, &Label),
         to: Rank,
         postmark: Postmark,
         (bytes, element): (&'a [u8], Option<usize>),
     ) -> Transfer<'a> {
         let mut piece_size = self.settings.buffer_bytes() - HEADER;
         if bytes.len() > PIECE_SIZES.0.min(piece_size) {
-            piece_size = self.piece_size(mailbox, to, bytes.len(), element);
+            piece_size = self.piece_size(queue, to, bytes.len(), element);
         }
         label.counters.sent(1, bytes.len());
         label.counters.filled(bytes.len().max(piece_size));
-        let receipt = mailbox.outgoing.borrow_mut().to(to).begin(bytes.len());
-        Transfer { mailbox, to, postmark, rest: bytes, piece_size, receipt }
+        let receipt = queue.outgoing.borrow_mut().to(to).begin(bytes.len());
+        Transfer { queue, to, postmark, rest: bytes, piece_size, receipt }
     }
 
     #[inline(never)]
-    fn piece_size(&self, mailbox: &Mailbox, to: Rank, length: usize, element: Option<usize>) -> usize {
+    fn piece_size(&self, queue: &MessageQueue, to: Rank, length: usize, element: Option<usize>) -> usize {
         let size = if self.is_far(to) {
             self.settings.message_bytes() - HEADER
         } else {
             (self.settings.buffer_bytes() - HEADER).min((length / PIECES).clamp(PIECE_SIZES.0, PIECE_SIZES.1))
         };
-        let size = size.min(mailbox.window() / 2);
+        let size = size.min(queue.window() / 2);
         size - element.filter(|element| (1..=size).contains(element)).map_or(0, |element| size % element)
     }
 
@@ -146,7 +151,7 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn send_pieces(&self, transfer: &mut Transfer<'_>, window: usize) -> Result<bool> {
         let _timing = self.timing(Activity::Transport, None);
-        let unpaid = transfer.mailbox.outgoing.borrow_mut().to(transfer.to).credit.unpaid();
+        let unpaid = transfer.queue.outgoing.borrow_mut().to(transfer.to).credit.unpaid();
         while unpaid.saturating_sub(transfer.rest.len()) < window {
             let piece = transfer.next_piece(self.here);
             if !self.links.borrow_mut().send_alone(piece)? {
@@ -163,7 +168,7 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn post_pieces(&self, transfer: &mut Transfer<'_>) -> Result<()> {
         let _timing = self.timing(Activity::Transport, None);
-        let outgoing = &mut *transfer.mailbox.outgoing.borrow_mut();
+        let outgoing = &mut *transfer.queue.outgoing.borrow_mut();
         loop {
             let piece = transfer.next_piece(self.here);
             let posted = outgoing.to(transfer.to).post(&mut self.links.borrow_mut(), piece);
@@ -177,7 +182,7 @@ impl Engine {
     /// Sends the rest, and pumps while there is no buffer for it.
     #[track_caller]
     pub(crate) fn stream_pieces(&self, transfer: &mut Transfer<'_>, label: &Rc<Label>) -> Result<()> {
-        let (outgoing, to) = (&transfer.mailbox.outgoing, transfer.to);
+        let (outgoing, to) = (&transfer.queue.outgoing, transfer.to);
         let mut has_waited = false;
         self.block(Some(label), Wait::Room(&|| format!("room to send to rank {to} on {label}")), || {
             let is_sent = self.send_pieces(transfer, usize::MAX).map_err(|error| self.fail_later(error))?;
@@ -197,14 +202,14 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn receive_pieces(
         &self,
-        (mailbox, label): (&Mailbox, &Label),
+        (queue, label): (&MessageQueue, &Label),
         from: &Cell<Option<Rank>>,
         listen: bool,
         mut take: impl FnMut(Piece<'_>) -> Result<()>,
     ) -> Result<bool> {
         self.pulse.is_listening.update(|is_listening| is_listening && !listen);
-        if !mailbox.incoming.borrow().senders.is_empty()
-            && self.receive_kept((mailbox, label), from, &mut take)?
+        if !queue.incoming.borrow().senders.is_empty()
+            && self.receive_kept((queue, label), from, &mut take)?
         {
             return Ok(true);
         }
@@ -218,17 +223,15 @@ impl Engine {
                     let piece = Piece::of(segment);
                     let is_wanted = || match from.get() {
                         Some(from) => from == header.from,
-                        None => {
-                            piece.is_prompt() && !mailbox.incoming.borrow().senders.contains(&header.from)
-                        }
+                        None => piece.is_prompt() && !queue.incoming.borrow().senders.contains(&header.from),
                     };
-                    if is_whole || header.id != mailbox.id || !header.kind.is_piece() || !is_wanted() {
+                    if is_whole || header.id != queue.id || !header.kind.is_piece() || !is_wanted() {
                         return self.dispatch(segment);
                     }
                     from.set(Some(piece.from));
                     take(piece)?;
                     is_whole = piece.is_last();
-                    self.acknowledge((mailbox, label), Piece { bytes: &[], ..piece }, piece.bytes.len())
+                    self.acknowledge((queue, label), Piece { bytes: &[], ..piece }, piece.bytes.len())
                 },
             )?;
             if is_whole {
@@ -251,12 +254,12 @@ impl Engine {
     #[inline(never)]
     fn receive_kept(
         &self,
-        (mailbox, label): (&Mailbox, &Label),
+        (queue, label): (&MessageQueue, &Label),
         from: &Cell<Option<Rank>>,
         take: &mut dyn FnMut(Piece<'_>) -> Result<()>,
     ) -> Result<bool> {
         let any = || {
-            let incoming = &mut *mailbox.incoming.borrow_mut();
+            let incoming = &mut *queue.incoming.borrow_mut();
             incoming.prompt_sender(self.choose(incoming.senders.len()))
         };
         let Some(sender) = from.get().map_or_else(any, |from| Ok(Some(from)))? else { return Ok(false) };
@@ -265,11 +268,11 @@ impl Engine {
             take(piece).map(|()| (Piece { bytes: &[], ..piece }, piece.bytes.len()))
         };
         loop {
-            let Some((piece, length)) = mailbox.incoming.borrow_mut().pop(sender, &mut take)? else {
+            let Some((piece, length)) = queue.incoming.borrow_mut().pop(sender, &mut take)? else {
                 return Ok(false);
             };
             self.note_work();
-            self.acknowledge((mailbox, label), piece, length)?;
+            self.acknowledge((queue, label), piece, length)?;
             if piece.is_last() {
                 return Ok(true);
             }
@@ -280,7 +283,7 @@ impl Engine {
     #[inline(always)]
     fn acknowledge(
         &self,
-        (mailbox, label): (&Mailbox, &Label),
+        (queue, label): (&MessageQueue, &Label),
         piece: Piece<'_>,
         length: usize,
     ) -> Result<()> {
@@ -290,47 +293,47 @@ impl Engine {
         counts.buffers_received += 1;
         let is_urgent = piece.is_last() && piece.postmark.wants_receipt;
         let due =
-            mailbox.incoming.borrow_mut().owe(piece.from, piece.cost() + length, mailbox.window(), is_urgent);
-        due.map_or(Ok(()), |bytes| self.repay_sender(mailbox, piece.from, bytes))
+            queue.incoming.borrow_mut().owe(piece.from, piece.cost() + length, queue.window(), is_urgent);
+        due.map_or(Ok(()), |bytes| self.repay_sender(queue, piece.from, bytes))
     }
 
-    fn repay_sender(&self, mailbox: &Mailbox, sender: Rank, bytes: usize) -> Result<()> {
-        self.give_credit(mailbox.id, self.here.0, sender, bytes)
+    fn repay_sender(&self, queue: &MessageQueue, sender: Rank, bytes: usize) -> Result<()> {
+        self.give_credit(queue.id, self.here.0, sender, bytes)
     }
 
-    pub(super) fn repay_mailbox(&self, id: u64, receiver: Rank, bytes: u64) {
-        if let Some(mailbox) = self.mailboxes.borrow().by_id.get(&id) {
-            mailbox.outgoing.borrow_mut().to(receiver).credit.repay(bytes);
+    pub(super) fn repay_message_queue(&self, id: u64, receiver: Rank, bytes: u64) {
+        if let Some(queue) = self.message_queues.borrow().by_id.get(&id) {
+            queue.outgoing.borrow_mut().to(receiver).credit.repay(bytes);
         }
     }
 
     /// Keeps a piece that no call waits for.
     pub(super) fn keep_piece(&self, segment: Segment<'_>) -> Result<()> {
-        let mailbox = self.mailbox(segment.header.id);
+        let queue = self.queue(segment.header.id);
         let budget =
-            mailbox.label.get().map_or(self.budget.clone(), |label| self.budget.of(label.counters.clone()));
-        mailbox.incoming.borrow_mut().keep(&budget, segment)?;
-        if mailbox.is_closed.get() { self.clear_out(&mailbox) } else { Ok(()) }
+            queue.label.get().map_or(self.budget.clone(), |label| self.budget.of(label.counters.clone()));
+        queue.incoming.borrow_mut().keep(&budget, segment)?;
+        if queue.is_closed.get() { self.clear_out(&queue) } else { Ok(()) }
     }
 
-    /// Gives back all the credit of a closed mailbox, which tells the senders that nothing is amiss.
-    fn clear_out(&self, mailbox: &Mailbox) -> Result<()> {
-        if !mailbox.is_lossy.get() && !mailbox.incoming.borrow().senders.is_empty() {
-            return self.report_unreceived(mailbox);
+    /// Gives back all the credit of a closed message queue, which tells the senders that nothing is amiss.
+    fn clear_out(&self, queue: &MessageQueue) -> Result<()> {
+        if !queue.is_lossy.get() && !queue.incoming.borrow().senders.is_empty() {
+            return self.report_unreceived(queue);
         }
-        let owed = mailbox.incoming.borrow_mut().clear()?;
-        owed.into_iter().try_for_each(|(sender, bytes)| self.repay_sender(mailbox, sender, bytes))
+        let owed = queue.incoming.borrow_mut().clear()?;
+        owed.into_iter().try_for_each(|(sender, bytes)| self.repay_sender(queue, sender, bytes))
     }
 
-    fn report_unreceived(&self, mailbox: &Mailbox) -> Result<()> {
-        let incoming = &mut *mailbox.incoming.borrow_mut();
+    fn report_unreceived(&self, queue: &MessageQueue) -> Result<()> {
+        let incoming = &mut *queue.incoming.borrow_mut();
         let Some(&sender) = incoming.senders.iter().min() else { return Ok(()) };
-        if let Some(label) = mailbox.label.get() {
+        if let Some(label) = queue.label.get() {
             self.abandon(label, never_received(sender, incoming.messages()));
             return Ok(());
         }
         let groups = self.groups.borrow();
-        let group = groups.get(&mailbox.id);
+        let group = groups.get(&queue.id);
         let near = groups.values().flat_map(|group| group.locations());
         let call = incoming.peek(sender, |piece| piece.postmark.site.describe(near))?.unwrap_or_default();
         Err(error!(
@@ -343,35 +346,35 @@ impl Engine {
         ))
     }
 
-    /// This rank will receive no more from a mailbox.
-    pub(crate) fn close_mailbox(&self, mailbox: &Mailbox) -> Result<()> {
-        if mailbox.is_closed.replace(true) {
+    /// This rank will receive no more from a message queue.
+    pub(crate) fn close_message_queue(&self, queue: &MessageQueue) -> Result<()> {
+        if queue.is_closed.replace(true) {
             return Ok(());
         }
-        self.check_running().and_then(|()| self.clear_out(mailbox))?;
-        let Mailboxes { by_id, closed, discarding, .. } = &mut *self.mailboxes.borrow_mut();
+        self.check_running().and_then(|()| self.clear_out(queue))?;
+        let MessageQueues { by_id, closed, discarding, .. } = &mut *self.message_queues.borrow_mut();
         *closed += 1;
         if closed.is_multiple_of(MOST_CLOSED) {
-            by_id.retain(|&id, mailbox| {
-                let is_needed = !mailbox.is_closed.get() || mailbox.outgoing.borrow().debtor().is_some();
-                discarding.extend((!is_needed && mailbox.is_lossy.get()).then_some(id));
+            by_id.retain(|&id, queue| {
+                let is_needed = !queue.is_closed.get() || queue.outgoing.borrow().debtor().is_some();
+                discarding.extend((!is_needed && queue.is_lossy.get()).then_some(id));
                 is_needed
             });
         }
         Ok(())
     }
 
-    pub(super) fn close_mailboxes(&self) -> Result<()> {
-        self.mailboxes.borrow_mut().are_closed = true;
-        let all: Vec<_> = self.mailboxes.borrow().by_id.values().cloned().collect();
-        all.iter().try_for_each(|mailbox| self.close_mailbox(mailbox))
+    pub(super) fn close_message_queues(&self) -> Result<()> {
+        self.message_queues.borrow_mut().are_closed = true;
+        let all: Vec<_> = self.message_queues.borrow().by_id.values().cloned().collect();
+        all.iter().try_for_each(|queue| self.close_message_queue(queue))
     }
 
     /// In words, a message of this rank's that may not have been received.
     pub(super) fn unreceived(&self) -> Option<String> {
-        self.mailboxes.borrow().by_id.values().find_map(|mailbox| {
-            let on = mailbox.label.get().map(|label| format!(" on {label}")).unwrap_or_default();
-            Some(format!("rank {} to be done with its messages{on}", mailbox.outgoing.borrow().debtor()?))
+        self.message_queues.borrow().by_id.values().find_map(|queue| {
+            let on = queue.label.get().map(|label| format!(" on {label}")).unwrap_or_default();
+            Some(format!("rank {} to be done with its messages{on}", queue.outgoing.borrow().debtor()?))
         })
     }
 }

@@ -5,6 +5,7 @@ mod conclude;
 mod control;
 mod edges;
 mod group;
+mod mail;
 mod messages;
 mod observe;
 mod print;
@@ -20,7 +21,8 @@ pub use chores::Chore;
 pub(crate) use chores::OpenChore;
 pub(crate) use edges::OpenEdge;
 pub(crate) use group::{Group, Origin};
-pub(crate) use messages::{Mailbox, Transfer, never_received};
+pub(crate) use mail::{Handler, HandlerCode, Parcel, PostOffice};
+pub(crate) use messages::{MessageQueue, Transfer, never_received};
 pub(crate) use sending::WhenFull;
 pub(crate) use wait::Wait;
 
@@ -55,7 +57,8 @@ pub(crate) struct Engine {
     arrivals: RefCell<Arrivals>,
     control: RefCell<control::Control>,
     edges: RefCell<edges::Edges>,
-    mailboxes: RefCell<messages::Mailboxes>,
+    message_queues: RefCell<messages::MessageQueues>,
+    mail: mail::Mail,
     chores: RefCell<chores::Chores>,
     groups: RefCell<group::Groups>,
     instruments: observe::Instruments,
@@ -106,7 +109,8 @@ impl Engine {
             control: RefCell::new(control::Control::new(&layout, &settings, build)),
             links: RefCell::new(Links::new(transport, &layout, routes, &settings, &budget)),
             edges: RefCell::default(),
-            mailboxes: RefCell::default(),
+            message_queues: RefCell::default(),
+            mail: mail::Mail::default(),
             chores: RefCell::default(),
             groups: RefCell::default(),
             printing: RefCell::new(print::Printing::new(&budget)),

@@ -1,12 +1,12 @@
-//! Where a rank's bytes are on their way: the two ends of each edge, the mailboxes, and the links
+//! Where a rank's bytes are on their way: the two ends of each edge, the message queues, and the links
 //! to other ranks. These are plain values, which the engine owns and drives.
 
 mod held;
 mod inbox;
 mod lane;
 mod links;
-mod mailbox;
 mod marks;
+mod message_queue;
 mod outbox;
 mod per_rank;
 mod relays;
@@ -23,7 +23,7 @@ pub(crate) use inbox::Inbox;
 pub(crate) use lane::{Lane, LaneContext, Room, SMALLEST_CHUNK, Writer};
 pub(crate) use links::Links;
 pub use links::Traffic;
-pub(crate) use mailbox::{Incoming, Outgoing};
+pub(crate) use message_queue::{Incoming, Outgoing};
 pub(crate) use outbox::Outbox;
 pub(crate) use per_rank::PerRank;
 pub(crate) use relays::Arrivals;

@@ -1,7 +1,7 @@
 //! How a rank's memory budget is divided, and who holds how much of it.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use super::spill_file::SpillFile;
 use crate::error::error;
@@ -45,6 +45,18 @@ pub(crate) enum Account {
     Kept,
 }
 
+/// What outlives its job, and can move to the disk to make room for another.
+pub trait Evictable {
+    /// The bytes that it could free now.
+    fn evictable(&self) -> usize;
+
+    /// Frees them.
+    ///
+    /// # Errors
+    /// If it cannot spill.
+    fn evict(&self) -> Result<()>;
+}
+
 /// A rank's memory budget. Operations reserve from it, and spill when it refuses.
 ///
 /// Clones are handles to the same budget.
@@ -61,6 +73,7 @@ struct Ledger {
     file: SpillFile,
     /// The memory of the last large records, for the next.
     spares: RefCell<Vec<Vec<u8>>>,
+    evictable: RefCell<Vec<Weak<dyn Evictable>>>,
 }
 
 impl Budget {
@@ -72,6 +85,7 @@ impl Budget {
             peak: Cell::new(0),
             operations: Cell::new(0),
             spares: RefCell::default(),
+            evictable: RefCell::default(),
             file: SpillFile::new(settings.spill_dir.clone().unwrap_or_else(std::env::temp_dir)),
         };
         Self(Rc::new(ledger), None)
@@ -97,6 +111,22 @@ impl Budget {
     /// three quarters of that half, so that later operations are not starved.
     pub fn reserve_to_keep(&self) -> Reservation {
         self.open(Account::Kept)
+    }
+
+    /// Lets [`evict`](Self::evict) find `holder` for as long as that lives.
+    #[doc(hidden)]
+    pub fn allow_eviction(&self, holder: Weak<dyn Evictable>) {
+        let holders = &mut *self.0.evictable.borrow_mut();
+        holders.retain(|known| known.strong_count() > 0);
+        holders.push(holder);
+    }
+
+    /// Evicts the largest holder if it has more than `bytes`, and says whether it has.
+    #[doc(hidden)]
+    pub fn evict(&self, bytes: usize) -> Result<bool> {
+        let largest =
+            self.0.evictable.borrow().iter().filter_map(Weak::upgrade).max_by_key(|it| it.evictable());
+        largest.filter(|it| it.evictable() > bytes).map_or(Ok(false), |it| it.evict().map(|()| true))
     }
 
     /// Counts a small buffer of a fixed size, even past the budget. It takes no part in the split.

@@ -167,6 +167,22 @@ pub fn huge_pages(bytes: usize) -> std::io::Result<MmapMut> {
     Ok(mapping)
 }
 
+/// An empty vector with room for so many, which lies in huge pages as far as it can.
+pub fn with_huge_pages<T>(capacity: usize) -> Vec<T> {
+    const HUGE_PAGE: usize = 2 << 20;
+    let mut vector = Vec::<T>::with_capacity(capacity);
+    let (start, bytes) = (vector.as_mut_ptr().cast::<u8>(), capacity * size_of::<T>());
+    let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
+    #[cfg(target_os = "linux")]
+    if let length @ 1.. = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE {
+        // SAFETY: the range lies in the vector's allocation, and this advice changes no byte of it.
+        let _ = unsafe {
+            rustix::mm::madvise(start.add(skipped).cast(), length, rustix::mm::Advice::LinuxHugepage)
+        };
+    }
+    vector
+}
+
 impl fmt::Debug for MpiBuffer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "MpiBuffer({} of {} bytes)", self.0.size, self.0.capacity)

@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::ptr;
 
+use crate::codec::{Message, Record, field};
 use crate::{MpiBuffer, Result, TaskId};
 
 /// More than any buffer holds.
@@ -78,7 +79,7 @@ impl Cursor {
 
     /// Has `encode` fill the next `size` bytes, if that [`fits`](Self::fits).
     #[inline(always)]
-    pub(crate) fn write(
+    fn write(
         &self,
         source: TaskId,
         size: usize,
@@ -100,6 +101,23 @@ impl Cursor {
             self.framed.update(|count| count + 1);
         }
         encoded.map(|()| true)
+    }
+
+    /// Encodes a record of `size` bytes as a field, if that [`fits`](Self::fits).
+    #[inline(always)]
+    pub(crate) fn write_record<T: Record>(
+        &self,
+        source: TaskId,
+        size: usize,
+        message: &impl Message<T>,
+    ) -> Result<bool> {
+        self.write(
+            source,
+            field::framed_size::<T>(size),
+            field::stride::<T>().is_none(),
+            #[inline(always)]
+            |mut out| message.encode(field::frame::<T>(size, &mut out)?),
+        )
     }
 
     /// Moves as many records of `stride` bytes as fit from the start of `records`. False if none do.

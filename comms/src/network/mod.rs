@@ -175,6 +175,16 @@ impl Network {
         self.engine.fail_later(error)
     }
 
+    /// Runs `body`, in which only handlers may post mail. Other code gets an error with the `reason`.
+    #[doc(hidden)]
+    pub fn without_mail<T>(&self, reason: &'static str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.engine.flush_mail()?;
+        self.engine.refuse_mail(Some(reason));
+        let result = body();
+        self.engine.refuse_mail(None);
+        result
+    }
+
     /// Has `tidy` called last of all, if the program has succeeded on every rank.
     pub fn at_success(&self, tidy: impl FnOnce() + 'static) {
         self.engine.at_success.borrow_mut().push(Box::new(tidy));
@@ -224,6 +234,7 @@ impl Network {
     /// # Errors
     /// If the job has failed, or the call comes from inside a receiver.
     pub fn progress(&self) -> Result<bool> {
+        self.engine.resume_mail();
         self.engine.timed_pump()
     }
 
@@ -232,7 +243,7 @@ impl Network {
     /// # Errors
     /// As [`progress`](Self::progress).
     pub fn flush(&self) -> Result<()> {
-        self.engine.flush()
+        self.engine.flush_mail().and_then(|()| self.engine.flush())
     }
 
     /// Pumps until `done`, and sleeps when there is nothing to do. `done` may depend on anything,
@@ -241,6 +252,7 @@ impl Network {
     /// # Errors
     /// As [`progress`](Self::progress).
     pub fn wait_until(&self, mut done: impl FnMut() -> bool) -> Result<()> {
+        self.engine.resume_mail();
         self.engine.block(None, Wait::Outside, || Ok(done()))
     }
 
@@ -252,6 +264,7 @@ impl Network {
     #[inline]
     #[track_caller]
     pub fn wait_for(&self, what: impl Fn() -> String, done: impl FnMut() -> Result<bool>) -> Result<()> {
+        self.engine.resume_mail();
         self.engine.block(None, Wait::Network(&what), done)
     }
 
@@ -261,6 +274,7 @@ impl Network {
     /// As [`progress`](Self::progress).
     pub fn sleep(&self, duration: Duration) -> Result<()> {
         let until = self.now().saturating_add(duration);
+        self.engine.resume_mail();
         self.engine.block(None, Wait::Until(until), || Ok(self.now() >= until))
     }
 
@@ -294,12 +308,12 @@ impl Network {
 
     /// Runs `body` with a [`Scope`], on which operations can have receivers that borrow.
     ///
-    /// They must be finished inside it.
+    /// They must be finished inside it. If a mailbox is opened on it, it ends with a [`quiet`](Self::quiet).
     ///
     /// # Errors
     /// If `body` fails.
     pub fn scope<'r, T>(&self, body: impl FnOnce(&Scope<'r>) -> Result<T>) -> Result<T> {
-        Scope::enter(self, body)
+        Scope::enter(self, |scope| body(scope).and_then(|value| scope.finish_mail().map(|()| value)))
     }
 
     /// This rank's memory budget.

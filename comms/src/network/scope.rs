@@ -5,9 +5,9 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::panic::Location;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
-use crate::engine::{Chore, Engine, OpenChore, OpenEdge};
+use crate::engine::{Chore, Engine, Handler, HandlerCode, OpenChore, OpenEdge, PostOffice};
 use crate::error::error;
 use crate::flow::AnyReceiver;
 use crate::{Network, Result, TaskId};
@@ -33,6 +33,7 @@ type Tenants = Rc<RefCell<Option<Vec<Tenant>>>>;
 enum Tenant {
     Edge(Rc<Engine>, Rc<OpenEdge>),
     Chore(Rc<OpenChore>),
+    Handler(Weak<Handler>, Rc<dyn PostOffice>),
 }
 
 impl Tenant {
@@ -40,6 +41,7 @@ impl Tenant {
         match self {
             Self::Edge(_, open) => open.is_receiving(),
             Self::Chore(open) => !open.is_done(),
+            Self::Handler(..) => true,
         }
     }
 }
@@ -53,6 +55,7 @@ impl Drop for Tenant {
             }
             Self::Edge(..) => {}
             Self::Chore(open) => drop(open.work.take()),
+            Self::Handler(handler, _) => drop(handler.upgrade().map(|handler| handler.take())),
         }
     }
 }
@@ -124,6 +127,31 @@ impl<'r> Scope<'r> {
         let open = Rc::new(build(receivers));
         self.admit(|| Tenant::Edge(self.net.engine.clone(), open.clone()));
         Ok(open)
+    }
+
+    /// Keeps a handler of `office` that lives for `'r`, and sees that it is dropped in time.
+    pub(crate) fn lodge(&self, code: HandlerCode<'r>, office: Rc<dyn PostOffice>) -> Result<Rc<Handler>> {
+        self.check_open()?;
+        // SAFETY: as in `adopt`, with the handler's cell in the place of the inbox.
+        let code = unsafe { std::mem::transmute::<HandlerCode<'r>, HandlerCode<'static>>(code) };
+        let handler = Rc::new(RefCell::new(Some(code)));
+        self.admit(|| Tenant::Handler(Rc::downgrade(&handler), office));
+        Ok(handler)
+    }
+
+    /// Waits until its handlers have had all their mail.
+    pub(crate) fn finish_mail(&self) -> Result<()> {
+        let mut offices = Vec::<Rc<dyn PostOffice>>::new();
+        for tenant in
+            self.tenants.as_ref().map(|tenants| tenants.borrow()).iter().flat_map(|it| it.iter().flatten())
+        {
+            if let Tenant::Handler(_, office) = tenant
+                && !offices.iter().any(|known| Rc::ptr_eq(known, office))
+            {
+                offices.push(office.clone());
+            }
+        }
+        offices.iter().try_for_each(|office| office.wait_for_end("a scope"))
     }
 
     fn check_open(&self) -> Result<()> {

@@ -43,10 +43,10 @@ impl<'a> Piece<'a> {
     }
 
     #[inline]
-    pub(crate) fn to_segment(self, mailbox: u64, to: Rank) -> Segment<'a> {
+    pub(crate) fn to_segment(self, queue: u64, to: Rank) -> Segment<'a> {
         let Postmark { site, signature, wants_receipt } = self.postmark;
         let header = Header {
-            id: mailbox,
+            id: queue,
             from: self.from,
             to,
             source: TaskId(site.0),

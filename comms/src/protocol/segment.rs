@@ -48,7 +48,7 @@ impl Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Header {
-    /// The edge or the mailbox. It is a hash of all that ranks must agree on, so that no bytes are
+    /// The edge or the message queue. It is a hash of all that ranks must agree on, so that no bytes are
     /// read as another type.
     pub(crate) id: u64,
     pub(crate) from: Rank,

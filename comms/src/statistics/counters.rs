@@ -47,6 +47,14 @@ impl Counters {
         counts.bytes_routed += if is_routed { bytes as u64 } else { 0 };
     }
 
+    /// A handler has had so many records of its mail.
+    pub(crate) fn handled(&self, records: u64, bytes: usize) {
+        let counts = &mut *self.edit();
+        counts.records_received += records;
+        counts.bytes_received += bytes as u64;
+        counts.bytes_routed += bytes as u64;
+    }
+
     /// An operation's last routed edge opens first, and has the targets that the user gave.
     pub(crate) fn routes_to(&self, local: usize, all: usize) {
         let counts = &mut *self.edit();

@@ -4,6 +4,7 @@
 //! Each gives its results at the end of a round or of the stream, streams them to an ordinary
 //! receiver, and spills to disk at the budget. Equal values are one key.
 
+mod best;
 mod canonical;
 mod combiner;
 mod decoding;
@@ -16,6 +17,7 @@ mod routes;
 mod sort;
 mod stage;
 
+pub(crate) use best::Best;
 pub(crate) use canonical::with_canonical_keys;
 pub(crate) use combiner::Combiner;
 pub(crate) use gather::Groups;

@@ -12,7 +12,7 @@ use super::outputs::Folding;
 use super::sources::Source;
 use super::stream::About;
 use super::{Flow, Job, Pipeline, Sendable, Stream, usage};
-use crate::codec::{Encoded, Shape, field};
+use crate::codec::{Shape, field};
 use crate::snapshot::{Snapshot, damaged};
 use crate::{Bookmark, Result, Step, TaskId};
 
@@ -28,6 +28,12 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Keeps the records where they are, for a job that goes over them many times.
     #[track_caller]
     pub fn cache(self) -> Job<'r, Cached<T>> {
+        self.cache_in(true)
+    }
+
+    /// The same, or all on disk.
+    #[track_caller]
+    pub(super) fn cache_in(self, may_use_memory: bool) -> Job<'r, Cached<T>> {
         let (is_by_key, budget) = (self.about.is_by_key, self.about.budget("cache"));
         let About { pipeline, node, .. } = self.about.then("cache");
         node.describe_type::<T::Owned>();
@@ -35,10 +41,16 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
             let id = run.saved.as_mut().map(Registry::next_output);
             let saved = pipeline.checkpoints.clone().zip(id);
             if let Some((checkpoints, id)) = saved.as_ref().filter(|_| run.is_replay()) {
-                let cached = Cached::new(&pipeline, is_by_key, Some(*id), checkpoints.claim_cache(*id)?);
+                let records = if may_use_memory {
+                    checkpoints.claim_cache(*id)?
+                } else {
+                    checkpoints.claim_cache_on_disk(*id)
+                };
+                let cached = Cached::new(&pipeline, is_by_key, Some(*id), records);
                 return Ok(Box::new(|_| Ok(cached)));
             }
-            let records = CachedRecords::new(&budget, pipeline.tasks.local().count());
+            let make = if may_use_memory { CachedRecords::new } else { CachedRecords::on_disk };
+            let records = make(&budget, pipeline.tasks.local().count());
             let by_task = run.fold(self.flow, |_| records.part(), Keep)?;
             Ok(Box::new(move |_| {
                 records.by_task.borrow_mut().extend(by_task());
@@ -62,8 +74,7 @@ impl<T: Sendable + ?Sized> Folding<Records, T> for Keep {
 
     #[inline]
     fn forward(&self, own: &mut Records, record: &[u8]) -> Option<Result<()>> {
-        own.size = [own.size[0] + 1, own.size[1] + field::framed_size::<T::Owned>(record.len())];
-        Some(own.queue.push_encoded(Encoded::<T::Owned>::one(record)))
+        Some(own.push_encoded::<T::Owned>(record))
     }
 }
 

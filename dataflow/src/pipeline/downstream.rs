@@ -52,6 +52,11 @@ pub trait Downstream<T: Form + ?Sized> {
         self.is_behind()
     }
 
+    /// Whether it is behind only until answers have come, so that its rank may sleep.
+    fn awaits_answers(&self) -> bool {
+        false
+    }
+
     /// Called before each batch, and at each pump.
     fn turn(&mut self) -> Result<()> {
         Ok(())
@@ -132,6 +137,10 @@ impl<T: Form + ?Sized> Downstream<T> for BoxedDownstream<'_, T> {
         (**self).is_behind()
     }
 
+    fn awaits_answers(&self) -> bool {
+        (**self).awaits_answers()
+    }
+
     fn turn(&mut self) -> Result<()> {
         (**self).turn()
     }
@@ -177,6 +186,11 @@ pub(super) trait Transform<T: Form + ?Sized, U: Form + ?Sized> {
     #[inline(always)]
     fn may_have_emitted(&self) -> bool {
         true
+    }
+
+    /// Whether its last turn stopped for want of an answer.
+    fn awaits_answers(&self) -> bool {
+        false
     }
 
     /// Called only if `next` is not behind.
@@ -256,6 +270,10 @@ impl<T: Form + ?Sized, U: Form + ?Sized, X: Transform<T, U>, K: Downstream<U>> D
     #[inline(always)]
     fn has_fallen_behind(&self) -> bool {
         self.step.is_behind() || self.step.may_have_emitted() && self.next.has_fallen_behind()
+    }
+
+    fn awaits_answers(&self) -> bool {
+        if self.next.is_behind() { self.next.awaits_answers() } else { self.step.awaits_answers() }
     }
 
     fn turn(&mut self) -> Result<()> {

@@ -14,6 +14,8 @@ use crate::files::{Output, Progress, Staged};
 use crate::snapshot::Persist;
 use crate::{Receiver, Record, Result, Running, Scope, TaskId, Tasks};
 
+const NO_MAIL: &str = "a restart would not post again what the steps of a job with checkpoints have; end a stream with `insert_into`";
+
 /// What gets a job's result once its stages have ended.
 pub(super) type Conclusion<'r, T> = Box<dyn FnOnce(&Scope<'r>) -> Result<T> + 'r>;
 
@@ -48,6 +50,15 @@ impl<'r, T: 'r> Job<'r, T> {
             (self.open)(run)
         };
         Self { pipeline: self.pipeline, outputs: self.outputs, open: Box::new(open) }
+    }
+
+    /// Has `conclude` make another result of its own.
+    pub(super) fn then<U>(self, conclude: impl FnOnce(T) -> Result<U> + 'r) -> Job<'r, U> {
+        let open = move |run: &mut Run<'r>| -> Result<Conclusion<'r, U>> {
+            let first = (self.open)(run)?;
+            Ok(Box::new(|scope| conclude(first(scope)?)))
+        };
+        Job { pipeline: self.pipeline, outputs: self.outputs, open: Box::new(open) }
     }
 
     /// Winds the job up as `SIGTERM` does a streaming one, once `condition` is true on any rank. That
@@ -109,7 +120,7 @@ impl<'r, T: 'r> Job<'r, T> {
             let what = || format!("the end of the pipeline with the {}", outputs[0].label());
             let (mut _signals, saved) = (None, run.saved.take());
             if let Some(saved) = &saved {
-                saved.pump(scope, &mut run)?;
+                scope.without_mail(NO_MAIL, || saved.pump(scope, &mut run))?;
             } else {
                 let (stop, conditions) = (run.stop.clone(), std::mem::take(&mut run.conditions));
                 _signals = stop.listen(scope, plan::is_streaming(&outputs), conditions, || run.is_done())?;

@@ -17,6 +17,7 @@
 //! The steps between two exchanges are a *stage*, and compile to one loop. All stages run at once,
 //! each at the pace of the next.
 
+mod agenda;
 mod backlog;
 #[cfg(feature = "arrow")]
 mod batches;
@@ -25,6 +26,7 @@ mod by_key;
 mod cache;
 mod cached_records;
 mod checkpoint;
+mod containers;
 mod contents;
 mod convert;
 mod downstream;
@@ -37,6 +39,7 @@ mod held;
 mod interleave;
 mod job;
 mod looks;
+mod lookup;
 mod outputs;
 mod parts;
 mod plan;
@@ -47,7 +50,6 @@ mod signal;
 mod sorts;
 mod sources;
 mod stage;
-mod state;
 mod stateful;
 mod steps;
 mod stop;

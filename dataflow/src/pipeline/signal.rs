@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use crate::Record;
-
-/// Nanoseconds since the epoch.
-pub(super) type Time = i64;
+pub(super) use crate::store::Time;
 
 /// The watermark of an input that has promised nothing yet.
 pub(super) const DAWN: Time = Time::MIN;

@@ -243,7 +243,7 @@ impl<T: Form + ?Sized, F: Feed<K>, K: Downstream<T>> Chore for Stage<T, F, K> {
         let was_behind = sink.is_behind();
         sink.turn()?;
         if was_behind || sink.is_behind() {
-            return Ok(Step::Working);
+            return Ok(if sink.is_behind() && sink.awaits_answers() { Step::Waiting } else { Step::Working });
         }
         if self.has_input_ended {
             if !std::mem::replace(&mut self.is_finishing, true) && self.stop.is_under_way() {

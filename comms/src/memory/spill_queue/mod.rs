@@ -215,6 +215,15 @@ impl SpillQueue {
         Ok(self.loaded())
     }
 
+    /// Takes out what [`front`](Self::front) gives, into `entries`.
+    pub(crate) fn take_front(&mut self, entries: &mut Vec<u8>) -> Result<()> {
+        self.front()?;
+        entries.clear();
+        std::mem::swap(entries, &mut self.front);
+        entries.drain(..self.taken);
+        self.unload()
+    }
+
     /// What the last call of [`front`](Self::front) gave.
     #[inline]
     pub fn loaded(&self) -> &[u8] {

@@ -16,6 +16,7 @@ mod tape;
 
 pub(crate) use bytewise::{Bytewise, by_key_encoding};
 pub(crate) use compare::{ByNumber, Compare, Keys, OfKeys};
+pub(crate) use prefetch::prefetch;
 pub(crate) use radix::{Place, sort_places};
 pub(crate) use reducer::{Reducer, hash_of_key};
 pub(crate) use share::Share;

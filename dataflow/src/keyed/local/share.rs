@@ -5,7 +5,6 @@ use std::rc::Rc;
 
 use crate::{Budget, Reservation, SpillQueue};
 
-/// What a structure may use even if the budget has nothing left.
 const LEAST: usize = 16 << 10;
 
 /// The sizes of blocks. Smaller ones cost more in system calls than a further pass would.
@@ -19,6 +18,8 @@ pub(crate) struct Share {
     held: usize,
     /// What it holds even while it needs less.
     floor: usize,
+    /// What it may use even if the budget has nothing left.
+    least: usize,
 }
 
 impl Share {
@@ -28,12 +29,17 @@ impl Share {
     }
 
     pub(crate) fn of(budget: &Budget, whole: Reservation) -> Self {
-        Self { budget: budget.clone(), whole: Rc::new(RefCell::new(whole)), held: 0, floor: 0 }
+        Self { budget: budget.clone(), whole: Rc::new(RefCell::new(whole)), held: 0, floor: 0, least: LEAST }
+    }
+
+    pub(crate) fn at_least(mut self, bytes: usize) -> Self {
+        self.least = self.least.max(bytes);
+        self
     }
 
     /// Another part of the same reservation.
     pub(crate) fn part(&self) -> Self {
-        Self { budget: self.budget.clone(), whole: self.whole.clone(), held: 0, floor: 0 }
+        Self { budget: self.budget.clone(), whole: self.whole.clone(), held: 0, floor: 0, least: LEAST }
     }
 
     #[inline]
@@ -43,7 +49,7 @@ impl Share {
 
     /// The most that it could hold now.
     pub(crate) fn limit(&self) -> usize {
-        LEAST.max(self.held + self.whole.borrow().available())
+        self.least.max(self.held + self.whole.borrow().available())
     }
 
     /// Holds `bytes` in all, even past the budget.

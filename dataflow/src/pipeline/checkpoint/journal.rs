@@ -29,7 +29,7 @@ pub(super) struct Journal {
     tasks: Tasks,
     chapters: Vec<(Chapter, BTreeMap<TaskId, SpillQueue>)>,
     /// The chapter that the program is in, and how many of its jobs it has come past.
-    chapter: usize,
+    pub(super) chapter: usize,
     passed: u64,
     /// How far each task's entries of that chapter have been replayed.
     readers: BTreeMap<TaskId, (Bookmark, VecDeque<Entry>)>,

@@ -86,6 +86,8 @@ pub(super) struct Checkpoints {
     caches: RefCell<BTreeMap<OutputId, Weak<CachedRecords>>>,
     /// What the checkpoint holds, and the program has yet to come to.
     restored_caches: RefCell<BTreeMap<OutputId, Rc<CachedRecords>>>,
+    /// The entries of containers that a restart needs, each with the chapter of the journal that does.
+    held: RefCell<Vec<(usize, Rc<CachedRecords>)>>,
     interrupted: RefCell<Option<Interrupted>>,
     taker: RefCell<Taker>,
     /// Whether a job has begun and not ended. A program that succeeds all the same keeps its checkpoints.
@@ -112,10 +114,20 @@ impl Checkpoints {
 
     /// It has no records if the program had dropped it. Then only jobs that have ended read it.
     pub(super) fn claim_cache(&self, id: OutputId) -> Result<Rc<CachedRecords>> {
+        self.restored_caches.borrow().get(&id).iter().try_for_each(|records| records.fetch())?;
+        Ok(self.claim_cache_on_disk(id))
+    }
+
+    /// The same, without reading it into memory.
+    pub(super) fn claim_cache_on_disk(&self, id: OutputId) -> Rc<CachedRecords> {
         let restored = self.restored_caches.borrow_mut().remove(&id);
-        restored.iter().try_for_each(|records| records.fetch())?;
         let alive = || self.caches.borrow().get(&id).and_then(Weak::upgrade);
-        Ok(restored.or_else(alive).unwrap_or_else(|| CachedRecords::new(self.net.budget(), 0)))
+        restored.or_else(alive).unwrap_or_else(|| CachedRecords::new(self.net.budget(), 0))
+    }
+
+    /// Keeps a set alive that a restart inserts into a container, until a round has been saved that makes it skip that.
+    pub(super) fn hold_for_the_round(&self, records: Rc<CachedRecords>) {
+        self.held.borrow_mut().push((self.journal.borrow().chapter, records));
     }
 
     fn refusal(&self, reason: impl Display) -> Error {

@@ -59,6 +59,7 @@ impl Checkpoints {
             inputs: RefCell::default(),
             caches: RefCell::default(),
             restored_caches: RefCell::default(),
+            held: RefCell::default(),
             interrupted: RefCell::default(),
             is_unfinished: Rc::new(Cell::new(false)),
         };

@@ -3,12 +3,15 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::Location;
+use std::rc::Rc;
 use std::time::Duration;
 
+use super::OutputId;
 use super::journal::Entries;
 use super::taking::Vote;
 use crate::codec::{Shape, decode, encode, item};
 use crate::pipeline::Pipeline;
+use crate::pipeline::cached_records::CachedRecords;
 use crate::pipeline::usage;
 use crate::{Record, Result, TaskId};
 
@@ -141,10 +144,16 @@ impl Rounds {
             return Ok(());
         }
         let entries = self.pipeline.tasks.local().map(|task| (task, Default::default())).collect();
-        let mut state = RoundState { pipeline: self.pipeline.clone(), entries };
+        let mut state =
+            RoundState { pipeline: self.pipeline.clone(), entries, chapter: self.chapter, held: Vec::new() };
         save(&mut state)?;
         if !checkpoints.journal.borrow_mut().save_round(self.chapter, &state.entries)? {
             return Err(usage("this loop has ended with a round of the loop around it"));
+        }
+        checkpoints.held.borrow_mut().retain(|&(chapter, _)| chapter < self.chapter);
+        for (id, records) in state.held {
+            checkpoints.keep_cache(id, &records);
+            checkpoints.hold_for_the_round(records);
         }
         (self.saved, self.checkpoint) = (None, number + u64::from(vote.is_due));
         if vote.is_told_by_signal {
@@ -162,6 +171,8 @@ impl Rounds {
 pub struct RoundState {
     pub(in crate::pipeline) pipeline: Pipeline,
     entries: Entries,
+    chapter: usize,
+    held: Vec<(OutputId, Rc<CachedRecords>)>,
 }
 
 #[allow(clippy::missing_errors_doc, reason = "each fails if its value cannot be encoded")]
@@ -174,6 +185,13 @@ impl RoundState {
     /// The value of one of this rank's tasks.
     pub fn save_on<T: Record>(&mut self, task: TaskId, name: &str, value: &T) -> Result<()> {
         self.put(Some(task), name, Shape::of::<T>().to_string(), value)
+    }
+
+    /// Has checkpoints hold a set for as long as they have this round. Its id is that of no job's output.
+    pub(in crate::pipeline) fn hold(&mut self, records: Rc<CachedRecords>) -> OutputId {
+        let id = (u64::MAX - self.chapter as u64, self.held.len() as u32);
+        self.held.push((id, records));
+        id
     }
 
     pub(in crate::pipeline) fn put<T: Record>(

@@ -9,9 +9,9 @@ use super::holder::{Arrival, END, Holder};
 use crate::codec::{Shape, decode};
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{Stamp, Time};
-use crate::pipeline::state::{Keep, Keys, Store};
 use crate::pipeline::{Flow, Stream};
 use crate::snapshot::{Persist, Snapshot};
+use crate::store::{Keep, Keys, Store};
 use crate::{Record, Result};
 
 impl<'r, K: Record + Clone, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {

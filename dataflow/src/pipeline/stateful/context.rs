@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{DAWN, Stamp, Time};
-use crate::pipeline::state::Keep;
 use crate::pipeline::time::{EventTime, from_time, to_length, to_time};
 use crate::pipeline::usage;
+use crate::store::Keep;
 use crate::{Error, Record, Result};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -10,9 +10,9 @@ use crate::codec::{decode, split_key};
 use crate::keyed::local::{Share, Sorter, Tagged, by_key_encoding};
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{Handful, Stamp, Time};
-use crate::pipeline::state::{Key, Keys, Store};
 use crate::pipeline::time::EventTime;
 use crate::snapshot::{Persist, Snapshot};
+use crate::store::{Key, Keys, Store};
 use crate::{Budget, Record, Result};
 
 /// A window that has closed, or a late pair.

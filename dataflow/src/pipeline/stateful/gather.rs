@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use super::holder::{Arrival, Holder};
 use crate::keyed::local::{Bytewise, Share, Sorter, Tagged};
+use crate::pipeline::agenda::Agenda;
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::form::decode;
 use crate::pipeline::signal::{Stamp, Time};
-use crate::pipeline::state::Agenda;
 use crate::pipeline::{Flow, Sendable, Stream};
 use crate::snapshot::{Persist, Snapshot};
 use crate::{Bytes, Result};

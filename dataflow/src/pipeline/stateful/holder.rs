@@ -4,12 +4,12 @@ use std::marker::PhantomData;
 
 use crate::pipeline::downstream::{Downstream, RECORDS_PER_TURN, Transform};
 use crate::pipeline::signal::{DAWN, Handful, Signal, Stamp, Time};
-use crate::pipeline::state::{Keys, Store};
 use crate::pipeline::stream::Then;
 use crate::pipeline::time::{JobClock, to_key_owner};
 use crate::pipeline::{Flow, Form, Stream};
 use crate::snapshot::Snapshot;
 use crate::statistics::{Gauge, StreamStatistics};
+use crate::store::{Keys, Store};
 use crate::{Budget, Record, Result};
 
 /// The watermark once a stream has ended.

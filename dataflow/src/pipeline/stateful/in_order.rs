@@ -3,9 +3,9 @@
 use super::holder::{Arrival, END, Holder, InTime};
 use crate::codec::decode;
 use crate::keyed::local::Share;
+use crate::pipeline::agenda::Agenda;
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{Stamp, Time};
-use crate::pipeline::state::Agenda;
 use crate::snapshot::{Persist, Snapshot};
 use crate::{Record, Result};
 

@@ -7,9 +7,9 @@ use super::{KeyContext, Window, Windows};
 use crate::Record;
 use crate::codec::{Codec, split_key};
 use crate::pipeline::signal::Time;
-use crate::pipeline::state::with_canonical;
 use crate::pipeline::time::{EventTime, to_length};
 use crate::pipeline::{Flow, Stream};
+use crate::store::with_canonical;
 
 /// A value of one of the two streams of a join.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Record)]

@@ -10,11 +10,12 @@ use super::context::{Clock, KeyContext, Timers, pass_on, remove};
 use super::holder::{Arrival, END, Holder, Site};
 use crate::codec::{Shape, decode};
 use crate::keyed::local::Share;
+use crate::pipeline::agenda::Agenda;
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{DAWN, Stamp, Time};
-use crate::pipeline::state::{Agenda, Keep, Keys, Store};
 use crate::pipeline::time::JobClock;
 use crate::snapshot::{Persist, Snapshot};
+use crate::store::{Keep, Keys, Store};
 use crate::{Record, Result};
 
 pub(super) type OnTimer<'r, K, A, U> = Box<dyn Fn(&K, &mut A, &mut KeyContext<'_, U>) + 'r>;

@@ -7,8 +7,8 @@ use super::holder::{Arrival, Holder, Site};
 use crate::codec::heap;
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{Stamp, Time};
-use crate::pipeline::state::{Key, Keys, Store};
 use crate::snapshot::{Persist, Snapshot};
+use crate::store::{Key, Keys, Store};
 use crate::{Record, Result};
 
 const MOST_UNFOLDED: usize = 4 << 10;

@@ -7,11 +7,12 @@ use super::Window;
 use super::holder::{Arrival, END, Holder, Site};
 use crate::codec::decode;
 use crate::keyed::local::Share;
+use crate::pipeline::agenda::Agenda;
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{Stamp, Time};
-use crate::pipeline::state::{Agenda, Keep, Keys, Store};
 use crate::pipeline::time::EventTime;
 use crate::snapshot::{Persist, Snapshot};
+use crate::store::{Keep, Keys, Store};
 use crate::{Record, Result};
 
 /// How many sessions it looks at between two looks at the later steps, if none closes.

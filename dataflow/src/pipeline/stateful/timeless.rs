@@ -10,8 +10,8 @@ use super::machine::Rules;
 use crate::codec::decode;
 use crate::pipeline::downstream::Downstream;
 use crate::pipeline::signal::{DAWN, Stamp, Time};
-use crate::pipeline::state::{Keys, Store};
 use crate::snapshot::{Persist, Snapshot};
+use crate::store::{Keys, Store};
 use crate::{Record, Result};
 
 pub(super) struct Timeless<'r, K, V, A, U, F> {

@@ -1,5 +1,6 @@
 //! Checkpoints: jobs that are killed and go on, and what is refused.
 
+mod containers;
 mod folder;
 mod following;
 mod kills;

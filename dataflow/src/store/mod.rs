@@ -3,19 +3,27 @@
 //! States are in tables until those fill their share of the budget. Then all go to a sorted run on
 //! disk, and each comes back when it is next used.
 
+mod key;
+mod lasting;
+mod run;
+mod runs;
 mod saving;
+mod table;
 
 use std::collections::BTreeMap;
 use std::mem::needs_drop;
 
-use super::key::{Key, Keys, canonical};
-use super::run::{Row, RunWriter};
-use super::runs::Runs;
-use super::table::{Entries, Entry, Table};
+use self::key::canonical;
+pub(crate) use self::key::{Key, Keys, with_canonical};
+use self::run::{Row, RunWriter};
+use self::runs::Runs;
+use self::table::{Entries, Entry, Table};
 use crate::codec::{decode, field, item};
 use crate::keyed::local::Share;
-use crate::pipeline::signal::Time;
 use crate::{Budget, Record, Result};
+
+/// Nanoseconds since the epoch. Groups are numbered by it.
+pub(crate) type Time = i64;
 
 /// How many groups are found with no search.
 const RECENT: usize = 64;
@@ -26,12 +34,12 @@ const NO_TABLE: usize = usize::MAX;
 
 /// Whether a state stays in the store.
 #[derive(PartialEq)]
-pub(in crate::pipeline) enum Keep {
+pub(crate) enum Keep {
     Yes,
     No,
 }
 
-pub(in crate::pipeline) struct Store<K, S> {
+pub(crate) struct Store<K, S> {
     /// The index of each group's table.
     groups: BTreeMap<Time, usize>,
     recent: [(Time, usize); RECENT],
@@ -51,13 +59,15 @@ pub(in crate::pipeline) struct Store<K, S> {
     covered: usize,
     share: Share,
     keys: Keys<K>,
+    /// Where it finds the stores that must make room for it, if it outlives jobs.
+    neighbours: Option<Budget>,
 }
 
 impl<K: Record, S: Record> Store<K, S> {
     const POINTS_AWAY: bool = needs_drop::<K>() || needs_drop::<S>();
 
     /// It must be given the keys of one like `keys`.
-    pub(in crate::pipeline) fn new(budget: &Budget, keys: Keys<K>) -> Self {
+    pub(crate) fn new(budget: &Budget, keys: Keys<K>) -> Self {
         Self {
             groups: BTreeMap::new(),
             recent: [(0, NO_TABLE); RECENT],
@@ -72,24 +82,25 @@ impl<K: Record, S: Record> Store<K, S> {
             covered: 0,
             share: Share::new(budget),
             keys,
+            neighbours: None,
         }
     }
 
     /// Its bytes, in memory and on disk.
-    pub(in crate::pipeline) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.memory + self.runs.bytes()
     }
 
     /// Whether states keep coming back from the disk, so that their records had better be sorted by key.
     #[inline(always)]
-    pub(in crate::pipeline) fn is_thrashing(&self) -> bool {
+    pub(crate) fn is_thrashing(&self) -> bool {
         !self.runs.is_empty() && self.reloaded > self.share.limit()
     }
 
     /// Has `change` work on a key's state, which is from `start` if it has none. `input` is the size
     /// of the record that it works with.
     #[inline(always)]
-    pub(in crate::pipeline) fn update(
+    pub(crate) fn update(
         &mut self,
         (group, key): (Time, Key<'_>),
         input: usize,
@@ -117,14 +128,14 @@ impl<K: Record, S: Record> Store<K, S> {
 
     /// Says that a key of group 0 is about to be updated.
     #[inline(always)]
-    pub(in crate::pipeline) fn expect(&self, key: Key<'_>) {
+    pub(crate) fn expect(&self, key: Key<'_>) {
         self.tables.get(self.recent[0].1).into_iter().for_each(|table| table.prefetch(key));
     }
 
     /// An [`update`](Self::update) in one group for each of `items`, whose keys and sizes `key_of` gives.
     /// It is much faster than one at a time, since the loop keeps its table at hand.
     #[inline(always)]
-    pub(in crate::pipeline) fn update_each<T>(
+    pub(crate) fn update_each<T>(
         &mut self,
         (group, mut items): (Time, &[T]),
         (keys, key_of): (&mut Keys<K>, impl for<'a> Fn(&'a mut Keys<K>, &'a T) -> Result<(Key<'a>, usize)>),
@@ -207,14 +218,21 @@ impl<K: Record, S: Record> Store<K, S> {
     /// Also says whether a run has a row of it.
     #[inline(never)]
     fn reload(&mut self, group: Time, key: Key<'_>) -> Result<(Option<S>, bool)> {
+        let (found, is_on_disk) = self.read_from_disk(group, key)?;
+        self.reloaded += found.as_ref().map_or(0, |(_, size)| size + Row::FRAMING);
+        Ok((found.map(|found| found.0), is_on_disk))
+    }
+
+    /// The same with its size, and it stays there.
+    #[inline(never)]
+    fn read_from_disk(&self, group: Time, key: Key<'_>) -> Result<(Option<(S, usize)>, bool)> {
         let spot = (group, key.hash);
         if self.removed.get(&spot).is_some_and(|keys| keys.iter().any(|other| other == key.bytes)) {
             return Ok((None, true));
         }
         let found = self.runs.find((spot, key.bytes), |state| Ok((decode::<S>(state)?, state.len())))?;
-        let Some((state, size)) = found else { return Ok((None, false)) };
-        self.reloaded += size + Row::FRAMING;
-        Ok((Some(state), true))
+        let is_on_disk = found.is_some();
+        Ok((found, is_on_disk))
     }
 
     /// Gives the table of `group`, with room for one more entry.
@@ -225,7 +243,7 @@ impl<K: Record, S: Record> Store<K, S> {
         // What has moved is held twice for a moment.
         let growth =
             Table::<K, S>::memory_for(self.tables.get(table).map_or(expected, |it| it.len() * 3 / 2));
-        if !self.cover(growth) {
+        if !self.cover_or_evict(growth)? {
             if expected == 1 || table != NO_TABLE {
                 self.spill(Time::MAX)?;
             }
@@ -268,7 +286,7 @@ impl<K: Record, S: Record> Store<K, S> {
 
     #[inline(always)]
     fn stay_in_budget(&mut self) -> Result<()> {
-        if self.memory <= self.covered || self.cover(0) { Ok(()) } else { self.spill(Time::MAX) }
+        if self.memory <= self.covered || self.cover_or_evict(0)? { Ok(()) } else { self.spill(Time::MAX) }
     }
 
     /// Reserves its memory and `more`, if it may. The indexes of runs never take the last of it.
@@ -363,7 +381,7 @@ impl<K: Record, S: Record> Store<K, S> {
     /// Takes out a state of the first group, if that is at most `last`. Nothing may be added to a
     /// group from then on.
     #[inline]
-    pub(in crate::pipeline) fn pop(&mut self, last: Time) -> Result<Option<(Time, K, S)>> {
+    pub(crate) fn pop(&mut self, last: Time) -> Result<Option<(Time, K, S)>> {
         if let Some((group, entries, _)) = &mut self.leaving
             && let Some(entry) = entries.next()
         {

@@ -8,13 +8,13 @@ use crate::codec::{Codec, field, item, size_of_record, split_key};
 use crate::{Record, Result};
 
 #[derive(Clone, Copy)]
-pub(in crate::pipeline) struct Key<'a> {
-    pub(in crate::pipeline) bytes: &'a [u8],
+pub(crate) struct Key<'a> {
+    pub(crate) bytes: &'a [u8],
     pub(super) hash: u64,
 }
 
 /// Makes the keys of one store.
-pub(in crate::pipeline) struct Keys<K> {
+pub(crate) struct Keys<K> {
     /// A table that is filled from another in its order needs another hash, or keys come in clumps.
     seed: u64,
     scratch: Vec<u8>,
@@ -28,18 +28,18 @@ impl<K> Clone for Keys<K> {
 }
 
 impl<K: Record> Keys<K> {
-    pub(in crate::pipeline) fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64) -> Self {
         Self { seed: stir(seed), scratch: Vec::new(), keys: PhantomData }
     }
 
     #[inline(always)]
-    pub(in crate::pipeline) fn of<'a>(&'a mut self, key: &'a K) -> Result<Key<'a>> {
+    pub(crate) fn of<'a>(&'a mut self, key: &'a K) -> Result<Key<'a>> {
         let seed = self.seed;
         canonical(key, &mut self.scratch).map(|bytes| Self::hashed(bytes, seed))
     }
 
     #[inline(always)]
-    pub(in crate::pipeline) fn of_encoding<'a>(&'a mut self, bytes: &'a [u8]) -> Result<Key<'a>> {
+    pub(crate) fn of_encoding<'a>(&'a mut self, bytes: &'a [u8]) -> Result<Key<'a>> {
         if K::is_canonical() {
             return Ok(Self::hashed(bytes, self.seed));
         }
@@ -49,7 +49,7 @@ impl<K: Record> Keys<K> {
 
     /// The key of an encoded pair, and the encoding of its value.
     #[inline(always)]
-    pub(in crate::pipeline) fn of_pair<'a>(&'a mut self, pair: &'a [u8]) -> Result<(Key<'a>, &'a [u8])> {
+    pub(crate) fn of_pair<'a>(&'a mut self, pair: &'a [u8]) -> Result<(Key<'a>, &'a [u8])> {
         let (key, value) = split_key::<K>(pair)?;
         Ok((self.of_encoding(key)?, value))
     }
@@ -79,7 +79,7 @@ pub(super) fn stir(word: u64) -> u64 {
 
 /// What `read` makes of [that](canonical), with no allocation for a short key.
 #[inline(always)]
-pub(in crate::pipeline) fn with_canonical<K: Record, R>(key: &K, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
+pub(crate) fn with_canonical<K: Record, R>(key: &K, read: impl FnOnce(&[u8]) -> R) -> Result<R> {
     const SHORT: usize = 64;
     let (mut short, mut long) = ([0; SHORT], Vec::new());
     if K::is_canonical()

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
+use super::Time;
 use super::key::stir;
 use crate::codec::{decode, encode, field};
-use crate::pipeline::signal::Time;
 use crate::snapshot::Snapshot;
 use crate::{Budget, Bytes, Record, Result, SpillBlock};
 
@@ -124,6 +124,19 @@ impl Run {
             }
         }
         Ok(None)
+    }
+
+    /// Gives `each` the rows of one from which none has been taken out.
+    pub(super) fn scan(&self, mut each: impl FnMut(Row<'_>) -> Result<()>) -> Result<()> {
+        let mut bytes = Vec::new();
+        for block in &self.blocks {
+            block.read(0..block.size(), &mut bytes)?;
+            let mut rows = &bytes[..];
+            while !rows.is_empty() {
+                each(Row::take(&mut rows)?)?;
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]

@@ -1,4 +1,4 @@
-//! The two halves of a mailbox, which holds the messages of one channel or of one group's
+//! The two halves of a message queue, which holds the messages of one channel or of one group's
 //! collective calls. A rank has an entry only for the peers that it has exchanged any with.
 
 use std::collections::{BTreeMap, VecDeque};

@@ -2,6 +2,7 @@
 
 use hashbrown::hash_table::{HashTable, IntoIter};
 
+use super::Keep;
 use super::key::{Key, Keys, with_canonical};
 use crate::codec::{decode, heap};
 use crate::{Record, Result};
@@ -86,6 +87,23 @@ impl<K: Record, S: Record> Table<K, S> {
     #[inline(always)]
     pub(super) fn get(&mut self, key: Key<'_>) -> Option<&mut Entry<K, S>> {
         self.0.find_mut(key.hash, |entry| entry.is_of(key))
+    }
+
+    #[inline(always)]
+    pub(super) fn peek(&self, key: Key<'_>) -> Option<&Entry<K, S>> {
+        self.0.find(key.hash, |entry| entry.is_of(key))
+    }
+
+    /// After an error the rest stay as they are.
+    pub(super) fn retain(&mut self, mut change: impl FnMut(&K, &mut S) -> Result<Keep>) -> Result<()> {
+        let mut last = Ok(Keep::Yes);
+        self.0.retain(|entry| {
+            if last.is_ok() {
+                last = change(&entry.key, &mut entry.state);
+            }
+            !matches!(last, Ok(Keep::No))
+        });
+        last.map(drop)
     }
 
     /// Starts to load the entry that is likely to be the key's.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::Time;
+use super::key::canonical;
 use super::{Entry, Store};
 use crate::codec::{decode, field, item};
-use crate::pipeline::signal::Time;
-use crate::pipeline::state::key::canonical;
 use crate::snapshot::{Persist, Snapshot};
 use crate::{Bytes, Record, Result};
 

@@ -1,7 +1,9 @@
 //! All that a store has spilled: a few runs, of which a newer one overrules the older.
 
+use std::cell::RefCell;
+
+use super::Time;
 use super::run::{Density, Row, Run, RunWriter, Spot};
-use crate::pipeline::signal::Time;
 use crate::snapshot::{Persist, Snapshot};
 use crate::{Budget, Result};
 
@@ -13,13 +15,13 @@ const MOST_FILTER_BITS: usize = 12;
 pub(super) struct Runs {
     /// The oldest first.
     runs: Vec<Run>,
-    page: Vec<u8>,
+    page: RefCell<Vec<u8>>,
     budget: Budget,
 }
 
 impl Runs {
     pub(super) fn new(budget: &Budget) -> Self {
-        Self { runs: Vec::new(), page: Vec::new(), budget: budget.clone() }
+        Self { runs: Vec::new(), page: RefCell::default(), budget: budget.clone() }
     }
 
     #[inline(always)]
@@ -40,13 +42,11 @@ impl Runs {
     }
 
     /// What `read` makes of a key's state, if it has one.
-    pub(super) fn find<R>(
-        &mut self,
-        key: (Spot, &[u8]),
-        read: impl Fn(&[u8]) -> Result<R>,
-    ) -> Result<Option<R>> {
+    pub(super) fn find<R>(&self, key: (Spot, &[u8]), read: impl Fn(&[u8]) -> Result<R>) -> Result<Option<R>> {
         for run in self.runs.iter().rev() {
-            if let Some(found) = run.find(key, &mut self.page, |row| row.state.map(&read).transpose())? {
+            if let Some(found) =
+                run.find(key, &mut self.page.borrow_mut(), |row| row.state.map(&read).transpose())?
+            {
                 return Ok(found);
             }
         }
@@ -65,14 +65,39 @@ impl Runs {
         write(&mut writer)?;
         self.runs.extend(writer.finish()?);
         let Some(first) = (0..self.runs.len()).find(|&at| self.is_outweighed(at)) else { return Ok(()) };
+        self.merge(first, memory)
+    }
+
+    /// Makes one run of those from `first` on.
+    fn merge(&mut self, first: usize, memory: usize) -> Result<()> {
+        self.rewrite(
+            first,
+            memory,
+            |row, run| if row.state.is_some() || first > 0 { run.push(row) } else { Ok(()) },
+        )
+    }
+
+    pub(super) fn merge_all(&mut self, memory: usize) -> Result<()> {
+        if self.runs.len() > 1 { self.merge(0, memory) } else { Ok(()) }
+    }
+
+    /// Replaces the runs from `first` on with the one that `copy` makes of their newest rows.
+    pub(super) fn rewrite(
+        &mut self,
+        first: usize,
+        memory: usize,
+        mut copy: impl FnMut(Row<'_>, &mut RunWriter) -> Result<()>,
+    ) -> Result<()> {
         let mut merged = self.runs.split_off(first);
         let mut writer = self.writer(size_of_all(&merged), memory);
-        let has_older = first > 0;
-        let mut copy =
-            |row: Row<'_>| if row.state.is_some() || has_older { writer.push(row) } else { Ok(()) };
-        while pop(&mut merged, Time::MAX, &mut copy)?.is_some() {}
+        while pop(&mut merged, Time::MAX, |row| copy(row, &mut writer))?.is_some() {}
         self.runs.extend(writer.finish()?);
         Ok(())
+    }
+
+    /// Gives `each` all rows, outdated ones too.
+    pub(super) fn scan(&self, mut each: impl FnMut(Row<'_>) -> Result<()>) -> Result<()> {
+        self.runs.iter().try_for_each(|run| run.scan(&mut each))
     }
 
     /// Merging then keeps the runs few, and what is outdated within a multiple of what is not.

@@ -31,7 +31,7 @@ struct Bucket {
 }
 
 /// Its entries are encodings of `R`.
-pub(in crate::pipeline) struct Agenda<R> {
+pub(super) struct Agenda<R> {
     /// By the highest digit in which their times differ from the floor, and then by that digit.
     buckets: Vec<Option<Box<Bucket>>>,
     in_use: [u64; BUCKETS / 64],
@@ -52,12 +52,12 @@ pub(in crate::pipeline) struct Agenda<R> {
 
 impl<R: Record> Agenda<R> {
     /// It gives entries by their times, and those of one time as they came.
-    pub(in crate::pipeline) fn sorted(share: &Share) -> Self {
+    pub(super) fn sorted(share: &Share) -> Self {
         Self { is_sorted: true, ..Self::unsorted(share) }
     }
 
     /// It gives the entries that are due in any order.
-    pub(in crate::pipeline) fn unsorted(share: &Share) -> Self {
+    pub(super) fn unsorted(share: &Share) -> Self {
         Self {
             buckets: Vec::new(),
             in_use: [0; BUCKETS / 64],
@@ -74,21 +74,21 @@ impl<R: Record> Agenda<R> {
         }
     }
 
-    pub(in crate::pipeline) fn size(&self) -> usize {
+    pub(super) fn size(&self) -> usize {
         self.bytes
     }
 
-    pub(in crate::pipeline) fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.bytes == 0 && self.taken == self.places.len()
     }
 
     /// Whether an entry has a time of at most `last`.
-    pub(in crate::pipeline) fn has_due(&self, last: Time) -> bool {
+    pub(super) fn has_due(&self, last: Time) -> bool {
         self.taken < self.places.len() || self.first_due(tick(last)).is_some()
     }
 
     #[inline(always)]
-    pub(in crate::pipeline) fn push(&mut self, time: Time, entry: &[u8]) -> Result<()> {
+    pub(super) fn push(&mut self, time: Time, entry: &[u8]) -> Result<()> {
         self.file(tick(time), entry)
     }
 
@@ -136,7 +136,7 @@ impl<R: Record> Agenda<R> {
 
     /// The time of the entry that [`pop`](Self::pop) would give.
     #[inline(always)]
-    pub(in crate::pipeline) fn peek(&mut self, last: Time) -> Result<Option<Time>> {
+    pub(super) fn peek(&mut self, last: Time) -> Result<Option<Time>> {
         if self.taken == self.places.len() {
             self.refill(tick(last))?;
         }
@@ -145,7 +145,7 @@ impl<R: Record> Agenda<R> {
 
     /// Takes out an entry whose time is at most `last`, which must never go back.
     #[inline(always)]
-    pub(in crate::pipeline) fn pop(&mut self, last: Time) -> Result<Option<(Time, &[u8])>> {
+    pub(super) fn pop(&mut self, last: Time) -> Result<Option<(Time, &[u8])>> {
         let Some(time) = self.peek(last)? else { return Ok(None) };
         self.taken += 1;
         Ok(Some((time, field::take::<R>(&mut &self.due[self.places[self.taken - 1].index as usize..])?)))
@@ -153,7 +153,7 @@ impl<R: Record> Agenda<R> {
 
     /// An entry that will be taken out soon: about as soon as the memory answers.
     #[inline(always)]
-    pub(in crate::pipeline) fn coming(&self) -> Option<&[u8]> {
+    pub(super) fn coming(&self) -> Option<&[u8]> {
         const AHEAD: usize = 8;
         field::take::<R>(&mut self.due.get(self.places.get(self.taken + AHEAD)?.index as usize..)?).ok()
     }

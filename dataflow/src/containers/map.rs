@@ -1,0 +1,165 @@
+//! A value for each key.
+
+use std::cell::Cell;
+
+use rankflow_comms::mail::{Address, MailStream};
+
+use super::by_key::{ByKey, with_pair};
+use super::placement::ByHash;
+use super::{Container, Insert, Lookup, Updater};
+use crate::codec::{Codec, Item, Present, View, decode, item, refill};
+use crate::store::Keep;
+use crate::{Network, Rank, Record, Result, Scope};
+
+/// A value for each key. The entries are spread over the ranks by the hashes of their keys, and spill at the budget.
+pub struct Map<K, V> {
+    pub(super) entries: ByKey<K, V>,
+    insert: Address,
+    erase: Address,
+    get: Address,
+}
+
+handle!(Map<K, V> { entries, insert, erase, get });
+
+impl<K: Record, V: Record> Map<K, V> {
+    /// An empty one on the ranks of `net`. It is collective.
+    #[track_caller]
+    pub fn new(net: &Network) -> Result<Self> {
+        Self::open::<Self>(net, "map")
+    }
+
+    /// As a part of a `C`.
+    #[track_caller]
+    pub(super) fn open<C>(net: &Network, kind: &str) -> Result<Self> {
+        let entries = ByKey::<K, V>::open::<C>(net, kind)?;
+        let insert = entries.changing::<V, _>(net, |_| {
+            |local, key, value| {
+                let is_new = Cell::new(false);
+                local.update(
+                    (key, value.len()),
+                    || decode(value).map(Some).inspect(|_| is_new.set(true)),
+                    |_, old| if is_new.get() { Ok(()) } else { refill(old, value) }.map(|()| Keep::Yes),
+                )
+            }
+        })?;
+        let get = entries.answering(|value, answers| answers.push(Present(value)))?;
+        let map = Self { erase: entries.erasing(|_| 0)?, entries, insert, get };
+        map.mail().quiet("new").map(|()| map)
+    }
+
+    /// Gives `key` this value, in place of any that it has.
+    #[inline(always)]
+    #[track_caller]
+    pub fn insert(&self, key: &Item<K>, value: &Item<V>) -> Result<()> {
+        self.entries.post::<V>(&self.insert, key, value)
+    }
+
+    /// Removes `key`, if it is there.
+    #[inline]
+    #[track_caller]
+    pub fn erase(&self, key: &Item<K>) -> Result<()> {
+        self.entries.post::<()>(&self.erase, key, &())
+    }
+
+    lookups! {
+        /// The value of `key`, if it has one.
+        &Item<K>, K => Option<V>
+    }
+
+    /// The rank that has `key`, or would. It is the same in all keyed containers of the group.
+    pub fn owner(&self, key: &Item<K>) -> Result<Rank> {
+        self.entries.placement.owner(key)
+    }
+
+    /// Calls `each` with the entries of this rank, in no order. It is collective.
+    ///
+    /// `each` may read and change any container. Its changes to this one are made after the visit.
+    #[track_caller]
+    pub fn for_each(&self, each: impl FnMut(&K, &V) -> Result<()>) -> Result<()> {
+        self.entries.for_each("for_each", each)
+    }
+
+    /// Like [`for_each`](Self::for_each), but `keep` may change a value, and says whether its entry stays. It cannot read this map.
+    #[track_caller]
+    pub fn retain(&self, mut keep: impl FnMut(&K, &mut V) -> Result<bool>) -> Result<()> {
+        self.entries.retain(|key, value| Ok(keep(key, value)?.then_some(0)))
+    }
+
+    growing!(map => map.entries.local_len().0);
+}
+
+impl<K: Record, V: Record + Default> Map<K, V> {
+    /// A way to change a value where it lies, with an argument that is posted to it. A key that has no value first gets the default.
+    ///
+    /// It is collective. `net` is a `&Network`, or a [`Scope`] if `change` borrows.
+    #[track_caller]
+    pub fn updater<'r, A: Record>(
+        &self,
+        net: impl Into<Scope<'r>>,
+        mut change: impl FnMut(&mut V, View<'_, A>) + 'r,
+    ) -> Result<Updater<Self, A>> {
+        self.try_updater(net, move |_, value, argument, _| {
+            change(value, argument);
+            Ok(())
+        })
+    }
+
+    /// The same for a `change` that can fail, and so can post. It also gets the key, and the updater itself.
+    #[track_caller]
+    pub fn try_updater<'r, A: Record>(
+        &self,
+        net: impl Into<Scope<'r>>,
+        mut change: impl FnMut(&K, &mut V, View<'_, A>, &Updater<Self, A>) -> Result<()> + 'r,
+    ) -> Result<Updater<Self, A>> {
+        let placement = &self.entries.placement;
+        let address = self.entries.changing::<A, _>(net, |own| {
+            let own = Updater::new(placement, own);
+            move |local, key, argument| {
+                local.update(
+                    (key, argument.len()),
+                    || Ok(Some(V::default())),
+                    |key, value| change(key, value, A::Codec::view(argument)?, &own).map(|()| Keep::Yes),
+                )
+            }
+        })?;
+        Updater::new(placement, address).announced()
+    }
+}
+
+impl<K: Record, V: Record> Lookup for Map<K, V> {
+    type Key = K;
+    type Answer = Option<V>;
+    type Placement = ByHash<K>;
+
+    fn questions(&self) -> (&ByHash<K>, &Address) {
+        (&self.entries.placement, &self.get)
+    }
+}
+
+impl<K: Record, V: Record> Container for Map<K, V> {
+    type Entry = (K, V);
+
+    fn mail(&self) -> &MailStream {
+        &self.entries.stream
+    }
+
+    fn kind(&self) -> String {
+        "Map".to_owned()
+    }
+
+    fn visit_encoded(&self, call: &str, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut scratch = Vec::new();
+        self.entries.for_each(call, |key, value| with_pair((key, value), &mut scratch, each))
+    }
+
+    fn clear_local(&self) {
+        self.entries.clear_local();
+    }
+}
+
+impl<K: Record, V: Record> Insert<(K, V)> for Map<K, V> {
+    #[inline(always)]
+    fn insert_record(&self, (key, value): &(K, V)) -> Result<()> {
+        self.insert(item(key), item(value))
+    }
+}

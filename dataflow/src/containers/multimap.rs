@@ -1,0 +1,121 @@
+//! Any number of values for each key.
+
+use rankflow_comms::mail::{Address, MailStream};
+
+use super::by_key::{ByKey, with_pair};
+use super::placement::ByHash;
+use super::{Container, Insert, Lookup};
+use crate::codec::{Item, decode, item};
+use crate::store::Keep;
+use crate::{Network, Record, Result};
+
+/// A list of values for each key. The lists are spread over the ranks by the hashes of their keys, and spill at the budget.
+///
+/// An entry is a key with one value. A list is in memory while it is worked on.
+pub struct MultiMap<K, V> {
+    entries: ByKey<K, Vec<V>>,
+    insert: Address,
+    erase: Address,
+    get: Address,
+}
+
+handle!(MultiMap<K, V> { entries, insert, erase, get });
+
+impl<K: Record, V: Record> MultiMap<K, V> {
+    /// An empty one on the ranks of `net`. It is collective.
+    #[track_caller]
+    pub fn new(net: &Network) -> Result<Self> {
+        let entries = ByKey::<K, Vec<V>>::open::<Self>(net, "multimap")?;
+        let insert = entries.changing::<V, _>(net, |_| {
+            |local, key, value| {
+                local.values += 1;
+                local.update(
+                    (key, value.len()),
+                    || Ok(Some(Vec::new())),
+                    |_, list| {
+                        list.push(decode(value)?);
+                        Ok(Keep::Yes)
+                    },
+                )
+            }
+        })?;
+        let get =
+            entries.answering(|list, answers| answers.push::<Vec<V>>(list.map_or(&[][..], Vec::as_slice)))?;
+        let multimap = Self { erase: entries.erasing(|list| list.len() as u64)?, entries, insert, get };
+        multimap.mail().quiet("new").map(|()| multimap)
+    }
+
+    /// Adds `value` to the end of the list of `key`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn insert(&self, key: &Item<K>, value: &Item<V>) -> Result<()> {
+        self.entries.post::<V>(&self.insert, key, value)
+    }
+
+    /// Removes `key` with all its values.
+    #[inline]
+    #[track_caller]
+    pub fn erase(&self, key: &Item<K>) -> Result<()> {
+        self.entries.post::<()>(&self.erase, key, &())
+    }
+
+    lookups! {
+        /// The values of `key`, which may be none.
+        &Item<K>, K => Vec<V>
+    }
+
+    /// Calls `each` with the keys of this rank and their lists, as [`Map::for_each`](super::Map::for_each) does. It is collective.
+    #[track_caller]
+    pub fn for_each(&self, mut each: impl FnMut(&K, &[V]) -> Result<()>) -> Result<()> {
+        self.entries.for_each("for_each", |key, list| each(key, list))
+    }
+
+    /// Lets `change` sort, filter or extend each list of this rank. A key whose list is then empty is removed. It is collective.
+    #[track_caller]
+    pub fn for_each_mut(&self, mut change: impl FnMut(&K, &mut Vec<V>) -> Result<()>) -> Result<()> {
+        self.entries
+            .retain(|key, list| change(key, list).map(|()| (!list.is_empty()).then_some(list.len() as u64)))
+    }
+
+    growing!(multimap => multimap.entries.local_len().1);
+}
+
+impl<K: Record, V: Record> Lookup for MultiMap<K, V> {
+    type Key = K;
+    type Answer = Vec<V>;
+    type Placement = ByHash<K>;
+
+    fn questions(&self) -> (&ByHash<K>, &Address) {
+        (&self.entries.placement, &self.get)
+    }
+}
+
+impl<K: Record, V: Record> Container for MultiMap<K, V> {
+    type Entry = (K, V);
+
+    fn mail(&self) -> &MailStream {
+        &self.entries.stream
+    }
+
+    fn kind(&self) -> String {
+        "MultiMap".to_owned()
+    }
+
+    fn visit_encoded(&self, call: &str, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let mut scratch = Vec::new();
+        self.entries.for_each(call, |key, list| {
+            list.iter().try_for_each(|value| with_pair((key, value), &mut scratch, each))
+        })
+    }
+
+    fn clear_local(&self) {
+        self.entries.clear_local();
+    }
+}
+
+impl<K: Record, V: Record> Insert<(K, V)> for MultiMap<K, V> {
+    #[inline(always)]
+    fn insert_record(&self, (key, value): &(K, V)) -> Result<()> {
+        self.insert(item(key), item(value))
+    }
+}

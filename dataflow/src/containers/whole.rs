@@ -1,0 +1,115 @@
+//! What is done with a container as a whole.
+
+use std::cmp::Ordering;
+
+use rankflow_comms::mail::MailStream;
+
+use crate::codec::{Item, decode, encode, item};
+use crate::keyed::Best;
+use crate::{Record, Result};
+
+/// A container, as a [pipeline](crate::pipeline::Pipeline::entries) and a [checkpoint](crate::pipeline::RoundState::save_container) see it.
+pub trait Container: Clone + 'static {
+    /// What it holds: a key with its value, an index with its element, or a member.
+    type Entry: Record;
+
+    #[doc(hidden)]
+    fn mail(&self) -> &MailStream;
+
+    /// What must be the same of a container that is restored.
+    #[doc(hidden)]
+    fn kind(&self) -> String;
+
+    /// Gives `each` the encoding of every local entry. It is collective.
+    #[doc(hidden)]
+    #[track_caller]
+    fn visit_encoded(&self, call: &str, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+
+    /// Drops the local entries, if it can be without them.
+    #[doc(hidden)]
+    fn clear_local(&self);
+}
+
+/// A container that a [stream](crate::pipeline::Stream::insert_into) of `T` can fill.
+#[diagnostic::on_unimplemented(message = "records of `{T}` cannot be inserted into a `{Self}`")]
+pub trait Insert<T: Record>: Container {
+    #[doc(hidden)]
+    #[track_caller]
+    fn insert_record(&self, record: &Item<T>) -> Result<()>;
+}
+
+#[track_caller]
+pub(super) fn top_by<C: Container>(
+    container: &C,
+    count: usize,
+    compare: impl Fn(&C::Entry, &C::Entry) -> Ordering,
+) -> Result<Vec<C::Entry>> {
+    let encoding = |entry: &C::Entry| encode::<C::Entry>(item(entry)).unwrap_or_default();
+    let compare = |one: &C::Entry, other: &C::Entry| {
+        compare(one, other).then_with(|| encoding(one).cmp(&encoding(other)))
+    };
+    let mut best = Best::new(count);
+    container.visit_encoded("top", &mut |entry| decode(entry).map(|entry| best.offer(entry, compare)))?;
+    container.mail().net().allreduce(best.take(compare), |one, other| {
+        let mut best = Best::new(count);
+        one.into_iter().chain(other).for_each(|entry| best.offer(entry, compare));
+        best.take(compare)
+    })
+}
+
+/// A method of every container.
+macro_rules! top_by {
+    () => {
+        /// The first `count` entries in the order of `compare`, on every rank. Which of equal ones those are does not depend on the ranks.
+        /// It is collective.
+        #[track_caller]
+        pub fn top_by(
+            &self,
+            count: usize,
+            compare: impl Fn(&<Self as Container>::Entry, &<Self as Container>::Entry) -> std::cmp::Ordering,
+        ) -> Result<Vec<<Self as Container>::Entry>> {
+            super::whole::top_by(self, count, compare)
+        }
+    };
+}
+
+/// The methods of those that grow. `$local_len` counts the entries of this rank.
+macro_rules! growing {
+    ($own:ident => $local_len:expr) => {
+        top_by!();
+
+        /// How many entries it has on all ranks. It is collective.
+        #[track_caller]
+        pub fn len(&self) -> Result<u64> {
+            let $own = self;
+            self.mail().quiet("len")?;
+            self.mail().net().allreduce($local_len, |one, other| one + other)
+        }
+
+        /// Whether it has none. It is collective.
+        #[track_caller]
+        pub fn is_empty(&self) -> Result<bool> {
+            Ok(self.len()? == 0)
+        }
+
+        /// Drops all entries, and frees their memory. It is collective.
+        #[track_caller]
+        pub fn clear(&self) -> Result<()> {
+            self.mail().visit("clear", rankflow_comms::mail::Access::Write, || {
+                self.clear_local();
+                Ok(())
+            })
+        }
+    };
+}
+
+/// `Clone` for a handle, whatever its parameters are.
+macro_rules! handle {
+    ($name:ident<$($parameter:ident),+> { $($field:ident),+ }) => {
+        impl<$($parameter),+> Clone for $name<$($parameter),+> {
+            fn clone(&self) -> Self {
+                Self { $($field: self.$field.clone()),+ }
+            }
+        }
+    };
+}

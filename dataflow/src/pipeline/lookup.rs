@@ -1,0 +1,145 @@
+//! Looking up each record's key in a container.
+
+use std::collections::VecDeque;
+
+use super::downstream::{Downstream, RECORDS_PER_TURN, Transform};
+use super::job::Run;
+use super::signal::{Signal, Stamp};
+use super::{Flow, Stream};
+use crate::codec::heap;
+use crate::containers::{Lookup, Placement, Unanswered};
+use crate::{Network, Record, Result};
+
+/// A pair with what has been looked up for its key.
+type Found<K, V, L> = (K, (V, <L as Lookup>::Answer));
+
+impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
+    /// Adds to each pair what `source.get` gives for its key. The pairs stay on their tasks and in their order, and
+    /// only the keys travel. It sees all that any rank has posted to `source` before the job.
+    #[track_caller]
+    pub fn lookup<L: Lookup<Key = K>>(
+        self,
+        source: &L,
+    ) -> Stream<'r, Found<K, V, L>, impl Flow<'r, Found<K, V, L>> + use<'r, K, V, S, L>> {
+        let (own, is_by_key) = (source.clone(), self.about.is_by_key);
+        let Stream { flow, about, .. } = self.then("lookup", move |_| Asking::new(&own));
+        Stream::new(about, Quiet { flow, net: source.questions().1.stream().net().clone() })
+            .by_key_if(is_by_key)
+    }
+}
+
+/// Has the job start and end with a group that is quiet.
+struct Quiet<S> {
+    flow: S,
+    net: Network,
+}
+
+impl<'r, T: 'r, S: Flow<'r, T>> Flow<'r, T> for Quiet<S> {
+    fn connect<K: Downstream<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
+        self.net.quiet()?;
+        run.afterwards.push(Box::new(move || self.net.quiet()));
+        self.flow.connect(run, sinks)
+    }
+}
+
+struct Asking<L: Lookup, V> {
+    unanswered: Unanswered<L, (L::Key, V, Stamp)>,
+    /// What those point to, and the most that they may.
+    bytes: usize,
+    most_bytes: usize,
+    asked: u64,
+    answered: u64,
+    /// Each waits until so many records have been answered.
+    signals: VecDeque<(u64, Signal)>,
+    has_ended: bool,
+    /// Whether the last turn stopped for want of an answer.
+    is_waiting: bool,
+}
+
+impl<L: Lookup, V> Asking<L, V> {
+    fn new(source: &L) -> Self {
+        let unanswered = Unanswered::new(source);
+        let most_bytes = unanswered.most_bytes();
+        Self {
+            unanswered,
+            bytes: 0,
+            most_bytes,
+            asked: 0,
+            answered: 0,
+            signals: VecDeque::new(),
+            has_ended: false,
+            is_waiting: false,
+        }
+    }
+
+    fn has_any(&self) -> bool {
+        !self.unanswered.is_empty() || !self.signals.is_empty()
+    }
+}
+
+impl<L: Lookup, V: Record> Transform<(L::Key, V), Found<L::Key, V, L>> for Asking<L, V> {
+    #[inline(always)]
+    fn push(
+        &mut self,
+        (key, value): (L::Key, V),
+        stamp: Stamp,
+        _: &mut impl Downstream<Found<L::Key, V, L>>,
+    ) -> Result<()> {
+        let rank = self.unanswered.ask(L::Placement::lend(&key))?;
+        (self.bytes, self.asked) = (self.bytes + heap(&key) + heap(&value), self.asked + 1);
+        self.unanswered.note(rank, (key, value, stamp));
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: Signal, next: &mut impl Downstream<Found<L::Key, V, L>>) -> Result<()> {
+        if !self.has_any() {
+            return next.signal(signal);
+        }
+        self.signals.push_back((self.asked, signal));
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn is_behind(&self) -> bool {
+        self.unanswered.is_full()
+            || self.bytes > self.most_bytes
+            || self.has_ended && self.has_any()
+            || self.signals.len() > RECORDS_PER_TURN
+    }
+
+    #[inline(always)]
+    fn may_have_emitted(&self) -> bool {
+        false
+    }
+
+    fn awaits_answers(&self) -> bool {
+        self.is_waiting
+    }
+
+    fn turn(&mut self, next: &mut impl Downstream<Found<L::Key, V, L>>) -> Result<()> {
+        self.is_waiting = false;
+        while !next.is_behind() {
+            if let Some((_, signal)) = self.signals.pop_front_if(|signal| signal.0 == self.answered) {
+                next.signal(signal)?;
+            } else if self.unanswered.has_next()? {
+                let ((key, value, stamp), answer) = self.unanswered.next()?;
+                (self.bytes, self.answered) = (self.bytes - heap(&key) - heap(&value), self.answered + 1);
+                next.push((key, (value, answer)), stamp)?;
+            } else {
+                self.is_waiting = !self.unanswered.is_empty();
+                break;
+            }
+        }
+        self.unanswered.fit_window();
+        Ok(())
+    }
+
+    fn is_inside_a_record(&self) -> bool {
+        self.has_any()
+    }
+
+    fn finish(&mut self, _: &mut impl Downstream<Found<L::Key, V, L>>) -> Result<()> {
+        self.has_ended = true;
+        Ok(())
+    }
+}

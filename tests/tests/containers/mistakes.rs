@@ -1,0 +1,64 @@
+//! Each mistake is an error that names its cause.
+
+use rankflow::containers::{Array, Counter, Map};
+use rankflow::{Mailbox, Network, Rank, Result};
+use rankflow_tests::on_threads;
+
+#[track_caller]
+fn fails(words: &str, program: impl Fn(&Network) -> Result<()> + Sync) {
+    on_threads(|lab| {
+        lab.fails_with(rankflow_tests::smallest(), 2, program, |error| {
+            assert!(error.to_string().contains(words), "{words}")
+        })
+    });
+}
+
+#[test]
+fn an_index_out_of_range_names_the_callers_line() {
+    let array = |net: &Network| Array::cyclic(net, 10, |_| 0_u8);
+    let here = |line: u32| format!("index 10 is out of range for an array of 10, at {}:{line}", file!());
+    fails(&here(line!()), |net| array(net)?.set(10, &1));
+    fails(&here(line!()), |net| array(net)?.get(10).map(drop));
+    fails(&here(line!()), |net| array(net)?.get_all(0..11).map(drop));
+    fails(&here(line!()), |net| array(net)?.get_into(10..11, &mut [0]));
+    fails(&here(line!()), |net| array(net)?.lookups(|(), _| Ok(())).ask(10, ()));
+    fails(&here(line!()), |net| array(net)?.updater::<()>(net, |_, ()| ())?.update(10, &()));
+    fails("index 18446744073709551615 is", |net| array(net)?.set(usize::MAX, &1));
+}
+
+#[test]
+fn ranks_that_differ_are_told_how() {
+    fails("`new` of Map<u8, u8> number 1, but rank 1 to `new` of Map<u8, u16>", |net| {
+        if net.is_root() { Map::<u8, u8>::new(net).map(drop) } else { Map::<u8, u16>::new(net).map(drop) }
+    });
+    fails("`new(1)` of Array<u8>", |net| Array::new(net, net.rank().index(), |_| 0_u8).map(drop));
+    fails("`len` of Counter<u8> number 1, but rank 1 to the end of its program", |net| {
+        let counter = Counter::<u8>::new(net)?;
+        if net.is_root() { counter.len().map(drop) } else { Ok(()) }
+    });
+}
+
+#[test]
+fn calls_in_the_wrong_place_are_refused() {
+    let array = |net: &Network| Array::new(net, 4, |_| 0_u8);
+    fails("there is no rank 2", |net| Mailbox::<u8>::open(net, |_, _| Ok(()))?.post(Rank::new(2), &1));
+    fails("cannot wait", |net| {
+        let array = array(net)?;
+        Mailbox::<usize>::open(net, move |index, _| array.get(index).map(drop))?.post(Rank::ROOT, &1)
+    });
+    fails("cannot be read while it is being changed", |net| {
+        let array = array(net)?;
+        array.for_each_mut(|_, _| array.get(0).map(drop))
+    });
+    fails("while that is being visited", |net| {
+        let array = array(net)?;
+        array.for_each(|_, _| array.for_each(|_, _| Ok(())))
+    });
+    fails("after its scope", |net| {
+        net.scope(|scope| Mailbox::<u8>::open(scope, |_, _| Ok(())))?.post(Rank::ROOT, &1)
+    });
+    fails("call `finish`", |net| array(net)?.lookups(|(), _| Ok(())).ask(1, ()));
+    fails("has more keys than its 1 places", |net| array(net)?.get_into(0..2, &mut [0]));
+    fails("has fewer keys than its 3 places", |net| array(net)?.get_into(0..2, &mut [0; 3]));
+    fails("raise RANKFLOW_MEMORY", |net| Array::new(net, 1 << 32, |_| 0_u64).map(drop));
+}
