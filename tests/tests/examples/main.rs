@@ -5,6 +5,7 @@ mod cluster;
 mod convert;
 mod doctor;
 mod failures;
+mod graphs;
 mod heat;
 mod join;
 mod kmers;
