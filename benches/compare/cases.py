@@ -93,6 +93,16 @@ def wire() -> list[Case]:
     return [replace(case, rounds=15) for case in cases]
 
 
+def irregular() -> list[Case]:
+    cases = []
+    for link, launcher in ("one host", OPEN_MPI), ("TCP", TCP):
+        for name, goal in ("histogram", 1.2), ("gather", 1.1):
+            run = f"{name} 50000000"
+            theirs, ours = Side(launcher, f"{FOLDER}/irregular {run}"), over(launcher, bench(run))
+            cases.append(Case("irregular access", f"{name}, {link}", goal, theirs, ours, rounds=15))
+    return cases
+
+
 def whole_jobs() -> list[Case]:
     keyed = "keyed-reduce 50000000"
     return [
@@ -148,4 +158,4 @@ def scaling() -> list[Case]:
     return cases
 
 
-CASES = wire() + whole_jobs() + scaling()
+CASES = wire() + irregular() + whole_jobs() + scaling()

@@ -1,7 +1,8 @@
 //! rankflow's side of the benchmarks. Each workload is a program that a user could have written,
-//! and prints the same line and checksum as `baseline/baseline.c`.
+//! and prints the same line and checksum as its twin in `baseline/`.
 
 mod allreduce;
+mod irregular;
 mod jobs;
 mod keyed_reduce;
 mod tasks;
@@ -10,13 +11,13 @@ mod wire;
 use std::process::ExitCode;
 
 use bytemuck::{Pod, Zeroable};
-use rankflow::Record;
+use rankflow::{Record, Result};
 
 /// Runs one workload, and prints a line of JSON.
 #[derive(clap::Parser)]
 struct Args {
     workload: Workload,
-    /// Records, messages or round trips, for each rank that sends
+    /// Records, messages, round trips or accesses, for each rank that sends
     count: u64,
     /// For `allreduce`: the length of the vector
     #[arg(default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
@@ -40,6 +41,8 @@ enum Workload {
     KeyedReduce,
     Jobs,
     Tasks,
+    Histogram,
+    Gather,
 }
 
 /// The record of every wire workload.
@@ -55,10 +58,7 @@ struct Row {
 impl Row {
     #[inline]
     fn new(origin: u64, count: u64, index: u64) -> Self {
-        let mut key = (origin * count + index).wrapping_add(0x9e37_79b9_7f4a_7c15);
-        key = (key ^ (key >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        key = (key ^ (key >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        Self { key: key ^ (key >> 31), index, origin }
+        Self { key: rankflow_bench::splitmix(origin * count + index), index, origin }
     }
 
     #[inline]
@@ -74,16 +74,19 @@ fn main() -> ExitCode {
     let args: Args = clap::Parser::parse();
     rankflow::run(|net| {
         let Args { workload, count, .. } = args;
-        rankflow_bench::measure(net, &workload, count, || match workload {
-            Workload::Shuffle => wire::shuffle(net, count, args.tasks_per_rank),
-            Workload::Balance => wire::balance(net, count),
-            Workload::Bulk => wire::bulk(net, count),
-            Workload::Latency => wire::latency(net, count),
-            Workload::Allreduce => allreduce::run(net, count, args.length),
-            Workload::KeyedReduce => keyed_reduce::run(net, count),
-            Workload::Jobs => jobs::run(net, count),
-            Workload::Pump => wire::pump(net, count, args.operations),
-            Workload::Tasks => tasks::run(net, count, args.tasks_per_rank),
-        })
+        let measure = |work: &dyn Fn() -> Result<u64>| rankflow_bench::measure(net, &workload, count, work);
+        match workload {
+            Workload::Shuffle => measure(&|| wire::shuffle(net, count, args.tasks_per_rank)),
+            Workload::Balance => measure(&|| wire::balance(net, count)),
+            Workload::Bulk => measure(&|| wire::bulk(net, count)),
+            Workload::Latency => measure(&|| wire::latency(net, count)),
+            Workload::Allreduce => measure(&|| allreduce::run(net, count, args.length)),
+            Workload::KeyedReduce => measure(&|| keyed_reduce::run(net, count)),
+            Workload::Jobs => measure(&|| jobs::run(net, count)),
+            Workload::Pump => measure(&|| wire::pump(net, count, args.operations)),
+            Workload::Tasks => measure(&|| tasks::run(net, count, args.tasks_per_rank)),
+            Workload::Histogram => irregular::histogram(net, count),
+            Workload::Gather => irregular::gather(net, count),
+        }
     })
 }

@@ -1,6 +1,6 @@
 //! What the benchmarks of real records share.
 
-use rankflow::{Network, Rank, Result};
+use rankflow::{Network, Result};
 
 /// Times `work`, and prints a line of JSON with the sum of what `check` makes of its result on each rank.
 ///
@@ -11,12 +11,7 @@ pub fn measure<T>(
     work: impl FnOnce() -> Result<T>,
     check: impl FnOnce(T) -> Result<u64>,
 ) -> Result<()> {
-    net.barrier()?;
-    let start = net.now();
-    let result = work()?;
-    net.barrier()?;
-    let seconds = (net.now() - start).as_secs_f64();
-    if let Some(checksum) = net.reduce(Rank::ROOT, check(result)?, u64::wrapping_add)? {
+    if let Some((seconds, checksum)) = crate::timed(net, work, check)? {
         println!(r#"{{"seconds":{seconds:.6},"checksum":"{checksum:016x}"}}"#);
     }
     Ok(())
@@ -24,10 +19,7 @@ pub fn measure<T>(
 
 /// A random number for each number, as in `kernels.c`.
 pub fn mix(number: u64) -> u64 {
-    let mut bits = number.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ bits >> 31
+    crate::splitmix(number.wrapping_mul(0x9e37_79b9_7f4a_7c15))
 }
 
 /// This rank's part of `0..count`.
