@@ -1,7 +1,7 @@
 //! The files that a program has read, so that it is not resumed on others. Only the first rank knows them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{self, Path, PathBuf};
+use std::path::{self, Component, Path, PathBuf};
 
 use crate::files::version_of;
 use crate::{Record, Result};
@@ -31,17 +31,26 @@ impl Inputs {
         version_of(paths, |path| !self.is_written(path))
     }
 
-    /// A job with these `outputs` has ended. What the program writes, it may replace or remove.
-    pub(super) fn end_job(&mut self, outputs: Vec<PathBuf>) {
-        if outputs.is_empty() {
-            return;
-        }
+    /// A job with these `outputs` has ended, and is about to publish them. What the program writes, it may replace or remove.
+    pub(super) fn end_job(&mut self, mut outputs: Vec<PathBuf>) {
+        outputs.retain(|output| !self.is_written(output));
+        let is_near = |path: &PathBuf| {
+            let is_plain =
+                |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
+            let folder = PathBuf::from_iter(path.components().take_while(is_plain));
+            outputs.iter().any(|output| output.starts_with(&folder) || path.starts_with(output))
+        };
+        // One that has changed meanwhile keeps its version, so that a restart is refused.
+        let is_stale = |(paths, version): &(&Vec<PathBuf>, &u64)| {
+            paths.iter().any(is_near) && self.version_of(paths).is_ok_and(|now| now == **version)
+        };
+        let stale = Vec::from_iter(self.versions.iter().filter(is_stale).map(|(paths, _)| paths.clone()));
         self.outputs.extend(outputs);
-        let sources = std::mem::take(&mut self.versions)
-            .into_keys()
-            .filter(|paths| !paths.iter().any(|path| self.is_written(path)));
-        self.versions =
-            sources.filter_map(|paths| self.version_of(&paths).ok().map(|now| (paths, now))).collect();
+        for paths in stale {
+            self.versions.remove(&paths);
+            // It may have no files but the program's own.
+            let _ = self.add(&paths);
+        }
     }
 
     /// Says which has changed, if any has.

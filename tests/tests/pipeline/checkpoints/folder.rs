@@ -115,6 +115,27 @@ fn a_job_that_has_ended_is_not_taken_for_another_or_for_other_input() {
 }
 
 #[test]
+fn input_that_changes_before_a_later_job_writes_beside_it_is_noticed() {
+    let site = &Site::new();
+    fs::write(site.input().join("lines"), "a\nb\n").unwrap();
+    let program = |net: &Network, changes: bool| {
+        let pipeline = site.pipeline(net, 2)?;
+        lines(&pipeline, site).count().run()?;
+        if changes && net.is_root() {
+            fs::write(site.input().join("lines"), "a\nb\nc\n")?;
+        }
+        pipeline
+            .iter(["x"])
+            .map(str::to_owned)
+            .write(Sink::file(TextLines::new(), site.input().join("out")))
+            .run()?;
+        pipeline.generate(|_| 0_u64..).count().stop_when(|| true).run().map(drop)
+    };
+    assert_eq!(site.run(two(), |net| program(net, true)).unwrap_err().first().kind, ErrorKind::Suspended);
+    assert_refused(site, "the input has changed", |net| program(net, false));
+}
+
+#[test]
 fn what_cannot_be_saved_is_refused_with_its_line() {
     let site = &Site::new();
     let refused = |job: fn(&Pipeline) -> Result<u64>, line: u32, advice: &str| {
