@@ -13,7 +13,7 @@ pub use scope::{Running, Scope};
 use crate::engine::{self, Chore, Engine, Wait};
 use crate::error::error;
 use crate::flow::{Label, Traffic};
-use crate::statistics::{Meter, RankStatistics, Unit};
+use crate::statistics::{Activity, Meter, RankStatistics, Unit};
 use crate::{Budget, Rank, Result, Signals, TaskId};
 
 /// One rank's part in a group of ranks, which at first is the whole job. It builds task plans,
@@ -183,6 +183,15 @@ impl Network {
         let result = body();
         self.engine.refuse_mail(None);
         result
+    }
+
+    /// Counts the time of `write`, and the bytes that it gives, in a row of the profile called `name`.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn profiled(&self, name: &str, write: impl FnOnce() -> Result<u64>) -> Result<u64> {
+        let label = Rc::new(self.engine.label(&self.group, name, Some(name.to_owned()), Location::caller()));
+        let _timing = self.engine.timing(Activity::Receiver, Some(&label));
+        write().inspect(|&bytes| label.counters.sent(1, bytes as usize))
     }
 
     /// Has `tidy` called last of all, if the program has succeeded on every rank.

@@ -50,6 +50,7 @@ pub(super) enum Kind {
     Waiting,
     SmallBuffers,
     Spill,
+    Checkpoints,
 }
 
 #[derive(Serialize)]
@@ -69,7 +70,7 @@ pub(super) struct RankDigest<'p> {
 pub(super) struct Operation<'p> {
     pub(super) name: &'p str,
     pub(super) kind: &'p str,
-    records_sent: u64,
+    pub(super) records_sent: u64,
     records_received: u64,
     pub(super) bytes_sent: u64,
     bytes_received: u64,

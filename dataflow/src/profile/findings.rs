@@ -1,5 +1,6 @@
 //! What held a job up, in plain words. The finding that cost the average rank most comes first.
 
+use super::CHECKPOINTS;
 use super::digest::{ACTIVITIES, Digest, Finding, Kind, Operation, Seconds};
 use super::wording::{bytes, count, percent, share, time};
 use crate::statistics::name_ranks;
@@ -13,8 +14,8 @@ const NEARLY_AS_SLOW: f64 = 0.75;
 /// A rank is overloaded from this many times its share of an operation, and this many bytes.
 const SKEW: f64 = 1.5;
 const LEAST_SKEWED_BYTES: u64 = 16 << 10;
-/// The operations that are uneven on purpose.
-const UNEVEN_KINDS: [&str; 2] = ["load_balance", "channel"];
+/// The operations that are uneven on purpose, or only carry others.
+const UNEVEN_KINDS: [&str; 3] = ["load_balance", "channel", "mail"];
 
 impl<'p> Finding<'p> {
     fn new(kind: Kind, operation: Option<&Operation<'p>>, text: String) -> Self {
@@ -30,6 +31,7 @@ impl<'p> Finding<'p> {
                 "The network or the input is slow, or ranks take turns or share cores. Use fewer rounds."
             }
             Kind::SmallBuffers => "Flush and end rounds less often, or raise RANKFLOW_FLUSH_INTERVAL.",
+            Kind::Checkpoints => "Take them less often, keep less state, or use a faster disk.",
             Kind::Spill => "Raise RANKFLOW_MEMORY, or use more ranks.",
         };
         let operation = operation.map(|operation| operation.name);
@@ -46,8 +48,14 @@ impl<'p> Finding<'p> {
 
 pub(super) fn of<'p>(job: &Digest<'p>) -> Vec<Finding<'p>> {
     let routed = job.operations.iter().map(bytes_routed).sum();
-    let mut findings: Vec<_> =
-        job.operations.iter().filter_map(|operation| uneven(job, operation, routed)).collect();
+    let mut findings: Vec<_> = job
+        .operations
+        .iter()
+        .filter_map(|operation| match operation.kind {
+            CHECKPOINTS => checkpoints(job, operation),
+            _ => uneven(job, operation, routed),
+        })
+        .collect();
     findings.extend(slow_rank(job, &findings));
     if job.error.is_none() && findings.iter().all(|finding| finding.cost == 0.0) {
         findings.extend(all_waiting(job));
@@ -194,6 +202,20 @@ fn small_buffers<'p>(job: &Digest<'p>) -> Option<Finding<'p>> {
         );
         Finding { cost, ..Finding::new(Kind::SmallBuffers, Some(operation), text) }
     })
+}
+
+/// All ranks stand still until the slowest has written its part.
+fn checkpoints<'p>(job: &Digest<'p>, operation: &Operation<'p>) -> Option<Finding<'p>> {
+    let cost =
+        operation.parts.iter().map(|(_, part)| Seconds::sum(&part.times).receivers).fold(0.0, f64::max);
+    let text = format!(
+        "the job stood still for {}, {} of its time, to write {} in {} checkpoints",
+        time(cost),
+        percent(cost / job.seconds),
+        bytes(operation.bytes_sent),
+        count(operation.records_sent / operation.parts.len() as u64)
+    );
+    is_notable(job, cost).then(|| Finding { cost, ..Finding::new(Kind::Checkpoints, Some(operation), text) })
 }
 
 fn spill<'p>(operation: &Operation<'p>) -> Option<Finding<'p>> {

@@ -12,3 +12,6 @@ mod trace;
 mod wording;
 
 pub(crate) use reporter::Reporter;
+
+/// The name and the kind of the row that counts the writing of checkpoints.
+pub(crate) const CHECKPOINTS: &str = "checkpoints";

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use rankflow::containers::Array;
+use rankflow::pipeline::Pipeline;
 use rankflow::sim::{Simulation, work};
 use rankflow::{Channel, LoadBalance, Network, Rank, Result, Settings, barrier};
 use serde_json::{Value, json};
@@ -123,5 +125,40 @@ fn a_buffer_for_each_record_is_told() {
         "small_buffers",
         json!([]),
         "`chatter` sent 2,000 buffers of 8 B",
+    );
+}
+
+#[test]
+fn slow_checkpoints_are_named() {
+    fn slowly<S: serde::Serializer>(sum: &u64, out: S) -> Result<S::Ok, S::Error> {
+        work(Duration::from_millis(10));
+        out.serialize_u64(*sum)
+    }
+    #[derive(Clone, rankflow::Record, serde::Serialize, serde::Deserialize)]
+    #[record(serde)]
+    struct Sum(#[serde(serialize_with = "slowly")] u64);
+
+    let program = |net: &Network, folder: &std::path::Path| {
+        let pipeline = Pipeline::new(net).checkpoint_as("", folder, Duration::from_millis(20))?;
+        let numbers = pipeline.generate(|_| 0..500).inspect(|_| work(Duration::from_millis(1)));
+        numbers.fold(Sum(0), |sum, number| sum.0 += number, |one, other| Sum(one.0 + other.0)).run().map(drop)
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let runs = findings(2, Simulation::new, &|net| program(net, folder.path()));
+    assert_first(runs, "checkpoints", json!([]), "the job stood still for");
+}
+
+#[test]
+fn a_hot_key_of_a_container_is_named() {
+    let program = |net: &Network| {
+        let array = Array::new(net, 4, |_| 0_u64)?;
+        let add = array.updater::<u64>(net, |_, _| work(Duration::from_micros(10)))?;
+        (0..5000).try_for_each(|number| add.update(2, &number))
+    };
+    assert_first(
+        findings(4, Simulation::new, &program),
+        "skew",
+        json!([2]),
+        "rank 2 received 100% of `array at",
     );
 }

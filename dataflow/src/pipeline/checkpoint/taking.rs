@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::Checkpoints;
 use super::manifest::Manifest;
 use super::registry::{Load, Registry};
+use crate::profile::CHECKPOINTS;
 use crate::snapshot::{Saving, Snapshot, Written};
 use crate::{Context, Rank, Record, Result, TaskId};
 
@@ -157,14 +158,20 @@ impl Checkpoints {
             net.barrier()?;
         }
         job.iter().for_each(|job| job.note_saved());
-        let (mut parts, mut unsynced, mut bytes) = (Vec::new(), Vec::new(), 0);
-        for (position, task) in self.tasks.iter().enumerate().filter(|&(_, task)| self.tasks.is_local(task)) {
-            let written = self.explain(self.write_part(number, position, task, job))?;
-            self.taker.borrow_mut().sparse.insert(task, written.sparse);
-            parts.push((position, (written.part, written.needs)));
-            unsynced.extend(written.unsynced);
-            bytes += written.bytes;
-        }
+        let (mut parts, mut unsynced) = (Vec::new(), Vec::new());
+        let bytes = net.profiled(CHECKPOINTS, || {
+            let mut bytes = 0;
+            for (position, task) in
+                self.tasks.iter().enumerate().filter(|&(_, task)| self.tasks.is_local(task))
+            {
+                let written = self.explain(self.write_part(number, position, task, job))?;
+                self.taker.borrow_mut().sparse.insert(task, written.sparse);
+                parts.push((position, (written.part, written.needs)));
+                unsynced.extend(written.unsynced);
+                bytes += written.bytes;
+            }
+            Ok(bytes)
+        })?;
         self.explain(self.folder.start_syncing(net, unsynced))?;
         let parts = net.gather(Rank::ROOT, parts)?.map(|all| BTreeMap::from_iter(all.into_iter().flatten()));
         // No rank may go on before all have saved.
