@@ -10,7 +10,7 @@ use crate::ids::in_ranges;
 use crate::{Rank, Result, TaskId};
 
 /// The most tasks that a plan may have.
-pub(crate) const MAX_TASKS: usize = 1 << 24;
+const MAX_TASKS: usize = 1 << 24;
 
 /// Tasks `0..n`, each placed on a rank. It is also the [`Tasks`] of them all.
 ///

@@ -10,10 +10,10 @@ use bytesize::ByteSize;
 use rankflow_comms::mail::{Access, Address, MailStream};
 use rankflow_comms::with_huge_pages;
 
-use super::by_key::with_pair;
 use super::layout::Layout;
+use super::whole::encoding;
 use super::{Container, Insert, Lookup, Placement, Updater};
-use crate::codec::{Codec, Item, View, decode, field, heap, item, refill, size_of_record, split_key};
+use crate::codec::{Codec, Item, Keyed, View, decode, field, heap, item, refill, size_of_record, split_key};
 use crate::keyed::local::prefetch;
 use crate::{Budget, Error, ErrorKind, Network, Rank, Record, Reservation, Result, Scope};
 
@@ -289,8 +289,8 @@ impl<T: Record> Container for Array<T> {
     }
 
     fn visit_encoded(&self, _: &str, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let mut scratch = Vec::new();
-        self.for_each(|index, element| with_pair((&index, element), &mut scratch, each))
+        let mut each = encoding(each);
+        self.for_each(|index, element| each(&Keyed::<usize, T>(&index, item(element))))
     }
 
     fn clear_local(&self) {}

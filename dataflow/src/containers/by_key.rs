@@ -8,7 +8,7 @@ use rankflow_comms::mail::{Access, Address, Answers, MailStream};
 
 use super::Placement;
 use super::placement::ByHash;
-use crate::codec::{Item, Keyed, field, item};
+use crate::codec::{Item, field};
 use crate::store::{Keep, Key, Keys, Store};
 use crate::{Budget, Network, Record, Result, Scope};
 
@@ -202,12 +202,39 @@ impl<K: Record, S: Record> ByKey<K, S> {
     }
 }
 
-/// Gives `each` the encoding of a pair, which it makes in `scratch`.
-pub(super) fn with_pair<K: Record, V: Record>(
-    (key, value): (&K, &V),
-    scratch: &mut Vec<u8>,
-    each: &mut dyn FnMut(&[u8]) -> Result<()>,
-) -> Result<()> {
-    scratch.clear();
-    field::append_bare(&Keyed::<K, V>(item(key), item(value)), scratch).and_then(|()| each(scratch))
+/// Makes a [`Lookup`](super::Lookup) and a [`Container`](super::Container) of a type with the fields `entries` and `get`.
+/// Its last argument gives `each` the entries of one key.
+macro_rules! keyed {
+    ($name:ident<$($parameter:ident),+> => $answer:ty, $entry:ty, |$key:ident, $state:pat_param, $each:ident| $entries:expr) => {
+        impl<$($parameter: Record),+> super::Lookup for $name<$($parameter),+> {
+            type Key = K;
+            type Answer = $answer;
+            type Placement = super::placement::ByHash<K>;
+
+            fn questions(&self) -> (&Self::Placement, &Address) {
+                (&self.entries.placement, &self.get)
+            }
+        }
+
+        impl<$($parameter: Record),+> Container for $name<$($parameter),+> {
+            type Entry = $entry;
+
+            fn mail(&self) -> &rankflow_comms::mail::MailStream {
+                &self.entries.stream
+            }
+
+            fn kind(&self) -> String {
+                stringify!($name).to_owned()
+            }
+
+            fn visit_encoded(&self, call: &str, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+                let mut $each = super::whole::encoding::<$entry>(each);
+                self.entries.for_each(call, |$key, $state| $entries)
+            }
+
+            fn clear_local(&self) {
+                self.entries.clear_local();
+            }
+        }
+    };
 }

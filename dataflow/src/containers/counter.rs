@@ -1,11 +1,10 @@
 //! A count for each key.
 
-use rankflow_comms::mail::{Address, MailStream};
+use rankflow_comms::mail::Address;
 
-use super::by_key::{ByKey, Local, with_pair};
-use super::placement::ByHash;
-use super::{Container, Insert, Lookup};
-use crate::codec::{Item, decode, item};
+use super::by_key::{ByKey, Local};
+use super::{Container, Insert};
+use crate::codec::{Item, Keyed, decode, item};
 use crate::store::{Keep, Key};
 use crate::{Error, ErrorKind, Network, Record, Result};
 
@@ -99,36 +98,7 @@ impl<K: Record> Counter<K> {
     growing!(counter => counter.entries.local_len().0);
 }
 
-impl<K: Record> Lookup for Counter<K> {
-    type Key = K;
-    type Answer = u64;
-    type Placement = ByHash<K>;
-
-    fn questions(&self) -> (&ByHash<K>, &Address) {
-        (&self.entries.placement, &self.get)
-    }
-}
-
-impl<K: Record> Container for Counter<K> {
-    type Entry = (K, u64);
-
-    fn mail(&self) -> &MailStream {
-        &self.entries.stream
-    }
-
-    fn kind(&self) -> String {
-        "Counter".to_owned()
-    }
-
-    fn visit_encoded(&self, call: &str, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let mut scratch = Vec::new();
-        self.entries.for_each(call, |key, count| with_pair((key, count), &mut scratch, each))
-    }
-
-    fn clear_local(&self) {
-        self.entries.clear_local();
-    }
-}
+keyed!(Counter<K> => u64, (K, u64), |key, count, each| each(&Keyed::<K, u64>(item(key), count)));
 
 impl<K: Record> Insert<K> for Counter<K> {
     #[inline(always)]

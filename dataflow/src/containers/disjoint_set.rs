@@ -8,7 +8,6 @@ use std::rc::Rc;
 
 use rankflow_comms::mail::{Access, Address, MailStream};
 
-use super::by_key::with_pair;
 use super::{Container, Counter, Insert, Map, Placement};
 use crate::codec::{Item, decode, item, key_hash};
 use crate::store::Keep;
@@ -151,9 +150,9 @@ impl<K: Record + Clone + Ord> Container for DisjointSet<K> {
         "DisjointSet".to_owned()
     }
 
-    fn visit_encoded(&self, _: &str, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let mut scratch = Vec::new();
-        self.for_each(|member, root| with_pair((member, root), &mut scratch, each))
+    fn visit_encoded(&self, call: &str, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        self.flatten()?;
+        self.parents.visit_encoded(call, each)
     }
 
     fn clear_local(&self) {

@@ -2,12 +2,11 @@
 
 use std::cell::Cell;
 
-use rankflow_comms::mail::{Address, MailStream};
+use rankflow_comms::mail::Address;
 
-use super::by_key::{ByKey, with_pair};
-use super::placement::ByHash;
-use super::{Container, Insert, Lookup, Updater};
-use crate::codec::{Codec, Item, Present, View, decode, item, refill};
+use super::by_key::ByKey;
+use super::{Container, Insert, Updater};
+use crate::codec::{Codec, Item, Keyed, Present, View, decode, item, refill};
 use crate::store::Keep;
 use crate::{Network, Rank, Record, Result, Scope};
 
@@ -126,36 +125,7 @@ impl<K: Record, V: Record + Default> Map<K, V> {
     }
 }
 
-impl<K: Record, V: Record> Lookup for Map<K, V> {
-    type Key = K;
-    type Answer = Option<V>;
-    type Placement = ByHash<K>;
-
-    fn questions(&self) -> (&ByHash<K>, &Address) {
-        (&self.entries.placement, &self.get)
-    }
-}
-
-impl<K: Record, V: Record> Container for Map<K, V> {
-    type Entry = (K, V);
-
-    fn mail(&self) -> &MailStream {
-        &self.entries.stream
-    }
-
-    fn kind(&self) -> String {
-        "Map".to_owned()
-    }
-
-    fn visit_encoded(&self, call: &str, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let mut scratch = Vec::new();
-        self.entries.for_each(call, |key, value| with_pair((key, value), &mut scratch, each))
-    }
-
-    fn clear_local(&self) {
-        self.entries.clear_local();
-    }
-}
+keyed!(Map<K, V> => Option<V>, (K, V), |key, value, each| each(&Keyed::<K, V>(item(key), item(value))));
 
 impl<K: Record, V: Record> Insert<(K, V)> for Map<K, V> {
     #[inline(always)]

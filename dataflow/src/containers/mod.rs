@@ -27,10 +27,11 @@
 mod whole;
 #[macro_use]
 mod lookups;
+#[macro_use]
+mod by_key;
 
 mod array;
 mod bag;
-mod by_key;
 mod counter;
 mod disjoint_set;
 mod layout;

@@ -1,11 +1,10 @@
 //! Any number of values for each key.
 
-use rankflow_comms::mail::{Address, MailStream};
+use rankflow_comms::mail::Address;
 
-use super::by_key::{ByKey, with_pair};
-use super::placement::ByHash;
-use super::{Container, Insert, Lookup};
-use crate::codec::{Item, decode, item};
+use super::by_key::ByKey;
+use super::{Container, Insert};
+use crate::codec::{Item, Keyed, decode, item};
 use crate::store::Keep;
 use crate::{Network, Record, Result};
 
@@ -80,38 +79,7 @@ impl<K: Record, V: Record> MultiMap<K, V> {
     growing!(multimap => multimap.entries.local_len().1);
 }
 
-impl<K: Record, V: Record> Lookup for MultiMap<K, V> {
-    type Key = K;
-    type Answer = Vec<V>;
-    type Placement = ByHash<K>;
-
-    fn questions(&self) -> (&ByHash<K>, &Address) {
-        (&self.entries.placement, &self.get)
-    }
-}
-
-impl<K: Record, V: Record> Container for MultiMap<K, V> {
-    type Entry = (K, V);
-
-    fn mail(&self) -> &MailStream {
-        &self.entries.stream
-    }
-
-    fn kind(&self) -> String {
-        "MultiMap".to_owned()
-    }
-
-    fn visit_encoded(&self, call: &str, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let mut scratch = Vec::new();
-        self.entries.for_each(call, |key, list| {
-            list.iter().try_for_each(|value| with_pair((key, value), &mut scratch, each))
-        })
-    }
-
-    fn clear_local(&self) {
-        self.entries.clear_local();
-    }
-}
+keyed!(MultiMap<K, V> => Vec<V>, (K, V), |key, list, each| list.iter().try_for_each(|value| each(&Keyed::<K, V>(item(key), item(value)))));
 
 impl<K: Record, V: Record> Insert<(K, V)> for MultiMap<K, V> {
     #[inline(always)]

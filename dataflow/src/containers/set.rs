@@ -1,11 +1,10 @@
 //! Keys with no values.
 
-use rankflow_comms::mail::{Address, MailStream};
+use rankflow_comms::mail::Address;
 
 use super::by_key::ByKey;
-use super::placement::ByHash;
-use super::{Container, Insert, Lookup};
-use crate::codec::{Item, field, item};
+use super::{Container, Insert};
+use crate::codec::{Item, item};
 use crate::store::Keep;
 use crate::{Network, Record, Result};
 
@@ -66,39 +65,7 @@ impl<K: Record> Set<K> {
     growing!(set => set.entries.local_len().0);
 }
 
-impl<K: Record> Lookup for Set<K> {
-    type Key = K;
-    type Answer = bool;
-    type Placement = ByHash<K>;
-
-    fn questions(&self) -> (&ByHash<K>, &Address) {
-        (&self.entries.placement, &self.get)
-    }
-}
-
-impl<K: Record> Container for Set<K> {
-    type Entry = K;
-
-    fn mail(&self) -> &MailStream {
-        &self.entries.stream
-    }
-
-    fn kind(&self) -> String {
-        "Set".to_owned()
-    }
-
-    fn visit_encoded(&self, call: &str, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let mut scratch = Vec::new();
-        self.entries.for_each(call, |key, ()| {
-            scratch.clear();
-            field::append_bare::<K>(&item(key), &mut scratch).and_then(|()| each(&scratch))
-        })
-    }
-
-    fn clear_local(&self) {
-        self.entries.clear_local();
-    }
-}
+keyed!(Set<K> => bool, K, |key, _, each| each(&item(key)));
 
 impl<K: Record> Insert<K> for Set<K> {
     #[inline(always)]

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use rankflow_comms::mail::MailStream;
 
-use crate::codec::{Item, decode, encode, item};
+use crate::codec::{Item, Message, decode, encode, item};
 use crate::keyed::Best;
 use crate::{Record, Result};
 
@@ -36,6 +36,17 @@ pub trait Insert<T: Record>: Container {
     #[doc(hidden)]
     #[track_caller]
     fn insert_record(&self, record: &Item<T>) -> Result<()>;
+}
+
+/// Makes a function of encodings into one of what is encoded.
+pub(super) fn encoding<T>(
+    each: &mut dyn FnMut(&[u8]) -> Result<()>,
+) -> impl FnMut(&dyn Message<T>) -> Result<()> {
+    let mut bytes = Vec::new();
+    move |entry| {
+        bytes.resize(entry.size()?, 0);
+        entry.encode(&mut bytes).and_then(|()| each(&bytes))
+    }
 }
 
 #[track_caller]

@@ -67,6 +67,6 @@ fn block_size(net: &Network) -> usize {
     (net.budget().total() / 64).clamp(4 << 10, 128 << 10)
 }
 
-fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
+pub(crate) fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
     fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
 }

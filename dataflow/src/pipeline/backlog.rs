@@ -11,6 +11,7 @@ use super::job::Run;
 use super::stream::About;
 use crate::codec::Encoded;
 use crate::keyed::local::{Share, Tagged, Tape};
+use crate::keyed::tag_of;
 use crate::snapshot::{Persist, Snapshot};
 use crate::{Network, Receiver, Record, Result, Step, TaskId, Tasks};
 
@@ -87,8 +88,7 @@ impl Backlog {
         let pause = self.pause.count.get();
         self.newest = (pause, batch.len() + if self.newest.0 == pause { self.newest.1 } else { 0 });
         self.set_bytes(self.bytes + batch.len());
-        self.batches
-            .push(Tagged { tag: self.tasks.position(source).unwrap_or_default() as u32, record: &batch })
+        self.batches.push(Tagged { tag: tag_of(&self.tasks, source), record: &batch })
     }
 
     fn set_bytes(&mut self, bytes: usize) {

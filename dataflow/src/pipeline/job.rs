@@ -177,7 +177,7 @@ pub struct Run<'r> {
     /// What to note for later jobs, once the stages have ended.
     pub(super) afterwards: Vec<Box<dyn FnOnce() -> Result<()> + 'r>>,
     pub(super) stop: Rc<Stop>,
-    pub(super) conditions: Vec<Condition<'r>>,
+    conditions: Vec<Condition<'r>>,
     /// Whether some source may wait for input, so that a stop may be its only end.
     pub(super) has_live_source: bool,
 }

@@ -9,7 +9,6 @@ use super::downstream::Downstream;
 use super::form::peek;
 use super::signal::{Advice, SplitId, Stamp};
 use super::{Flow, Form, Job, Stream};
-use crate::codec::Shape;
 use crate::snapshot::{Persist, Ripening, Snapshot};
 use crate::{Record, Result, Step, TaskId};
 
@@ -46,7 +45,7 @@ impl<'r, T: Form + ?Sized + 'r, S: Flow<'r, T>> Stream<'r, T, S> {
         mut open: impl FnMut(TaskId) -> Result<X> + 'r,
     ) -> Job<'r, ()> {
         let about = self.about.then("commit_to");
-        about.node.describe(|| Shape::of::<X::Prepared>().to_string());
+        about.node.describe_type::<X::Prepared>();
         Job::new(about.pipeline, about.node, move |run| {
             if run.is_replay() {
                 return Ok(Box::new(|_| Ok(())));

@@ -164,7 +164,7 @@ impl Spread {
     fn thin_out(&self, plain: &mut Plain) -> Result<()> {
         let grow = |key: &String, value: &mut Vec<u8>| {
             value.push(1);
-            key.len() % 3 != 0
+            !key.len().is_multiple_of(3)
         };
         self.map.retain(|key, value| Ok(grow(key, value))).map(|()| plain.map.retain(grow))?;
         self.counter

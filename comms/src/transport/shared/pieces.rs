@@ -35,7 +35,7 @@ impl Dimensions {
         self.ranks * Ring::WORDS + self.buffers
     }
 
-    pub(crate) fn first_buffer(self) -> usize {
+    fn first_buffer(self) -> usize {
         (8 * self.words()).next_multiple_of(LINE)
     }
 

@@ -10,7 +10,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{fmt, path};
 
-use crate::files::HIDDEN;
+use crate::files::{HIDDEN, names_in};
 use crate::snapshot::PartPaths;
 use crate::{Context, Error, ErrorKind, Network, Result, disk};
 
@@ -137,10 +137,9 @@ impl Folder {
     pub(super) fn empty(&self) -> io::Result<()> {
         drop(self.join());
         remove(&self.path, |_| true)?;
-        for entry in fs::read_dir(&self.path)? {
-            let entry = entry?;
-            if entry.file_name().to_string_lossy().starts_with(&format!("{HIDDEN}kept-")) {
-                fs::remove_dir_all(entry.path())?;
+        for name in names_in(&self.path)? {
+            if name.to_string_lossy().starts_with(&format!("{HIDDEN}kept-")) {
+                fs::remove_dir_all(self.path.join(name))?;
             }
         }
         LOCKS.iter().rev().try_for_each(|lock| fs::remove_file(self.path.join(lock)))
@@ -190,9 +189,7 @@ fn own_files(folder: &Path) -> io::Result<Vec<OwnFile>> {
         let is_manifest = name == manifest_name(number);
         (is_manifest || kind != MANIFEST).then_some(OwnFile { number, name, is_manifest })
     };
-    let names: Vec<_> =
-        fs::read_dir(folder)?.map(|entry| entry.map(|it| it.file_name())).collect::<Result<_, _>>()?;
-    Ok(names.into_iter().filter_map(|name| own(name.into_string().ok()?)).collect())
+    Ok(names_in(folder)?.into_iter().filter_map(|name| own(name.into_string().ok()?)).collect())
 }
 
 /// Manifests go first and for good, the oldest first, so that none is ever left without its parts.

@@ -181,7 +181,7 @@ pub(super) struct Rows<K, V, W, F> {
 }
 
 #[inline(always)]
-pub(super) fn decode_row<K: Record, V: Record, W: Record>(mut row: Row<'_>) -> Result<Joined<K, V, W>> {
+fn decode_row<K: Record, V: Record, W: Record>(mut row: Row<'_>) -> Result<Joined<K, V, W>> {
     Ok((
         decode(field::take::<K>(&mut row.key)?)?,
         row.left.map(decode).transpose()?,
