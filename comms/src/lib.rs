@@ -52,7 +52,7 @@ pub use memory::{Archive, ArchiveFile, Extent, QueueImage};
 pub use memory::{Bookmark, Budget, MpiBuffer, Reservation, SpillBlock, SpillQueue, huge_pages};
 pub(crate) use memory::{BufferPool, Claim};
 #[doc(hidden)]
-pub use memory::{Evictable, with_huge_pages};
+pub use memory::{Evictable, Pinned, with_huge_pages};
 /// The `mpi` crate, in the version that [`Launch::run_on`] takes communicators of.
 #[cfg(feature = "mpi")]
 pub use mpi;

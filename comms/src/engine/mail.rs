@@ -69,7 +69,7 @@ impl Engine {
         let offices = self.offices();
         offices.iter().try_for_each(|office| office.wait_for_end("its program"))?;
         self.resume_mail();
-        // What a handler has posted in another group is then handled, or an error.
+        // What a handler has posted in another group is still handled, but can post no more.
         self.flush_mail().map(|()| offices.iter().for_each(|office| office.end()))
     }
 

@@ -37,7 +37,7 @@ impl MailStream {
         make: impl FnOnce(Address) -> H,
     ) -> Result<Address> {
         let office = self.0.office.clone();
-        office.net.engine.check_idle()?;
+        office.net.engine.check_idle().and_then(|()| self.check_unvisited("updater"))?;
         office.last_handler.update(|last| last + 1);
         let heading = Heading { handler: office.last_handler.get(), ..Heading::default() };
         if heading.handler == FIRST_TICKET {

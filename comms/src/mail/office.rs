@@ -35,6 +35,9 @@ pub(super) trait Stream {
 
     fn lanes(&self) -> &Lanes;
 
+    /// Its number, and how often it has been changed, if it is a container.
+    fn changes(&self) -> Option<(u32, u64)>;
+
     /// Keeps the run for later, if its handler may not have it now.
     fn set_aside(&self, from: Rank, run: Run<'_>) -> Result<bool>;
 
@@ -71,6 +74,8 @@ pub(super) struct Office {
     /// The streams that have begun a block for each kind of poster, and those that keep mail.
     pub(super) unsent: [RefCell<Vec<Rc<dyn Stream>>>; 2],
     pub(super) keeping: RefCell<Vec<Rc<dyn Stream>>>,
+    /// Whether the program has returned, and the group been quiet for the last time.
+    pub(super) has_ended: Cell<bool>,
     pub(super) answers: Cell<Vec<u8>>,
 }
 
@@ -86,7 +91,10 @@ impl Office {
         let edges = [open(BY_PROGRAM)?, open(BY_HANDLER)?];
         // A whole number of them fill a buffer.
         let buffer = edges[0].edge().common_fill - HEADER;
-        let most = (net.engine.settings.least_memory() / 256 / net.ranks()).min(BLOCKS.1).max(1);
+        let most = (net.engine.settings.least_memory() / 256 / net.ranks())
+            .min(BLOCKS.1)
+            .min(net.engine.settings.max_message)
+            .max(1);
         let office = Rc::new(Self {
             net: net.clone(),
             location,
@@ -103,6 +111,7 @@ impl Office {
             last_ticket: Cell::new(0),
             unsent: Default::default(),
             keeping: RefCell::default(),
+            has_ended: Cell::new(false),
             answers: Cell::default(),
         });
         own.replace(Rc::downgrade(&office));
@@ -158,8 +167,9 @@ impl Office {
     #[track_caller]
     pub(super) fn send(&self, lane: usize, block: &mut [u8]) -> Result<()> {
         block[..BLOCK_HEADER].copy_from_slice(&self.epoch.get().to_le_bytes());
+        self.edges[lane % 2].send(TaskId(self.net.rank().0), lane / 2, Raw(block))?;
         self.sent.update(|sent| sent + 1);
-        self.edges[lane % 2].send(TaskId(self.net.rank().0), lane / 2, Raw(block))
+        Ok(())
     }
 
     pub(super) fn next_ticket(&self) -> u32 {

@@ -23,7 +23,7 @@ impl Network {
     /// their handlers have posted. Every rank calls it.
     ///
     /// Your handlers then get nothing until this rank posts, asks, pumps or calls it again. So their states stay as
-    /// they are while the rank makes collective calls.
+    /// they are while the rank makes collective calls. Only another rank's question is answered at once, after the updates before it.
     ///
     /// # Errors
     /// If the job fails, or the call comes from inside a handler.
@@ -31,15 +31,35 @@ impl Network {
     pub fn quiet(&self) -> Result<()> {
         Office::of(self)?.wait_for_quiet("`quiet`", Location::caller())
     }
+
+    /// The containers of the group that this rank can still change: for each its number, how often this rank has changed it, and its label.
+    #[doc(hidden)]
+    pub fn containers(&self) -> Vec<(u32, u64, String)> {
+        let Some(office) = Office::if_open(self) else { return Vec::new() };
+        let describe = |it: &Registered| {
+            it.stream.changes().map(|(number, changes)| (number, changes, it.stream.label().to_string()))
+        };
+        office
+            .handlers
+            .borrow()
+            .values()
+            .filter(|it| it.handle.strong_count() > 0)
+            .filter_map(describe)
+            .collect()
+    }
 }
 
 impl Office {
+    fn if_open(net: &Network) -> Option<Rc<Self>> {
+        (net.engine.office(&net.group)? as Rc<dyn Any>).downcast().ok()
+    }
+
     /// Every rank of the group opens it together.
     #[track_caller]
     pub(super) fn of(net: &Network) -> Result<Rc<Self>> {
         net.engine.check_idle()?;
-        if let Some(office) = net.engine.office(&net.group) {
-            return Ok((office as Rc<dyn Any>).downcast().expect("there is one kind of office"));
+        if let Some(office) = Self::if_open(net) {
+            return Ok(office);
         }
         let office = Self::open(net, Location::caller())?;
         net.engine.add_office(&net.group, office.clone());
@@ -113,6 +133,7 @@ impl PostOffice for Office {
     }
 
     fn end(&self) {
+        self.has_ended.set(true);
         self.edges.iter().for_each(EdgeSender::end);
     }
 

@@ -36,6 +36,9 @@ pub(super) struct Shared {
     visit: Cell<Option<Access>>,
     /// Whether the program can tell when its handlers run.
     pub(super) is_watched: Cell<bool>,
+    number: u32,
+    /// For a container, a count that grows when this rank changes it.
+    changes: Cell<Option<u64>>,
     /// Runs that have come too soon, each after its sender.
     kept: RefCell<SpillQueue>,
 }
@@ -51,23 +54,36 @@ impl MailStream {
         let office = Office::of(net)?;
         let label = Rc::new(net.engine.label(&net.group, kind, None, Location::caller()));
         let budget = net.budget().of(label.counters.clone());
-        let name = format!(
-            "{} number {}",
-            without_modules(std::any::type_name::<T>()),
-            office.last_handler.get() + 1
-        );
+        let number = office.last_handler.get() + 1;
+        let name = format!("{} number {number}", without_modules(std::any::type_name::<T>()));
         label.counters.routes_to(1, net.ranks());
         Ok(Self(Rc::new_cyclic(|own| Shared {
             own: own.clone(),
             lanes: Lanes::new(net.ranks(), office.block_size, &budget, label.clone()),
             kept: RefCell::new(SpillQueue::new(&budget)),
             visit: Cell::new(None),
+            changes: Cell::new(None),
+            number,
             is_watched: Cell::new(false),
             office,
             label,
             name,
             budget,
         })))
+    }
+
+    /// The same for a container, which [`Network::containers`] lists.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
+    #[track_caller]
+    pub fn of_container<T>(net: &Network, kind: &str) -> Result<Self> {
+        Self::open::<T>(net, kind).inspect(|stream| stream.0.changes.set(Some(0)))
+    }
+
+    /// What tells it from the group's others.
+    pub fn number(&self) -> u32 {
+        self.0.number
     }
 
     /// The group that it is on.
@@ -95,6 +111,15 @@ impl MailStream {
         self.0.office.wait_for_quiet(&format!("`{call}` of {}", self.0.name), Location::caller())
     }
 
+    /// # Errors
+    /// If it is being [visited](Self::visit), and so cannot take the collective call `call`.
+    pub fn check_unvisited(&self, call: &str) -> Result<()> {
+        if self.0.visit.get().is_none() {
+            return Ok(());
+        }
+        Err(error!(Usage, "`{call}` cannot be called on {} while that is being visited", self.0.label))
+    }
+
     /// Runs `body` on every rank, while the group is otherwise quiet and this stream's handlers change nothing. What is
     /// posted to them meanwhile is handled after it, before this returns.
     ///
@@ -102,14 +127,10 @@ impl MailStream {
     /// As [`quiet`](Self::quiet), if `body` fails, or if it is inside another visit of the same stream.
     #[track_caller]
     pub fn visit<R>(&self, call: &str, access: Access, body: impl FnOnce() -> Result<R>) -> Result<R> {
-        if self.0.visit.get().is_some() {
-            return Err(error!(
-                Usage,
-                "`{call}` cannot be called on {} while that is being visited", self.0.label
-            ));
-        }
+        self.check_unvisited(call)?;
         self.quiet(call)?;
         self.0.visit.set(Some(access));
+        self.0.changes.update(|changes| changes.map(|changes| changes + u64::from(access == Access::Write)));
         // The other ranks would wait for the rest of the call.
         let value = body().map_err(|error| self.net().fail(error))?;
         self.quiet(call)?;
@@ -146,6 +167,14 @@ impl Shared {
     fn check_post(&self, lane: usize, heading: Heading) -> Result<()> {
         let (net, is_question) = (&self.office.net, heading.ticket != 0);
         net.engine.check_running().and_then(|()| net.member(Rank::new(lane / 2)))?;
+        if self.office.has_ended.get() {
+            let advice = "`quiet` waits only for its own group, so call it on each that mail passes through, in that order";
+            return Err(error!(
+                Usage,
+                "a handler of another group has posted to {} after the program's end; {advice}", self.label
+            ));
+        }
+        self.changes.update(|changes| changes.map(|changes| changes + u64::from(!is_question)));
         if is_question && self.visit.get() == Some(Access::Write) {
             return Err(error!(Usage, "{} cannot be read while it is being changed in place", self.label));
         }
@@ -201,6 +230,10 @@ impl Stream for Shared {
 
     fn lanes(&self) -> &Lanes {
         &self.lanes
+    }
+
+    fn changes(&self) -> Option<(u32, u64)> {
+        self.changes.get().map(|changes| (self.number, changes))
     }
 
     fn set_aside(&self, from: Rank, run: Run<'_>) -> Result<bool> {

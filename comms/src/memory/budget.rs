@@ -23,6 +23,10 @@ pub(crate) struct Shares {
 }
 
 impl Shares {
+    fn kept(&self) -> usize {
+        self.operations / 4 * 3
+    }
+
     pub(crate) fn of(memory: usize) -> Self {
         let sixteenth = memory / 16;
         Self {
@@ -73,6 +77,8 @@ struct Ledger {
     file: SpillFile,
     /// The memory of the last large records, for the next.
     spares: RefCell<Vec<Vec<u8>>>,
+    /// The bytes of what is kept and cannot spill.
+    pinned: Cell<usize>,
     evictable: RefCell<Vec<Weak<dyn Evictable>>>,
 }
 
@@ -85,6 +91,7 @@ impl Budget {
             peak: Cell::new(0),
             operations: Cell::new(0),
             spares: RefCell::default(),
+            pinned: Cell::new(0),
             evictable: RefCell::default(),
             file: SpillFile::new(settings.spill_dir.clone().unwrap_or_else(std::env::temp_dir)),
         };
@@ -119,6 +126,12 @@ impl Budget {
         let holders = &mut *self.0.evictable.borrow_mut();
         holders.retain(|known| known.strong_count() > 0);
         holders.push(holder);
+    }
+
+    /// How many holders it can evict.
+    #[doc(hidden)]
+    pub fn holders(&self) -> usize {
+        self.0.evictable.borrow().iter().filter(|holder| holder.strong_count() > 0).count()
     }
 
     /// Evicts the largest holder if it has more than `bytes`, and says whether it has.
@@ -248,9 +261,9 @@ impl Budget {
             Account::Operations => {
                 (operations.saturating_sub(used(Account::Operations))).min(self.available(Account::Queues))
             }
-            Account::Kept => (shares.operations / 4 * 3)
-                .saturating_sub(used(Account::Kept))
-                .min(self.available(Account::Operations)),
+            Account::Kept => {
+                shares.kept().saturating_sub(used(Account::Kept)).min(self.available(Account::Operations))
+            }
         }
     }
 }
@@ -303,6 +316,53 @@ impl Reservation {
         self.bytes -= bytes;
         self.budget.1.iter().for_each(|operation| operation.released(bytes));
         self.budget.used_by(self.account).update(|used| used - bytes);
+    }
+}
+
+/// A reservation for what outlives its job and cannot spill. Others make room for it.
+#[doc(hidden)]
+pub struct Pinned(Reservation);
+
+impl Pinned {
+    /// An empty one.
+    pub fn new(budget: &Budget) -> Self {
+        Self(budget.reserve_to_keep())
+    }
+
+    /// The bytes held.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.0.bytes
+    }
+
+    /// Holds `bytes` in all for `what`.
+    ///
+    /// # Errors
+    /// If all that is pinned would pass its share, or another cannot spill.
+    pub fn resize(&mut self, bytes: usize, what: &str) -> Result<()> {
+        let budget = self.0.budget.clone();
+        let others = budget.0.pinned.get() - self.0.bytes;
+        let left = budget.0.shares.kept() - others;
+        if bytes > left {
+            let [needed, total, left] = [bytes, budget.total(), left].map(show_size);
+            let advice = "raise RANKFLOW_MEMORY, or use more ranks";
+            return Err(error!(
+                Memory,
+                "{what} needs {needed} on this rank, and the budget of {total} has {left} for it; {advice}"
+            ));
+        }
+        // Small holders would only spill again and again.
+        while bytes.saturating_sub(self.0.bytes) > self.0.available() && budget.evict(budget.total() / 32)? {}
+        self.0.shrink(usize::MAX);
+        self.0.grow(bytes);
+        budget.0.pinned.set(others + bytes);
+        Ok(())
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        self.0.budget.0.pinned.update(|pinned| pinned - self.0.bytes);
     }
 }
 

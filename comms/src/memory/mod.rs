@@ -13,7 +13,7 @@ mod spill_queue;
 
 pub use archive::{Archive, ArchiveFile, Extent};
 pub(crate) use budget::{Account, Shares};
-pub use budget::{Budget, Evictable, Reservation};
+pub use budget::{Budget, Evictable, Pinned, Reservation};
 pub use buffer::{MpiBuffer, huge_pages, with_huge_pages};
 pub(crate) use cursor::Cursor;
 pub(crate) use cursors::Cursors;

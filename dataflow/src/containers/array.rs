@@ -6,16 +6,15 @@ use std::mem::needs_drop;
 use std::ops::Range;
 use std::rc::Rc;
 
-use bytesize::ByteSize;
 use rankflow_comms::mail::{Access, Address, MailStream};
-use rankflow_comms::with_huge_pages;
+use rankflow_comms::{Pinned, with_huge_pages};
 
 use super::layout::Layout;
 use super::whole::encoding;
 use super::{Container, Insert, Lookup, Placement, Updater};
 use crate::codec::{Codec, Item, Keyed, View, decode, field, heap, item, refill, size_of_record, split_key};
 use crate::keyed::local::prefetch;
-use crate::{Budget, Error, ErrorKind, Network, Rank, Record, Reservation, Result, Scope};
+use crate::{Error, ErrorKind, Network, Rank, Record, Result, Scope};
 
 /// How many records ahead an element is fetched.
 const AHEAD: usize = 64;
@@ -32,40 +31,16 @@ handle!(Array<T> { layout, local, set, get });
 
 struct Local<T> {
     elements: Vec<T>,
-    memory: Memory,
-}
-
-struct Memory {
     /// Of the elements, and what they point to.
-    bytes: usize,
-    held: Reservation,
-    budget: Budget,
+    memory: Pinned,
 }
 
-impl Memory {
-    fn cover(&mut self, bytes: usize) -> Result<()> {
-        self.bytes = bytes;
-        self.held.shrink(self.held.bytes().saturating_sub(bytes));
-        while !self.held.try_grow(bytes - self.held.bytes()) {
-            if !self.budget.evict(0)? {
-                let sizes = [bytes, self.held.bytes() + self.held.available(), self.budget.total()];
-                let [needed, left, total] = sizes.map(|bytes| ByteSize(bytes as u64));
-                let problem = format!(
-                    "an array needs {needed} on this rank, and the budget of {total} has {left} for it"
-                );
-                return Err(Error::new(
-                    ErrorKind::Memory,
-                    format!("{problem}; raise RANKFLOW_MEMORY, or use more ranks"),
-                ));
-            }
-        }
-        Ok(())
-    }
-}
+const NAME: &str = "an array";
 
 impl<T: Record> Local<T> {
     fn measure(&mut self) -> Result<()> {
-        self.memory.cover(size_of_val(&self.elements[..]) + self.elements.iter().map(heap).sum::<usize>())
+        self.memory
+            .resize(size_of_val(&self.elements[..]) + self.elements.iter().map(heap).sum::<usize>(), NAME)
     }
 
     /// Calls `change` with the place, the element and the encoded argument of each of `records`.
@@ -75,7 +50,7 @@ impl<T: Record> Local<T> {
         mut records: &[u8],
         mut change: impl FnMut(usize, &mut T, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (elements, mut bytes) = (&mut self.elements[..], self.memory.bytes);
+        let (elements, mut bytes) = (&mut self.elements[..], self.memory.bytes());
         let mut apply = |elements: &mut [T], record: &[u8]| {
             let (place, argument) = split_key::<u32>(record)?;
             let place = decode::<u32>(place)? as usize;
@@ -94,7 +69,7 @@ impl<T: Record> Local<T> {
         while !records.is_empty() {
             apply(elements, field::take::<(u32, A)>(&mut records)?)?;
         }
-        if needs_drop::<T>() { self.memory.cover(bytes) } else { Ok(()) }
+        if needs_drop::<T>() { self.memory.resize(bytes, NAME) } else { Ok(()) }
     }
 }
 
@@ -126,12 +101,11 @@ impl<T: Record> Array<T> {
 
     #[track_caller]
     fn open(net: &Network, layout: Layout, start: impl FnMut(usize) -> T) -> Result<Self> {
-        let stream = MailStream::open::<Self>(net, "array")?;
+        let stream = MailStream::of_container::<Self>(net, "array")?;
         // That frees the containers that have been dropped.
         stream.quiet(&format!("{}({})", if layout.is_cyclic { "cyclic" } else { "new" }, layout.len))?;
-        let (indexes, budget) = (layout.indexes(net.rank()), stream.budget().clone());
-        let mut memory = Memory { bytes: 0, held: budget.reserve_to_keep(), budget };
-        memory.cover(indexes.len().saturating_mul(size_of::<T>())).map_err(|error| net.fail(error))?;
+        let (indexes, mut memory) = (layout.indexes(net.rank()), Pinned::new(stream.budget()));
+        memory.resize(indexes.len().saturating_mul(size_of::<T>()), NAME).map_err(|error| net.fail(error))?;
         let mut local = Local { elements: with_huge_pages(indexes.len()), memory };
         local.elements.extend(indexes.map(start));
         local.measure().map_err(|error| net.fail(error))?;

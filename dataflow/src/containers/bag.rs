@@ -4,16 +4,16 @@ use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::rc::Rc;
 
+use rankflow_comms::Evictable;
 use rankflow_comms::mail::{Access, Address, MailStream};
 
 use super::{Container, Insert};
 use crate::codec::{Codec, Encoded, Item, View};
-use crate::keyed::local::Share;
-use crate::{Budget, Network, Rank, Record, Result, SpillQueue};
+use crate::{Budget, Network, Rank, Record, Reservation, Result, SpillQueue};
 
 /// Records with no key, which are dealt evenly to the ranks and spill at the budget.
 pub struct Bag<T> {
-    local: Rc<RefCell<Local>>,
+    local: Rc<Shard>,
     insert: Address,
     /// The rank that gets the next record.
     turn: Rc<Cell<usize>>,
@@ -25,11 +25,41 @@ handle!(Bag<T> { local, insert, turn, records });
 struct Local {
     queue: SpillQueue,
     len: u64,
+    memory: Rc<RefCell<Reservation>>,
+    budget: Budget,
+}
+
+struct Shard(RefCell<Local>);
+
+impl Evictable for Shard {
+    fn evictable(&self) -> usize {
+        self.0.try_borrow_mut().map_or(0, |local| local.memory.borrow().bytes())
+    }
+
+    fn evict(&self) -> Result<()> {
+        let local = &mut *self.0.borrow_mut();
+        let mut on_disk = SpillQueue::within(&local.budget, None, block_size(&local.budget));
+        for block in local.queue.blocks() {
+            let block = block?;
+            on_disk.push(block.len(), |copy| {
+                copy.extend_from_slice(&block);
+                Ok(())
+            })?;
+        }
+        local.queue = on_disk;
+        Ok(())
+    }
+}
+
+fn block_size(budget: &Budget) -> usize {
+    (budget.total() / 512).clamp(1 << 10, 64 << 10)
 }
 
 impl Local {
     fn new(budget: &Budget) -> Self {
-        Self { queue: Share::of(budget, budget.reserve_to_keep()).queue(), len: 0 }
+        let memory = Rc::new(RefCell::new(budget.reserve_to_keep()));
+        let queue = SpillQueue::within(budget, Some(memory.clone()), block_size(budget));
+        Self { queue, len: 0, memory, budget: budget.clone() }
     }
 
     fn push<T: Record>(&mut self, records: Encoded<'_, T>) -> Result<()> {
@@ -42,11 +72,12 @@ impl<T: Record> Bag<T> {
     /// An empty one on the ranks of `net`. It is collective.
     #[track_caller]
     pub fn new(net: &Network) -> Result<Self> {
-        let stream = MailStream::open::<Self>(net, "bag")?;
-        let local = Rc::new(RefCell::new(Local::new(stream.budget())));
+        let stream = MailStream::of_container::<Self>(net, "bag")?;
+        let local = Rc::new(Shard(RefCell::new(Local::new(stream.budget()))));
+        stream.budget().allow_eviction(Rc::downgrade(&local) as _);
         let own = local.clone();
         let insert =
-            stream.serve(net, |_| move |records, _| own.borrow_mut().push::<T>(Encoded::new(records)?))?;
+            stream.serve(net, |_| move |records, _| own.0.borrow_mut().push::<T>(Encoded::new(records)?))?;
         stream.quiet("new")?;
         Ok(Self { local, insert, turn: Rc::new(Cell::new(net.rank().index())), records: PhantomData })
     }
@@ -70,6 +101,7 @@ impl<T: Record> Bag<T> {
     fn visit(&self, call: &str, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         self.mail().visit(call, Access::Read, || {
             self.local
+                .0
                 .borrow()
                 .queue
                 .blocks()
@@ -81,11 +113,11 @@ impl<T: Record> Bag<T> {
     #[track_caller]
     pub fn retain(&self, mut keep: impl FnMut(View<'_, T>) -> Result<bool>) -> Result<()> {
         self.mail().visit("retain", Access::Write, || {
-            let mut old = self.local.replace(Local::new(self.mail().budget())).queue;
+            let mut old = self.local.0.replace(Local::new(self.mail().budget())).queue;
             while let block @ [_, ..] = old.front()? {
                 for record in Encoded::<T>::new(block)?.iter() {
                     if keep(T::Codec::view(record)?)? {
-                        self.local.borrow_mut().push::<T>(Encoded::one(record))?;
+                        self.local.0.borrow_mut().push::<T>(Encoded::one(record))?;
                     }
                 }
                 let size = block.len();
@@ -95,7 +127,7 @@ impl<T: Record> Bag<T> {
         })
     }
 
-    growing!(bag => bag.local.try_borrow().map_or(0, |local| local.len));
+    growing!(bag => bag.local.0.borrow().len);
 }
 
 impl<T: Record> Container for Bag<T> {
@@ -115,7 +147,7 @@ impl<T: Record> Container for Bag<T> {
     }
 
     fn clear_local(&self) {
-        self.local.replace(Local::new(self.mail().budget()));
+        self.local.0.replace(Local::new(self.mail().budget()));
     }
 }
 

@@ -104,7 +104,7 @@ impl<K: Record, S: Record> ByKey<K, S> {
     /// For a container of the type `C`, which must then add its handlers and wait until the stream is quiet.
     #[track_caller]
     pub(super) fn open<C>(net: &Network, kind: &str) -> Result<Self> {
-        let stream = MailStream::open::<C>(net, kind)?;
+        let stream = MailStream::of_container::<C>(net, kind)?;
         let shard = Rc::new(Shard(RefCell::new(Local::new(stream.budget()))));
         stream.budget().allow_eviction(Rc::downgrade(&shard) as _);
         Ok(Self { placement: ByHash::among(net.ranks()), stream, shard })
@@ -169,7 +169,8 @@ impl<K: Record, S: Record> ByKey<K, S> {
 
     /// How many keys this rank has, and how many values.
     pub(super) fn local_len(&self) -> (u64, u64) {
-        self.shard.0.try_borrow().map_or((0, 0), |local| (local.keys, local.values))
+        let local = self.shard.0.borrow();
+        (local.keys, local.values)
     }
 
     pub(super) fn clear_local(&self) {
@@ -203,9 +204,9 @@ impl<K: Record, S: Record> ByKey<K, S> {
 }
 
 /// Makes a [`Lookup`](super::Lookup) and a [`Container`](super::Container) of a type with the fields `entries` and `get`.
-/// Its last argument gives `each` the entries of one key.
+/// The closure gives `each` the entries of one key.
 macro_rules! keyed {
-    ($name:ident<$($parameter:ident),+> => $answer:ty, $entry:ty, |$key:ident, $state:pat_param, $each:ident| $entries:expr) => {
+    ($name:ident<$($parameter:ident),+> => $answer:ty, $entry:ty, |$key:ident, $state:pat_param, $each:ident| $entries:expr $(, $more:item)*) => {
         impl<$($parameter: Record),+> super::Lookup for $name<$($parameter),+> {
             type Key = K;
             type Answer = $answer;
@@ -231,6 +232,8 @@ macro_rules! keyed {
                 let mut $each = super::whole::encoding::<$entry>(each);
                 self.entries.for_each(call, |$key, $state| $entries)
             }
+
+            $($more)*
 
             fn clear_local(&self) {
                 self.entries.clear_local();

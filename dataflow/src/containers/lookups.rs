@@ -6,7 +6,7 @@ use rankflow_comms::mail::{Address, Asker};
 
 use super::Placement;
 use crate::codec::decode;
-use crate::{Rank, Record, Result};
+use crate::{Rank, Record, Reservation, Result};
 
 /// How many questions are a window: at first, and at most.
 const WINDOWS: (usize, usize) = (16, 1 << 15);
@@ -40,13 +40,28 @@ pub(crate) struct Unanswered<L: Lookup, C> {
     window: usize,
     /// How many have been answered since the window was set.
     answered: usize,
+    /// The bytes that a window should have at most.
+    pub(crate) most_bytes: usize,
+    memory: Reservation,
 }
 
 impl<L: Lookup, C> Unanswered<L, C> {
-    pub(crate) fn new(source: &L) -> Self {
+    /// As one of so many that share their memory.
+    pub(crate) fn new(source: &L, among: usize) -> Self {
         let (placement, address) = source.questions();
         let (placement, asker) = (placement.clone(), Asker::new(address));
-        Self { placement, asker, older: VecDeque::new(), newer: Vec::new(), window: WINDOWS.0, answered: 0 }
+        let budget = address.stream().budget();
+        let (most_bytes, memory) = (budget.total() / SHARE / among, budget.charge(0));
+        Self {
+            most_bytes,
+            memory,
+            placement,
+            asker,
+            older: VecDeque::new(),
+            newer: Vec::new(),
+            window: WINDOWS.0,
+            answered: 0,
+        }
     }
 
     #[inline(always)]
@@ -71,11 +86,6 @@ impl<L: Lookup, C> Unanswered<L, C> {
         self.newer.len() >= self.window
     }
 
-    /// The bytes that it should hold at most.
-    pub(crate) fn most_bytes(&self) -> usize {
-        self.asker.address().stream().budget().total() / SHARE
-    }
-
     /// Whether the first has been answered.
     #[inline(always)]
     pub(crate) fn has_next(&mut self) -> Result<bool> {
@@ -98,7 +108,9 @@ impl<L: Lookup, C> Unanswered<L, C> {
         if self.answered >= self.window / 4 {
             let each =
                 self.asker.take_bytes() / std::mem::take(&mut self.answered).max(1) + size_of::<(Rank, C)>();
-            self.window = (self.most_bytes() / each).clamp(1, WINDOWS.1.min(8 * self.window));
+            self.window = (self.most_bytes / each).clamp(1, WINDOWS.1.min(8 * self.window));
+            self.memory.shrink(usize::MAX);
+            self.memory.grow(2 * self.window * each);
         }
     }
 
@@ -106,6 +118,13 @@ impl<L: Lookup, C> Unanswered<L, C> {
     #[inline(never)]
     #[track_caller]
     fn advance(&mut self, each: &mut impl FnMut(C, L::Answer) -> Result<()>) -> Result<()> {
+        // After an error, contexts and answers would no longer match.
+        self.try_advance(each).map_err(|error| self.asker.address().stream().net().fail(error))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn try_advance(&mut self, each: &mut impl FnMut(C, L::Answer) -> Result<()>) -> Result<()> {
         let mut older = Vec::from(std::mem::replace(&mut self.older, std::mem::take(&mut self.newer).into()));
         let (count, asker) = (older.len(), &mut self.asker);
         asker.send()?;
@@ -121,7 +140,7 @@ impl<L: Lookup, C> Unanswered<L, C> {
 
 /// Asks for one entry after another, and gives each answer to a function, in the same order. A container's `lookups` makes it.
 ///
-/// The function runs inside [`ask`](Self::ask) and [`finish`](Self::finish), as the program's own code. So it may borrow, post and wait.
+/// The function runs inside [`ask`](Self::ask) and [`finish`](Self::finish), as the program's own code. So it may borrow, post and wait. An error in it fails the job.
 #[must_use = "the last answers come only in `finish`"]
 pub struct Lookups<L: Lookup, C, F> {
     unanswered: Unanswered<L, C>,
@@ -130,7 +149,7 @@ pub struct Lookups<L: Lookup, C, F> {
 
 impl<L: Lookup, C, F: FnMut(C, L::Answer) -> Result<()>> Lookups<L, C, F> {
     pub(super) fn new(source: &L, each: F) -> Self {
-        Self { unanswered: Unanswered::new(source), each }
+        Self { unanswered: Unanswered::new(source, 1), each }
     }
 
     /// Asks for `key`. `context` stays on this rank, and goes to the function with the answer.

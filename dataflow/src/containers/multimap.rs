@@ -4,7 +4,7 @@ use rankflow_comms::mail::Address;
 
 use super::by_key::ByKey;
 use super::{Container, Insert};
-use crate::codec::{Item, Keyed, decode, item};
+use crate::codec::{Item, Keyed, decode, item, split_key};
 use crate::store::Keep;
 use crate::{Network, Record, Result};
 
@@ -79,7 +79,11 @@ impl<K: Record, V: Record> MultiMap<K, V> {
     growing!(multimap => multimap.entries.local_len().1);
 }
 
-keyed!(MultiMap<K, V> => Vec<V>, (K, V), |key, list, each| list.iter().try_for_each(|value| each(&Keyed::<K, V>(item(key), item(value)))));
+keyed!(MultiMap<K, V> => Vec<V>, (K, V), |key, list, each| list.iter().try_for_each(|value| each(&Keyed::<K, V>(item(key), item(value)))),
+    fn list_of(entry: &[u8]) -> Result<Option<&[u8]>> {
+        split_key::<K>(entry).map(|(key, _)| Some(key))
+    }
+);
 
 impl<K: Record, V: Record> Insert<(K, V)> for MultiMap<K, V> {
     #[inline(always)]

@@ -25,6 +25,12 @@ pub trait Container: Clone + 'static {
     #[track_caller]
     fn visit_encoded(&self, call: &str, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
 
+    /// The key of an encoded entry, if the entries of a key must keep their order.
+    #[doc(hidden)]
+    fn list_of(_entry: &[u8]) -> Result<Option<&[u8]>> {
+        Ok(None)
+    }
+
     /// Drops the local entries, if it can be without them.
     #[doc(hidden)]
     fn clear_local(&self);
@@ -93,6 +99,7 @@ macro_rules! growing {
         #[track_caller]
         pub fn len(&self) -> Result<u64> {
             let $own = self;
+            self.mail().check_unvisited("len")?;
             self.mail().quiet("len")?;
             self.mail().net().allreduce($local_len, |one, other| one + other)
         }

@@ -131,6 +131,13 @@ where
         both!(self.first.as_ref(), self.second.as_ref(), is_behind()).any(|is_behind| is_behind)
     }
 
+    fn awaits_answers(&self) -> bool {
+        let (first, second) = (self.first.as_ref(), self.second.as_ref());
+        both!(first, second, is_behind())
+            .zip(both!(first, second, awaits_answers()))
+            .all(|(is_behind, awaits)| awaits || !is_behind)
+    }
+
     fn turn(&mut self) -> Result<()> {
         both!(self.first.as_mut(), self.second.as_mut(), turn()).collect()
     }

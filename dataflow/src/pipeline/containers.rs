@@ -2,8 +2,10 @@
 //!
 //! A checkpoint has a container's entries as a cached set, which any ranks can insert again.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::cached_records::CachedRecords;
 use super::checkpoint::{OutputId, Registry, RoundState, Rounds};
@@ -83,14 +85,12 @@ impl Pipeline {
         net.check_tasks(&self.tasks)?;
         let (parts, ranks) =
             (RefCell::new(Vec::from_iter(self.tasks.local().map(|_| records.part()))), self.tasks.ranks());
+        let dealt = Cell::new(0);
         let keep = |entry: &[u8]| {
             let parts = &mut *parts.borrow_mut();
-            let dealt = if parts.len() > 1 {
-                parts.iter().position(|part| part.size[0] < parts[0].size[0])
-            } else {
-                None
-            };
-            parts[dealt.unwrap_or(0)].push_encoded::<C::Entry>(entry)
+            dealt.update(|count| count + 1);
+            let lot = C::list_of(entry)?.map_or(dealt.get(), xxh3_64) % parts.len() as u64;
+            parts[lot as usize].push_encoded::<C::Entry>(entry)
         };
         if ranks.len() == net.ranks() {
             container.visit_encoded("entries", &mut { keep })?;
@@ -150,6 +150,7 @@ impl RoundState {
         let records =
             self.pipeline.copy_of(container, CachedRecords::on_disk(self.pipeline.net.budget(), 0))?;
         let id = self.hold(records);
+        self.containers.push(container.mail().number());
         self.put(None, name, kind_of(container), &id)
     }
 }

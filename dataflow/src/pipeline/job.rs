@@ -90,6 +90,7 @@ impl<'r, T: 'r> Job<'r, T> {
         log::debug!("rank {} runs {self}", self.pipeline.net.rank());
         let Self { pipeline, outputs, open } = self;
         pipeline.net.called_at(outputs[0].location()).scope(|scope| {
+            plan::await_mail(&outputs)?;
             let saved = pipeline.checkpoints.as_ref().map(|it| it.begin_job(&outputs)).transpose()?;
             let mut run = Run {
                 pipeline: pipeline.clone(),
@@ -127,6 +128,8 @@ impl<'r, T: 'r> Job<'r, T> {
             }
             scope.wait_for(what, || Ok(run.is_done()))?;
             run.edges.into_iter().try_for_each(|edge| edge.finish())?;
+            // Other ranks may still need answers from this one.
+            plan::await_mail(&outputs)?;
             if run.stop.is_under_way() {
                 // Input that has an end would have made a whole file.
                 run.files.retain(|&(_, needs_the_end)| run.has_live_source && !needs_the_end);

@@ -3,12 +3,11 @@
 use std::collections::VecDeque;
 
 use super::downstream::{Downstream, RECORDS_PER_TURN, Transform};
-use super::job::Run;
 use super::signal::{Signal, Stamp};
 use super::{Flow, Stream};
 use crate::codec::heap;
 use crate::containers::{Lookup, Placement, Unanswered};
-use crate::{Network, Record, Result};
+use crate::{Record, Result};
 
 /// A pair with what has been looked up for its key.
 type Found<K, V, L> = (K, (V, <L as Lookup>::Answer));
@@ -21,32 +20,18 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
         self,
         source: &L,
     ) -> Stream<'r, Found<K, V, L>, impl Flow<'r, Found<K, V, L>> + use<'r, K, V, S, L>> {
-        let (own, is_by_key) = (source.clone(), self.about.is_by_key);
-        let Stream { flow, about, .. } = self.then("lookup", move |_| Asking::new(&own));
-        Stream::new(about, Quiet { flow, net: source.questions().1.stream().net().clone() })
-            .by_key_if(is_by_key)
-    }
-}
-
-/// Has the job start and end with a group that is quiet.
-struct Quiet<S> {
-    flow: S,
-    net: Network,
-}
-
-impl<'r, T: 'r, S: Flow<'r, T>> Flow<'r, T> for Quiet<S> {
-    fn connect<K: Downstream<T> + 'r>(self, run: &mut Run<'r>, sinks: Vec<K>) -> Result<()> {
-        self.net.quiet()?;
-        run.afterwards.push(Box::new(move || self.net.quiet()));
-        self.flow.connect(run, sinks)
+        let (own, is_by_key, tasks) =
+            (source.clone(), self.about.is_by_key, self.about.pipeline.tasks.local().count());
+        let found = self.then("lookup", move |_| Asking::new(&own, tasks)).by_key_if(is_by_key);
+        found.about.node.asks.get_or_init(|| source.questions().1.stream().net().clone());
+        found
     }
 }
 
 struct Asking<L: Lookup, V> {
     unanswered: Unanswered<L, (L::Key, V, Stamp)>,
-    /// What those point to, and the most that they may.
+    /// What those point to.
     bytes: usize,
-    most_bytes: usize,
     asked: u64,
     answered: u64,
     /// Each waits until so many records have been answered.
@@ -57,13 +42,10 @@ struct Asking<L: Lookup, V> {
 }
 
 impl<L: Lookup, V> Asking<L, V> {
-    fn new(source: &L) -> Self {
-        let unanswered = Unanswered::new(source);
-        let most_bytes = unanswered.most_bytes();
+    fn new(source: &L, tasks: usize) -> Self {
         Self {
-            unanswered,
+            unanswered: Unanswered::new(source, tasks),
             bytes: 0,
-            most_bytes,
             asked: 0,
             answered: 0,
             signals: VecDeque::new(),
@@ -102,7 +84,7 @@ impl<L: Lookup, V: Record> Transform<(L::Key, V), Found<L::Key, V, L>> for Askin
     #[inline(always)]
     fn is_behind(&self) -> bool {
         self.unanswered.is_full()
-            || self.bytes > self.most_bytes
+            || self.bytes > self.unanswered.most_bytes
             || self.has_ended && self.has_any()
             || self.signals.len() > RECORDS_PER_TURN
     }

@@ -1,13 +1,13 @@
 //! The steps of a job as a graph, and how it is printed.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt::Write;
 use std::panic::Location;
 use std::rc::Rc;
 
-use crate::Record;
 use crate::codec::Shape;
 use crate::edge::EdgeSpec;
+use crate::{Network, Record, Result};
 
 /// One step, and through its inputs all that come before it.
 pub(super) struct Node {
@@ -27,6 +27,8 @@ pub(super) struct Node {
     may_join_lines: Cell<bool>,
     /// Whether it makes its job one that a signal winds up.
     pub(super) is_streaming: Cell<bool>,
+    /// The group whose container it looks records up in.
+    pub(super) asks: OnceCell<Network>,
     /// Only in a job with checkpoints: what its state depends on, or why it cannot be saved.
     saved_as: RefCell<Option<Result<String, String>>>,
 }
@@ -64,6 +66,7 @@ impl Node {
             are_splits_needed: Cell::new(false),
             may_join_lines: Cell::new(false),
             is_streaming: Cell::new(false),
+            asks: OnceCell::new(),
             saved_as: RefCell::new(is_saved.then(|| Ok(String::new()))),
         }
     }
@@ -161,6 +164,13 @@ pub(super) fn is_streaming(outputs: &[Rc<Node>]) -> bool {
     let mut all = Vec::new();
     outputs.iter().for_each(|output| visit(output, &mut all));
     all.iter().any(|node| node.is_streaming.get())
+}
+
+/// Waits until the groups are quiet that the steps before `outputs` ask.
+pub(super) fn await_mail(outputs: &[Rc<Node>]) -> Result<()> {
+    let mut all = Vec::new();
+    outputs.iter().for_each(|output| visit(output, &mut all));
+    all.iter().filter_map(|node| node.asks.get()).try_for_each(Network::quiet)
 }
 
 /// A line for each step that leads to `outputs`, with all that its saved state depends on. Or why one cannot be saved.

@@ -188,6 +188,11 @@ impl<T: Form + ?Sized, K: Downstream<T>> Downstream<T> for Arm<K> {
         self.merge.borrow().next.has_enough()
     }
 
+    fn awaits_answers(&self) -> bool {
+        let next = &self.merge.borrow().next;
+        next.is_behind() && next.awaits_answers()
+    }
+
     fn has_timer(&self) -> bool {
         self.merge.borrow().next.has_timer()
     }

@@ -6,18 +6,21 @@ use crate::codec::{decode, field, item};
 use crate::keyed::local::Share;
 use crate::{Budget, Record, Result};
 
-/// It may have this part of the budget whatever else holds that, or its runs would be tiny.
-const LEAST_SHARE: usize = 64;
+/// All such stores together may have this part of the budget whatever else holds that, or their runs would be tiny.
+const LEAST_SHARE: usize = 16;
 
 impl<K: Record, S: Record> Store<K, S> {
     pub(crate) fn lasting(budget: &Budget, keys: Keys<K>) -> Self {
-        let share = Share::of(budget, budget.reserve_to_keep()).at_least(budget.total() / LEAST_SHARE);
+        let share = Share::of(budget, budget.reserve_to_keep());
         Self { share, neighbours: Some(budget.clone()), ..Self::new(budget, keys) }
     }
 
     /// Like [`cover`](Self::cover), after stores that are much larger have made room.
     #[cold]
     pub(super) fn cover_or_evict(&mut self, more: usize) -> Result<bool> {
+        if let Some(budget) = &self.neighbours {
+            self.share.allow(budget.total() / LEAST_SHARE / budget.holders().max(4));
+        }
         while !self.cover(more) {
             let Some(budget) = &self.neighbours else { return Ok(false) };
             if !budget.evict(2 * (self.memory + more))? {

@@ -88,3 +88,32 @@ fn containers_that_are_dropped_give_their_memory_back() {
         });
     });
 }
+
+#[test]
+fn an_array_gets_its_memory_whatever_else_holds_that() {
+    on_threads(|lab| {
+        lab.run_with(Settings::new().memory(4 << 20), 1, |net| {
+            let (bag, map) = (Bag::<u64>::new(net)?, Map::<u64, u64>::new(net)?);
+            (0..200_000).try_for_each(|number| bag.insert(&number))?;
+            let lists = Array::new(net, 10_000, |_| Vec::new())?;
+            let push = lists.updater::<u64>(net, Vec::push)?;
+            (0..12_000).try_for_each(|key| map.insert(&key, &key))?;
+            map.for_each(|&key, value| (0..5).try_for_each(|_| push.update(key as usize % 10_000, value)))?;
+            assert_eq!((lists.get(9999)?, bag.len()?), (vec![9999; 5], 200_000));
+            assert_eq!(bag.top_by(1, |one, other| other.cmp(one))?, [199_999]);
+            has_spilled_within(net, 4 << 20)
+        });
+    });
+}
+
+#[test]
+fn many_containers_keep_to_one_budget() {
+    on_threads(|lab| {
+        lab.run_with(Settings::new().memory(8 << 20), 1, |net| {
+            let maps: Vec<_> = (0..100).map(|_| Map::<u64, [u64; 32]>::new(net)).collect::<Result<_>>()?;
+            (0..600).try_for_each(|key| maps.iter().try_for_each(|map| map.insert(&key, &[key; 32])))?;
+            assert_eq!(maps[50].len()?, 600);
+            has_spilled_within(net, 8 << 20)
+        });
+    });
+}

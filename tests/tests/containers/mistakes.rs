@@ -1,7 +1,7 @@
 //! Each mistake is an error that names its cause.
 
-use rankflow::containers::{Array, Counter, Map};
-use rankflow::{Mailbox, Network, Rank, Result};
+use rankflow::containers::{Array, Bag, Counter, Map};
+use rankflow::{Error, Mailbox, Network, Rank, Result, Settings};
 use rankflow_tests::on_threads;
 
 #[track_caller]
@@ -54,6 +54,14 @@ fn calls_in_the_wrong_place_are_refused() {
         let array = array(net)?;
         array.for_each(|_, _| array.for_each(|_, _| Ok(())))
     });
+    fails("`updater` cannot be called", |net| {
+        let array = array(net)?;
+        array.with_local(|_| array.updater::<()>(net, |_, ()| ()).map(drop))
+    });
+    fails("`len` cannot be called", |net| {
+        let counter = Counter::<u8>::new(net)?;
+        counter.insert(&1).and_then(|()| counter.retain(|_, _| counter.is_empty()))
+    });
     fails("after its scope", |net| {
         net.scope(|scope| Mailbox::<u8>::open(scope, |_, _| Ok(())))?.post(Rank::ROOT, &1)
     });
@@ -61,4 +69,25 @@ fn calls_in_the_wrong_place_are_refused() {
     fails("has more keys than its 1 places", |net| array(net)?.get_into(0..2, &mut [0]));
     fails("has fewer keys than its 3 places", |net| array(net)?.get_into(0..2, &mut [0; 3]));
     fails("raise RANKFLOW_MEMORY", |net| Array::new(net, 1 << 32, |_| 0_u64).map(drop));
+}
+
+#[test]
+fn an_error_that_the_program_catches_leaves_nothing_askew() {
+    fails("the first answer", |net| {
+        let array = Array::new(net, 100, |index| index)?;
+        let mut lookups = array.lookups(|index, element| {
+            assert_eq!(index, element);
+            if index == 0 { Err(Error::msg("the first answer")) } else { Ok(()) }
+        });
+        (0..100).for_each(|index| drop(lookups.ask(index, index)));
+        lookups.finish().or(Ok(()))
+    });
+    on_threads(|lab| {
+        lab.run_with(Settings::new().max_message(1000), 2, |net| {
+            let bag = Bag::<String>::new(net)?;
+            let taken = (900..1100).filter(|&size| bag.insert(&"x".repeat(size)).is_ok()).count() as u64;
+            assert!(bag.len()? == 2 * taken && taken > 50);
+            Ok(())
+        });
+    });
 }

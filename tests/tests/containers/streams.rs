@@ -1,10 +1,12 @@
 //! Containers in pipelines.
 
+use std::cell::Cell;
 use std::time::Duration;
 
-use rankflow::containers::{Array, Counter, Map};
+use rankflow::containers::{Array, Counter, Map, Set};
 use rankflow::pipeline::{Pipeline, Windows};
-use rankflow_tests::{on_every_transport, sorted};
+use rankflow::{ErrorKind, Network};
+use rankflow_tests::{on_every_transport, on_threads, sorted};
 
 #[test]
 fn streams_fill_containers_look_them_up_and_come_of_them() {
@@ -53,5 +55,19 @@ fn watermarks_wait_for_the_records_that_are_being_looked_up() {
             assert_eq!(sums.filter(|window| window.2 == 90).count().and(late.count()).run()?, (200, 0));
             Ok(())
         });
+    });
+}
+
+#[test]
+fn a_job_with_endless_look_ups_on_two_branches_starts_and_stops() {
+    on_threads(|lab| {
+        let program = |net: &Network| {
+            let (pipeline, set, seen) = (Pipeline::new(net), Set::<u64>::new(net)?, Cell::new([false; 2]));
+            let branch =
+                |side: usize| pipeline.generate(|_| 0_u64..).map(move |key| (key, side)).lookup(&set);
+            let note = |(_, (side, _))| seen.update(|seen| std::array::from_fn(|it| seen[it] || it == side));
+            branch(0).union(branch(1)).for_each(note).stop_when(|| seen.get() == [true; 2]).run()
+        };
+        lab.fails(2, program, |error| assert_eq!(error.first().kind, ErrorKind::Interrupted));
     });
 }

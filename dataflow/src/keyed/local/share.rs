@@ -32,9 +32,9 @@ impl Share {
         Self { budget: budget.clone(), whole: Rc::new(RefCell::new(whole)), held: 0, floor: 0, least: LEAST }
     }
 
-    pub(crate) fn at_least(mut self, bytes: usize) -> Self {
-        self.least = self.least.max(bytes);
-        self
+    /// Lets it use so much even if the budget has nothing left.
+    pub(crate) fn allow(&mut self, bytes: usize) {
+        self.least = LEAST.max(bytes);
     }
 
     /// Another part of the same reservation.

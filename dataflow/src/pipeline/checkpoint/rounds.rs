@@ -27,6 +27,8 @@ pub struct Rounds {
     saved: Option<(Values, Entries)>,
     /// The names of those that the program has yet to ask for.
     unread: RefCell<BTreeSet<String>>,
+    /// How often each container had been changed at the first end of a round that it lived through.
+    containers: BTreeMap<u32, u64>,
 }
 
 /// By their names, each after its type.
@@ -53,6 +55,7 @@ impl Pipeline {
             last_end: self.net.now(),
             saved: None,
             unread: RefCell::default(),
+            containers: BTreeMap::new(),
         };
         let Some(checkpoints) = &self.checkpoints else { return Ok(rounds) };
         let (has_job, is_last) =
@@ -124,7 +127,7 @@ impl Rounds {
     /// while no operation has records in flight.
     ///
     /// # Errors
-    /// If the program has not asked for all that was saved, or the checkpoint cannot be written. Or of the kind [`Suspended`](crate::ErrorKind::Suspended), once it
+    /// If the program has not asked for all that was saved, leaves out a container that it changes, or the checkpoint cannot be written. Or of the kind [`Suspended`](crate::ErrorKind::Suspended), once it
     /// has been, if a signal has told the program to stop.
     pub fn end(&mut self, save: impl FnOnce(&mut RoundState) -> Result<()>) -> Result<()> {
         if let Some(name) = self.unread.get_mut().first() {
@@ -135,6 +138,7 @@ impl Rounds {
         let Some(checkpoints) = self.pipeline.checkpoints.as_ref().filter(|it| !it.is_replaying()) else {
             return Ok(());
         };
+        let changed = changed_containers(&self.pipeline, &mut self.containers);
         let now = self.pipeline.net.now();
         let is_slow = now - std::mem::replace(&mut self.last_end, now) > checkpoints.every / SLOW_ROUNDS;
         let vote = checkpoints.confer(Vote::of_round(is_slow), None)?;
@@ -144,9 +148,19 @@ impl Rounds {
             return Ok(());
         }
         let entries = self.pipeline.tasks.local().map(|task| (task, Default::default())).collect();
-        let mut state =
-            RoundState { pipeline: self.pipeline.clone(), entries, chapter: self.chapter, held: Vec::new() };
+        let mut state = RoundState {
+            pipeline: self.pipeline.clone(),
+            entries,
+            chapter: self.chapter,
+            held: Vec::new(),
+            containers: Vec::new(),
+        };
         save(&mut state)?;
+        if let Some((_, label)) = changed.iter().find(|(number, _)| !state.containers.contains(number)) {
+            return Err(usage(format!(
+                "this loop changes {label}, and a restart would lose that; call `save_container` for it, or make a new one in each round"
+            )));
+        }
         if !checkpoints.journal.borrow_mut().save_round(self.chapter, &state.entries)? {
             return Err(usage("this loop has ended with a round of the loop around it"));
         }
@@ -167,12 +181,27 @@ impl Rounds {
     }
 }
 
+/// The numbers and labels of those that have been changed since they were first `seen`.
+fn changed_containers(pipeline: &Pipeline, seen: &mut BTreeMap<u32, u64>) -> Vec<(u32, String)> {
+    let alive = pipeline.net.containers();
+    *seen = alive
+        .iter()
+        .map(|&(number, changes, _)| (number, seen.get(&number).copied().unwrap_or(changes)))
+        .collect();
+    alive
+        .into_iter()
+        .filter(|(number, changes, _)| seen[number] != *changes)
+        .map(|(number, _, label)| (number, label))
+        .collect()
+}
+
 /// What a round saves, by name.
 pub struct RoundState {
     pub(in crate::pipeline) pipeline: Pipeline,
     entries: Entries,
     chapter: usize,
     held: Vec<(OutputId, Rc<CachedRecords>)>,
+    pub(in crate::pipeline) containers: Vec<u32>,
 }
 
 #[allow(clippy::missing_errors_doc, reason = "each fails if its value cannot be encoded")]

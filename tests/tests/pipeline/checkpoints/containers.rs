@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rankflow::containers::{Array, Counter, DisjointSet};
+use rankflow::containers::{Array, Counter, DisjointSet, MultiMap};
 use rankflow::{Settings, sim};
 use rankflow_tests::{SMALLEST_MEMORY, seeds};
 
@@ -16,17 +16,21 @@ fn a_loop_gets_its_containers_back_on_other_ranks() {
             let pipeline = site.pipeline(net, 3)?;
             let (array, sets) = (Array::cyclic(net, 40, |_| 1_u64)?, DisjointSet::<u64>::new(net)?);
             let add = array.updater::<u64>(net, |sum, more| *sum += more)?;
-            let mut rounds = pipeline.rounds()?;
+            let (lists, mut rounds) = (MultiMap::<u8, u64>::new(net)?, pipeline.rounds()?);
+            rounds.restore("lists", &lists)?;
             rounds.restore("array", &array).and(rounds.restore("sets", &sets))?;
             for round in rounds.saved("round")?.unwrap_or(0_u64)..12 {
                 array.for_each(|index, element| add.update((index + 1) % 40, element))?;
                 sets.union(&round, &(round + 2))?;
+                (0..3).filter(|_| net.is_root()).try_for_each(|key| lists.insert(&key, &round))?;
                 sim::work(Duration::from_micros(100));
                 rounds.end(|state| {
-                    state.save_container("array", &array)?;
+                    state.save_container("array", &array).and(state.save_container("lists", &lists))?;
                     state.save_container("sets", &sets).and(state.save("round", &(round + 1)))
                 })?;
             }
+            net.quiet()?;
+            assert_eq!(lists.get_all(0..3)?, [(); 3].map(|()| Vec::from_iter(0..12)), "seed {seed}");
             assert_eq!(array.get_all(0..40)?, [1 << 12; 40], "seed {seed}");
             assert_eq!(Vec::from_iter(sets.sizes()?.top(3)?.iter().map(|set| set.1)), [7, 7], "seed {seed}");
             Ok(())
@@ -64,4 +68,24 @@ fn a_step_that_posts_is_refused() {
         site.pipeline(net, 2)?.iter(0..9_u64).try_for_each(|number| counts.insert(&number)).run()
     });
     assert!(error.unwrap_err().to_string().contains("end a stream with `insert_into`"));
+}
+
+#[test]
+fn a_loop_that_leaves_out_a_container_which_it_changes_is_refused() {
+    let run = |is_changed: bool| {
+        let site = Site::new();
+        site.run(Settings::new().ranks(2), |net| {
+            let (counts, mut rounds) = (Counter::<u64>::new(net)?, site.pipeline(net, 2)?.rounds()?);
+            counts.insert(&0)?;
+            for round in 0..9 {
+                let scratch = Counter::<u64>::new(net)?;
+                if is_changed { &counts } else { &scratch }.insert(&counts.get(&round)?)?;
+                sim::work(Duration::from_millis(1));
+                rounds.end(|_| Ok(()))?;
+            }
+            Ok(())
+        })
+    };
+    run(false).unwrap();
+    assert!(run(true).unwrap_err().to_string().contains("this loop changes the counter opened at"));
 }
