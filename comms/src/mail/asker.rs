@@ -6,6 +6,7 @@ use super::Address;
 use super::office::Inbox;
 use crate::codec::{Record, field};
 use crate::engine::Wait;
+use crate::error::error;
 use crate::{Rank, Result};
 
 /// Posts questions to one handler, and has the answers from each rank.
@@ -33,12 +34,27 @@ impl Asker {
         &self.address
     }
 
+    /// # Errors
+    /// If the call comes from inside the pump.
+    pub fn check_may_wait(&self) -> Result<()> {
+        let stream = self.address.stream();
+        if !stream.net().engine.is_pumping() {
+            return Ok(());
+        }
+        let advice = "a pipeline has the step `lookup`, and a handler can post to an updater of it";
+        Err(error!(
+            Usage,
+            "a handler, a receiver or a step cannot wait for an answer of {}; {advice}", stream.0.label
+        ))
+    }
+
     /// Sends what has been asked, and pumps once, so that this rank answers others too.
     ///
     /// # Errors
     /// If the job has failed, or the call comes from inside a handler.
     pub fn send(&self) -> Result<()> {
         let net = self.address.stream().net();
+        self.check_may_wait()?;
         net.flush().and_then(|()| net.progress()).map(drop)
     }
 

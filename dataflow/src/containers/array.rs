@@ -11,7 +11,7 @@ use rankflow_comms::{Pinned, with_huge_pages};
 
 use super::layout::Layout;
 use super::whole::encoding;
-use super::{Container, Insert, Lookup, Placement, Updater};
+use super::{Container, Insert, Lookup, Placement, Posted, Updater};
 use crate::codec::{Codec, Item, Keyed, View, decode, field, heap, item, refill, size_of_record, split_key};
 use crate::keyed::local::prefetch;
 use crate::{Error, ErrorKind, Network, Rank, Record, Result, Scope};
@@ -251,12 +251,14 @@ impl<T: Record> Lookup for Array<T> {
     }
 }
 
-impl<T: Record> Container for Array<T> {
-    type Entry = (usize, T);
-
+impl<T: Record> Posted for Array<T> {
     fn mail(&self) -> &MailStream {
         self.set.stream()
     }
+}
+
+impl<T: Record> Container for Array<T> {
+    type Entry = (usize, T);
 
     fn kind(&self) -> String {
         format!("Array[{}]", self.len())

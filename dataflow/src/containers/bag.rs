@@ -7,7 +7,7 @@ use std::rc::Rc;
 use rankflow_comms::Evictable;
 use rankflow_comms::mail::{Access, Address, MailStream};
 
-use super::{Container, Insert};
+use super::{Container, Insert, Posted};
 use crate::codec::{Codec, Encoded, Item, View};
 use crate::{Budget, Network, Rank, Record, Reservation, Result, SpillQueue};
 
@@ -130,13 +130,15 @@ impl<T: Record> Bag<T> {
     growing!(bag => bag.local.0.borrow().len);
 }
 
-impl<T: Record> Container for Bag<T> {
-    type Entry = T;
-
+impl<T: Record> Posted for Bag<T> {
     #[inline]
     fn mail(&self) -> &MailStream {
         self.insert.stream()
     }
+}
+
+impl<T: Record> Container for Bag<T> {
+    type Entry = T;
 
     fn kind(&self) -> String {
         "Bag".to_owned()

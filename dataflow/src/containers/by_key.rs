@@ -18,15 +18,16 @@ const LARGE_TABLE: u64 = 1 << 14;
 
 /// The entries of one rank.
 pub(super) struct Local<K, S> {
-    store: Store<K, S>,
+    pub(super) store: Store<K, S>,
+    /// With lists, a key that has spilled may be counted again.
     pub(super) keys: u64,
     /// How many values all keys have, in a container that has several for each.
     pub(super) values: u64,
 }
 
 impl<K: Record, S: Record> Local<K, S> {
-    fn new(budget: &Budget) -> Self {
-        Self { store: Store::lasting(budget, new_keys()), keys: 0, values: 0 }
+    fn new(budget: &Budget, has_lists: bool) -> Self {
+        Self { store: Store::lasting(budget, new_keys(), has_lists), keys: 0, values: 0 }
     }
 
     /// Has `change` work on a key's state, which is from `start` if it has none. `input` is the size of its argument.
@@ -96,18 +97,19 @@ pub(super) struct ByKey<K, S> {
     pub(super) placement: ByHash<K>,
     pub(super) stream: MailStream,
     shard: Rc<Shard<K, S>>,
+    has_lists: bool,
 }
 
-handle!(ByKey<K, S> { placement, stream, shard });
+handle!(ByKey<K, S> { placement, stream, shard, has_lists });
 
 impl<K: Record, S: Record> ByKey<K, S> {
     /// For a container of the type `C`, which must then add its handlers and wait until the stream is quiet.
     #[track_caller]
-    pub(super) fn open<C>(net: &Network, kind: &str) -> Result<Self> {
+    pub(super) fn open<C>(net: &Network, kind: &str, has_lists: bool) -> Result<Self> {
         let stream = MailStream::of_container::<C>(net, kind)?;
-        let shard = Rc::new(Shard(RefCell::new(Local::new(stream.budget()))));
+        let shard = Rc::new(Shard(RefCell::new(Local::new(stream.budget(), has_lists))));
         stream.budget().allow_eviction(Rc::downgrade(&shard) as _);
-        Ok(Self { placement: ByHash::among(net.ranks()), stream, shard })
+        Ok(Self { placement: ByHash::among(net.ranks()), stream, shard, has_lists })
     }
 
     /// Adds a handler that changes the entries, which `make` makes from its own address. It gets a key and an encoded `A`.
@@ -127,22 +129,10 @@ impl<K: Record, S: Record> ByKey<K, S> {
         })
     }
 
-    /// Adds one that removes a key. `values` counts those of a state.
-    pub(super) fn erasing(&self, values: impl Fn(&S) -> u64 + 'static) -> Result<Address> {
+    /// Adds one that removes a key.
+    pub(super) fn erasing(&self) -> Result<Address> {
         self.changing::<(), _>(self.stream.net(), |_| {
-            move |local, key, _| {
-                let mut erased = 0;
-                local.update(
-                    (key, 0),
-                    || Ok(None),
-                    |_, state| {
-                        erased = values(state);
-                        Ok(Keep::No)
-                    },
-                )?;
-                local.values -= erased;
-                Ok(())
-            }
+            |local, key, _| local.update((key, 0), || Ok(None), |_, _| Ok(Keep::No))
         })
     }
 
@@ -174,7 +164,7 @@ impl<K: Record, S: Record> ByKey<K, S> {
     }
 
     pub(super) fn clear_local(&self) {
-        self.shard.0.replace(Local::new(self.stream.budget()));
+        self.shard.0.replace(Local::new(self.stream.budget(), self.has_lists));
     }
 
     #[track_caller]
@@ -207,6 +197,19 @@ impl<K: Record, S: Record> ByKey<K, S> {
 /// The closure gives `each` the entries of one key.
 macro_rules! keyed {
     ($name:ident<$($parameter:ident),+> => $answer:ty, $entry:ty, |$key:ident, $state:pat_param, $each:ident| $entries:expr $(, $more:item)*) => {
+        impl<$($parameter: Record),+> $name<$($parameter),+> {
+            /// The rank that has `key`, or would. It is the same in all keyed containers of the group.
+            pub fn owner(&self, key: &Item<K>) -> Result<crate::Rank> {
+                self.entries.placement.owner(key)
+            }
+        }
+
+        impl<$($parameter: Record),+> super::Posted for $name<$($parameter),+> {
+            fn mail(&self) -> &rankflow_comms::mail::MailStream {
+                &self.entries.stream
+            }
+        }
+
         impl<$($parameter: Record),+> super::Lookup for $name<$($parameter),+> {
             type Key = K;
             type Answer = $answer;
@@ -219,10 +222,6 @@ macro_rules! keyed {
 
         impl<$($parameter: Record),+> Container for $name<$($parameter),+> {
             type Entry = $entry;
-
-            fn mail(&self) -> &rankflow_comms::mail::MailStream {
-                &self.entries.stream
-            }
 
             fn kind(&self) -> String {
                 stringify!($name).to_owned()

@@ -3,7 +3,7 @@
 use rankflow_comms::mail::Address;
 
 use super::by_key::{ByKey, Local};
-use super::{Container, Insert};
+use super::{Container, Insert, Posted};
 use crate::codec::{Item, Keyed, decode, item};
 use crate::store::{Keep, Key};
 use crate::{Error, ErrorKind, Network, Record, Result};
@@ -37,11 +37,11 @@ impl<K: Record> Counter<K> {
     /// An empty one on the ranks of `net`. It is collective.
     #[track_caller]
     pub fn new(net: &Network) -> Result<Self> {
-        let entries = ByKey::<K, u64>::open::<Self>(net, "counter")?;
+        let entries = ByKey::<K, u64>::open::<Self>(net, "counter", false)?;
         let counter = Self {
             insert: entries.changing::<(), _>(net, |_| |local, key, _| add(local, key, 1))?,
             add: entries.changing::<u64, _>(net, |_| |local, key, more| add(local, key, decode(more)?))?,
-            erase: entries.erasing(|_| 0)?,
+            erase: entries.erasing()?,
             get: entries.answering(|count, answers| answers.push::<u64>(count.unwrap_or(&0)))?,
             entries,
         };

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use rankflow_comms::mail::{Access, Address, MailStream};
 
-use super::{Container, Counter, Insert, Map, Placement};
+use super::{Container, Counter, Insert, Map, Placement, Posted};
 use crate::codec::{Item, decode, item, key_hash};
 use crate::store::Keep;
 use crate::{Network, Record, Result};
@@ -139,12 +139,14 @@ impl<K: Record + Clone + Ord> DisjointSet<K> {
     growing!(sets => sets.parents.entries.local_len().0);
 }
 
-impl<K: Record + Clone + Ord> Container for DisjointSet<K> {
-    type Entry = (K, K);
-
+impl<K: Record + Clone + Ord> Posted for DisjointSet<K> {
     fn mail(&self) -> &MailStream {
         self.parents.mail()
     }
+}
+
+impl<K: Record + Clone + Ord> Container for DisjointSet<K> {
+    type Entry = (K, K);
 
     fn kind(&self) -> String {
         "DisjointSet".to_owned()

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use rankflow_comms::mail::{Address, Asker};
 
 use super::Placement;
-use crate::codec::decode;
+use crate::codec::{Item, decode, item};
 use crate::{Rank, Record, Reservation, Result};
 
 /// How many questions are a window: at first, and at most.
@@ -25,6 +25,40 @@ pub trait Lookup: Clone + 'static {
 
     #[doc(hidden)]
     fn questions(&self) -> (&Self::Placement, &Address);
+}
+
+/// What stands for a key of `K` in a list of keys: the key, a reference to it, or a `&str` for a `String`.
+pub trait AsKey<K: Record> {
+    /// Borrows it for sending.
+    fn as_key(&self) -> &Item<K>;
+}
+
+impl<K: Record> AsKey<K> for K {
+    #[inline(always)]
+    fn as_key(&self) -> &Item<K> {
+        item(self)
+    }
+}
+
+impl<K: Record> AsKey<K> for &K {
+    #[inline(always)]
+    fn as_key(&self) -> &Item<K> {
+        item(*self)
+    }
+}
+
+impl AsKey<String> for &str {
+    #[inline(always)]
+    fn as_key(&self) -> &str {
+        self
+    }
+}
+
+impl AsKey<String> for &&str {
+    #[inline(always)]
+    fn as_key(&self) -> &str {
+        self
+    }
 }
 
 /// A key as the program gives it: an index, or a borrowed key.
@@ -186,6 +220,7 @@ impl<L: Lookup, C, F> Drop for Lookups<L, C, F> {
 pub(super) fn get<L: Lookup>(source: &L, key: KeyOf<'_, L>) -> Result<L::Answer> {
     let (placement, address) = source.questions();
     let mut asker = Asker::new(address);
+    asker.check_may_wait()?;
     let rank = placement.post::<()>(asker.address(), key, &())?;
     decode(asker.take::<L::Answer>(rank)?)
 }
@@ -194,12 +229,12 @@ pub(super) fn get<L: Lookup>(source: &L, key: KeyOf<'_, L>) -> Result<L::Answer>
 #[track_caller]
 pub(super) fn get_each<L: Lookup>(
     source: &L,
-    keys: impl IntoIterator<Item: std::borrow::Borrow<L::Key>>,
+    keys: impl IntoIterator<Item: AsKey<L::Key>>,
     mut each: impl FnMut(L::Answer) -> Result<()>,
 ) -> Result<()> {
     let mut lookups = Lookups::new(source, move |(), answer| each(answer));
     for key in keys {
-        if let Err(error) = lookups.ask(L::Placement::lend(std::borrow::Borrow::borrow(&key)), ()) {
+        if let Err(error) = lookups.ask(L::Placement::lend(key.as_key()), ()) {
             (lookups.unanswered.older, lookups.unanswered.newer) = Default::default();
             return Err(error);
         }
@@ -220,7 +255,7 @@ macro_rules! lookups {
 
         /// What [`get`](Self::get) gives for each of `keys`, in their order.
         #[track_caller]
-        pub fn get_all(&self, keys: impl IntoIterator<Item: std::borrow::Borrow<$key>>) -> Result<Vec<$answer>> {
+        pub fn get_all(&self, keys: impl IntoIterator<Item: super::AsKey<$key>>) -> Result<Vec<$answer>> {
             let keys = keys.into_iter();
             let mut answers = Vec::with_capacity(keys.size_hint().0);
             super::lookups::get_each(self, keys, |answer| {
@@ -234,7 +269,7 @@ macro_rules! lookups {
         #[track_caller]
         pub fn get_into(
             &self,
-            keys: impl IntoIterator<Item: std::borrow::Borrow<$key>>,
+            keys: impl IntoIterator<Item: super::AsKey<$key>>,
             answers: &mut [$answer],
         ) -> Result<()> {
             let (len, mut places) = (answers.len(), answers.iter_mut());

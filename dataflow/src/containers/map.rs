@@ -5,10 +5,10 @@ use std::cell::Cell;
 use rankflow_comms::mail::Address;
 
 use super::by_key::ByKey;
-use super::{Container, Insert, Updater};
+use super::{Container, Insert, Posted, Updater};
 use crate::codec::{Codec, Item, Keyed, Present, View, decode, item, refill};
 use crate::store::Keep;
-use crate::{Network, Rank, Record, Result, Scope};
+use crate::{Network, Record, Result, Scope};
 
 /// A value for each key. The entries are spread over the ranks by the hashes of their keys, and spill at the budget.
 pub struct Map<K, V> {
@@ -30,7 +30,7 @@ impl<K: Record, V: Record> Map<K, V> {
     /// As a part of a `C`.
     #[track_caller]
     pub(super) fn open<C>(net: &Network, kind: &str) -> Result<Self> {
-        let entries = ByKey::<K, V>::open::<C>(net, kind)?;
+        let entries = ByKey::<K, V>::open::<C>(net, kind, false)?;
         let insert = entries.changing::<V, _>(net, |_| {
             |local, key, value| {
                 let is_new = Cell::new(false);
@@ -42,7 +42,7 @@ impl<K: Record, V: Record> Map<K, V> {
             }
         })?;
         let get = entries.answering(|value, answers| answers.push(Present(value)))?;
-        let map = Self { erase: entries.erasing(|_| 0)?, entries, insert, get };
+        let map = Self { erase: entries.erasing()?, entries, insert, get };
         map.mail().quiet("new").map(|()| map)
     }
 
@@ -65,11 +65,6 @@ impl<K: Record, V: Record> Map<K, V> {
         &Item<K>, K => Option<V>
     }
 
-    /// The rank that has `key`, or would. It is the same in all keyed containers of the group.
-    pub fn owner(&self, key: &Item<K>) -> Result<Rank> {
-        self.entries.placement.owner(key)
-    }
-
     /// Calls `each` with the entries of this rank, in no order. It is collective.
     ///
     /// `each` may read and change any container. Its changes to this one are made after the visit.
@@ -82,6 +77,37 @@ impl<K: Record, V: Record> Map<K, V> {
     #[track_caller]
     pub fn retain(&self, mut keep: impl FnMut(&K, &mut V) -> Result<bool>) -> Result<()> {
         self.entries.retain(|key, value| Ok(keep(key, value)?.then_some(0)))
+    }
+
+    /// Like [`try_updater`](Self::try_updater), but it adds no key: `visit` gets `None` for one that has no value.
+    /// So a handler can read an entry, and post what follows from it.
+    #[track_caller]
+    pub fn visitor<'r, A: Record>(
+        &self,
+        net: impl Into<Scope<'r>>,
+        mut visit: impl FnMut(&K, Option<&mut V>, View<'_, A>, &Updater<Self, A>) -> Result<()> + 'r,
+    ) -> Result<Updater<Self, A>> {
+        let placement = &self.entries.placement;
+        let address = self.entries.changing::<A, _>(net, |own| {
+            let own = Updater::new(placement, own);
+            move |local, key, argument| {
+                let mut is_there = false;
+                local.update(
+                    (key, argument.len()),
+                    || Ok(None),
+                    |key, value| {
+                        is_there = true;
+                        visit(key, Some(value), A::Codec::view(argument)?, &own).map(|()| Keep::Yes)
+                    },
+                )?;
+                if is_there {
+                    Ok(())
+                } else {
+                    visit(&decode(key.bytes)?, None, A::Codec::view(argument)?, &own)
+                }
+            }
+        })?;
+        Updater::new(placement, address).announced()
     }
 
     growing!(map => map.entries.local_len().0);

@@ -3,14 +3,14 @@
 use rankflow_comms::mail::Address;
 
 use super::by_key::ByKey;
-use super::{Container, Insert};
+use super::{Container, Insert, Posted};
 use crate::codec::{Item, Keyed, decode, item, split_key};
 use crate::store::Keep;
 use crate::{Network, Record, Result};
 
 /// A list of values for each key. The lists are spread over the ranks by the hashes of their keys, and spill at the budget.
 ///
-/// An entry is a key with one value. A list is in memory while it is worked on.
+/// An entry is a key with one value. A list is in memory while it is read, but not to add to it.
 pub struct MultiMap<K, V> {
     entries: ByKey<K, Vec<V>>,
     insert: Address,
@@ -24,7 +24,7 @@ impl<K: Record, V: Record> MultiMap<K, V> {
     /// An empty one on the ranks of `net`. It is collective.
     #[track_caller]
     pub fn new(net: &Network) -> Result<Self> {
-        let entries = ByKey::<K, Vec<V>>::open::<Self>(net, "multimap")?;
+        let entries = ByKey::<K, Vec<V>>::open::<Self>(net, "multimap", true)?;
         let insert = entries.changing::<V, _>(net, |_| {
             |local, key, value| {
                 local.values += 1;
@@ -40,7 +40,18 @@ impl<K: Record, V: Record> MultiMap<K, V> {
         })?;
         let get =
             entries.answering(|list, answers| answers.push::<Vec<V>>(list.map_or(&[][..], Vec::as_slice)))?;
-        let multimap = Self { erase: entries.erasing(|list| list.len() as u64)?, entries, insert, get };
+        let erase = entries.changing::<(), _>(net, |_| {
+            |local, key, _| {
+                let mut erased = 0;
+                local.store.peek(key, |list| {
+                    erased = list.map_or(0, Vec::len);
+                    Ok(())
+                })?;
+                local.values -= erased as u64;
+                local.update((key, 0), || Ok((erased > 0).then(Vec::new)), |_, _| Ok(Keep::No))
+            }
+        })?;
+        let multimap = Self { erase, entries, insert, get };
         multimap.mail().quiet("new").map(|()| multimap)
     }
 

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use rankflow_comms::mail::Address;
 
-use crate::codec::{Item, Keyed, item};
+use crate::codec::{Item, Keyed};
 use crate::{Partition, Rank, Record, Result};
 
 pub trait Placement: Clone + 'static {
@@ -12,7 +12,7 @@ pub trait Placement: Clone + 'static {
     /// A key as the program gives it.
     type Of<'a>: Copy;
 
-    fn lend(key: &Self::Key) -> Self::Of<'_>;
+    fn lend(key: &Item<Self::Key>) -> Self::Of<'_>;
 
     /// Posts a pair of the key, as its rank knows it, and `argument`. Gives that rank.
     #[track_caller]
@@ -49,8 +49,8 @@ impl<K: Record> Placement for ByHash<K> {
     type Of<'a> = &'a Item<K>;
 
     #[inline(always)]
-    fn lend(key: &K) -> &Item<K> {
-        item(key)
+    fn lend(key: &Item<K>) -> &Item<K> {
+        key
     }
 
     #[inline(always)]

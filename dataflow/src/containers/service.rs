@@ -80,8 +80,8 @@ impl<Q: Record> Placement for ByFunction<Q> {
     type Of<'a> = &'a Item<Q>;
 
     #[inline(always)]
-    fn lend(question: &Q) -> &Item<Q> {
-        item(question)
+    fn lend(question: &Item<Q>) -> &Item<Q> {
+        question
     }
 
     /// A service has no updaters, and so no arguments.

@@ -3,7 +3,7 @@
 use rankflow_comms::mail::Address;
 
 use super::by_key::ByKey;
-use super::{Container, Insert};
+use super::{Container, Insert, Posted};
 use crate::codec::{Item, item};
 use crate::store::Keep;
 use crate::{Network, Record, Result};
@@ -22,12 +22,12 @@ impl<K: Record> Set<K> {
     /// An empty one on the ranks of `net`. It is collective.
     #[track_caller]
     pub fn new(net: &Network) -> Result<Self> {
-        let entries = ByKey::<K, ()>::open::<Self>(net, "set")?;
+        let entries = ByKey::<K, ()>::open::<Self>(net, "set", false)?;
         let insert = entries.changing::<(), _>(net, |_| {
             |local, key, _| local.update((key, 0), || Ok(Some(())), |_, ()| Ok(Keep::Yes))
         })?;
         let get = entries.answering(|found, answers| answers.push::<bool>(&found.is_some()))?;
-        let set = Self { erase: entries.erasing(|()| 0)?, entries, insert, get };
+        let set = Self { erase: entries.erasing()?, entries, insert, get };
         set.mail().quiet("new").map(|()| set)
     }
 
@@ -48,6 +48,12 @@ impl<K: Record> Set<K> {
     lookups! {
         /// Whether it has `key`.
         &Item<K>, K => bool
+    }
+
+    /// The same as [`get`](Self::get).
+    #[track_caller]
+    pub fn contains(&self, key: &Item<K>) -> Result<bool> {
+        self.get(key)
     }
 
     /// Calls `each` with the keys of this rank, as [`Map::for_each`](super::Map::for_each) does. It is collective.

@@ -2,11 +2,11 @@
 
 use std::marker::PhantomData;
 
-use rankflow_comms::mail::Address;
+use rankflow_comms::mail::{Address, MailStream};
 
 use super::lookups::KeyOf;
-use super::{Lookup, Placement};
-use crate::codec::Item;
+use super::{Insert, Lookup, Placement, Posted};
+use crate::codec::{Item, item};
 use crate::{Record, Result};
 
 /// A function that every rank has given for the entries of the container `C`, with an argument of `A`.
@@ -42,5 +42,18 @@ impl<C: Lookup, A: Record> Updater<C, A> {
     #[track_caller]
     pub fn update(&self, key: KeyOf<'_, C>, argument: &Item<A>) -> Result<()> {
         self.placement.post::<A>(&self.address, key, argument).map(drop)
+    }
+}
+
+impl<C: Lookup, A: Record> Posted for Updater<C, A> {
+    fn mail(&self) -> &MailStream {
+        self.address.stream()
+    }
+}
+
+impl<C: Lookup, A: Record> Insert<(C::Key, A)> for Updater<C, A> {
+    #[inline(always)]
+    fn insert_record(&self, (key, argument): &(C::Key, A)) -> Result<()> {
+        self.update(C::Placement::lend(item(key)), item(argument))
     }
 }

@@ -8,13 +8,15 @@ use crate::codec::{Item, Message, decode, encode, item};
 use crate::keyed::Best;
 use crate::{Record, Result};
 
+/// What is changed by mail.
+pub trait Posted: Clone + 'static {
+    fn mail(&self) -> &MailStream;
+}
+
 /// A container, as a [pipeline](crate::pipeline::Pipeline::entries) and a [checkpoint](crate::pipeline::RoundState::save_container) see it.
-pub trait Container: Clone + 'static {
+pub trait Container: Posted {
     /// What it holds: a key with its value, an index with its element, or a member.
     type Entry: Record;
-
-    #[doc(hidden)]
-    fn mail(&self) -> &MailStream;
 
     /// What must be the same of a container that is restored.
     #[doc(hidden)]
@@ -36,9 +38,9 @@ pub trait Container: Clone + 'static {
     fn clear_local(&self);
 }
 
-/// A container that a [stream](crate::pipeline::Stream::insert_into) of `T` can fill.
+/// A container or an updater that a [stream](crate::pipeline::Stream::insert_into) of `T` can be inserted into.
 #[diagnostic::on_unimplemented(message = "records of `{T}` cannot be inserted into a `{Self}`")]
-pub trait Insert<T: Record>: Container {
+pub trait Insert<T: Record>: Posted {
     #[doc(hidden)]
     #[track_caller]
     fn insert_record(&self, record: &Item<T>) -> Result<()>;

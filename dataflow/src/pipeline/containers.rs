@@ -19,7 +19,7 @@ use crate::{Bytes, Mailbox, Record, Result};
 
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Inserts each record into a container: pairs into a map or a multimap, keys into a set or a counter, indexes with
-    /// their elements into an array, and so on. All are there when the job has ended.
+    /// their elements into an array, and so on. An [`Updater`](crate::containers::Updater) takes keys with arguments. All are there when the job has ended.
     #[track_caller]
     pub fn insert_into<C: Insert<T::Owned>>(self, container: &C) -> Job<'r, ()> {
         let (own, container) = (container.clone(), container.clone());

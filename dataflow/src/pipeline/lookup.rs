@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::downstream::{Downstream, RECORDS_PER_TURN, Transform};
 use super::signal::{Signal, Stamp};
 use super::{Flow, Stream};
-use crate::codec::heap;
+use crate::codec::{heap, item};
 use crate::containers::{Lookup, Placement, Unanswered};
 use crate::{Record, Result};
 
@@ -67,7 +67,7 @@ impl<L: Lookup, V: Record> Transform<(L::Key, V), Found<L::Key, V, L>> for Askin
         stamp: Stamp,
         _: &mut impl Downstream<Found<L::Key, V, L>>,
     ) -> Result<()> {
-        let rank = self.unanswered.ask(L::Placement::lend(&key))?;
+        let rank = self.unanswered.ask(L::Placement::lend(item(&key)))?;
         (self.bytes, self.asked) = (self.bytes + heap(&key) + heap(&value), self.asked + 1);
         self.unanswered.note(rank, (key, value, stamp));
         Ok(())

@@ -1,7 +1,7 @@
 //! A store of one group that outlives jobs, as a container's does: it is read in place, and shares its memory with others.
 
 use super::run::Row;
-use super::{Keep, Key, Keys, Store, Time};
+use super::{Keep, Key, Keys, Store, Time, is_among};
 use crate::codec::{decode, field, item};
 use crate::keyed::local::Share;
 use crate::{Budget, Record, Result};
@@ -10,9 +10,10 @@ use crate::{Budget, Record, Result};
 const LEAST_SHARE: usize = 16;
 
 impl<K: Record, S: Record> Store<K, S> {
-    pub(crate) fn lasting(budget: &Budget, keys: Keys<K>) -> Self {
+    /// If it `is_appending`, an [`update`](Self::update) may get only the end of a key's list, and may only add to it or remove it.
+    pub(crate) fn lasting(budget: &Budget, keys: Keys<K>, is_appending: bool) -> Self {
         let share = Share::of(budget, budget.reserve_to_keep());
-        Self { share, neighbours: Some(budget.clone()), ..Self::new(budget, keys) }
+        Self { share, is_appending, neighbours: Some(budget.clone()), ..Self::new(budget, keys) }
     }
 
     /// Like [`cover`](Self::cover), after stores that are much larger have made room.
@@ -46,8 +47,23 @@ impl<K: Record, S: Record> Store<K, S> {
             None if !self.runs.is_empty() => {
                 read(self.read_from_disk(0, key)?.0.map(|found| found.0).as_ref())
             }
+            Some(end) if self.is_appending && end.is_on_disk => {
+                read(Some(&self.whole_list(key, &end.state)?))
+            }
             entry => read(entry.map(|entry| &entry.state)),
         }
+    }
+
+    /// The encoding of a list is its elements end to end.
+    #[cold]
+    fn whole_list(&self, key: Key<'_>, end: &S) -> Result<S> {
+        let start = if is_among(&self.removed, (0, key.hash), key.bytes) {
+            None
+        } else {
+            self.runs.find(((0, key.hash), key.bytes), |list| Ok(list.to_vec()))?
+        };
+        let mut list = start.unwrap_or_default();
+        field::append_bare::<S>(&item(end), &mut list).and_then(|()| decode(&list))
     }
 
     /// Readies it for [`for_each`](Self::for_each): all states are then in memory, or all in one run.

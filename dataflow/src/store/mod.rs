@@ -15,7 +15,7 @@ use std::mem::needs_drop;
 
 use self::key::canonical;
 pub(crate) use self::key::{Key, Keys, with_canonical};
-use self::run::{Row, RunWriter};
+use self::run::{Row, RunWriter, Spot};
 use self::runs::Runs;
 use self::table::{Entries, Entry, Table};
 use crate::codec::{decode, field, item};
@@ -31,6 +31,12 @@ const RECENT: usize = 64;
 /// otherwise go to the disk and back for each of its records.
 const LARGE_STATES: usize = 3;
 const NO_TABLE: usize = usize::MAX;
+
+type Removed = BTreeMap<Spot, Vec<Vec<u8>>>;
+
+fn is_among(removed: &Removed, spot: Spot, key: &[u8]) -> bool {
+    removed.get(&spot).is_some_and(|keys| keys.iter().any(|other| other == key))
+}
 
 /// Whether a state stays in the store.
 #[derive(PartialEq)]
@@ -50,7 +56,7 @@ pub(crate) struct Store<K, S> {
     /// The sizes of the last such groups, which new ones are likely to reach.
     expected: Vec<usize>,
     /// The keys whose states on disk have been removed since the last spill.
-    removed: BTreeMap<(Time, u64), Vec<Vec<u8>>>,
+    removed: Removed,
     runs: Runs,
     /// The bytes of states that have come back from the disk.
     reloaded: usize,
@@ -61,6 +67,8 @@ pub(crate) struct Store<K, S> {
     keys: Keys<K>,
     /// Where it finds the stores that must make room for it, if it outlives jobs.
     neighbours: Option<Budget>,
+    /// Whether states are lists, and one that is on disk stays there while a new one continues it.
+    is_appending: bool,
 }
 
 impl<K: Record, S: Record> Store<K, S> {
@@ -83,6 +91,7 @@ impl<K: Record, S: Record> Store<K, S> {
             share: Share::new(budget),
             keys,
             neighbours: None,
+            is_appending: false,
         }
     }
 
@@ -207,7 +216,11 @@ impl<K: Record, S: Record> Store<K, S> {
         if !was_looked_for && self.tables.get_mut(table).is_some_and(|table| table.get(key).is_some()) {
             return Ok(self.tables[table].get(key).map(|entry| (entry, &mut self.memory)));
         }
-        let (found, is_on_disk) = if self.runs.is_empty() { (None, false) } else { self.reload(group, key)? };
+        let (found, is_on_disk) = if self.runs.is_empty() || self.is_appending {
+            (None, !self.runs.is_empty())
+        } else {
+            self.reload(group, key)?
+        };
         let Some(state) = found.map_or_else(start, |state| Ok(Some(state)))? else { return Ok(None) };
         if self.tables.get(table).is_none_or(|table| table.room() == 0) {
             table = self.make_room(group)?;
@@ -227,7 +240,7 @@ impl<K: Record, S: Record> Store<K, S> {
     #[inline(never)]
     fn read_from_disk(&self, group: Time, key: Key<'_>) -> Result<(Option<(S, usize)>, bool)> {
         let spot = (group, key.hash);
-        if self.removed.get(&spot).is_some_and(|keys| keys.iter().any(|other| other == key.bytes)) {
+        if is_among(&self.removed, spot, key.bytes) {
             return Ok((None, true));
         }
         let found = self.runs.find((spot, key.bytes), |state| Ok((decode::<S>(state)?, state.len())))?;
@@ -327,7 +340,7 @@ impl<K: Record, S: Record> Store<K, S> {
             + removed.values().flatten().map(|key| Self::memory_of_removed(key)).sum::<usize>();
         let rows = entries().count() + removed.len();
         self.runs.add([rows, freed / 2], self.share.limit(), |run| {
-            Self::write(run, &self.keys, tables, &removed)
+            Self::write(run, (&self.keys, self.is_appending), tables, &removed)
         })?;
         self.memory -= freed;
         self.cover(0);
@@ -336,10 +349,11 @@ impl<K: Record, S: Record> Store<K, S> {
 
     fn write(
         run: &mut RunWriter,
-        keys: &Keys<K>,
+        (keys, is_appending): (&Keys<K>, bool),
         tables: Vec<(Time, Table<K, S>)>,
-        removed: &BTreeMap<(Time, u64), Vec<Vec<u8>>>,
+        removed: &Removed,
     ) -> Result<()> {
+        let continues = |spot: Spot, key: &[u8]| is_appending && !is_among(removed, spot, key);
         let (mut removed, mut key, mut state) = (removed.iter().peekable(), Vec::new(), Vec::new());
         // The rows of one spot, in the rare case that there are several. A state overrules a removal.
         let mut tied = BTreeMap::<_, Option<Vec<u8>>>::new();
@@ -348,7 +362,8 @@ impl<K: Record, S: Record> Store<K, S> {
                 keys.iter().for_each(|key| _ = tied.entry((spot, key.clone())).or_insert(None));
             }
             while let Some(((spot, key), state)) = tied.pop_first() {
-                run.push(Row { spot, key: &key, state: state.as_deref() })?;
+                let continues = state.is_some() && continues(spot, &key);
+                run.push(Row { spot, key: &key, state: state.as_deref(), continues })?;
             }
             Result::<_>::Ok(removed.peek().map(|(spot, _)| **spot))
         };
@@ -365,7 +380,7 @@ impl<K: Record, S: Record> Store<K, S> {
                     field::append_bare::<S>(&item(&entry.state), &mut state)?;
                     let key = canonical(&entry.key, &mut key)?;
                     if is_alone {
-                        run.push(Row { spot, key, state: Some(&state) })?;
+                        run.push(Row { spot, key, state: Some(&state), continues: is_appending })?;
                     } else {
                         tied.insert((spot, key.to_vec()), Some(state.clone()));
                     }

@@ -17,6 +17,8 @@ pub(super) struct Row<'a> {
     pub(super) key: &'a [u8],
     /// `None` says that the state in an older run has been removed.
     pub(super) state: Option<&'a [u8]>,
+    /// Whether the state is a list that goes after that in older runs, and not in its place.
+    pub(super) continues: bool,
 }
 
 impl<'a> Row<'a> {
@@ -25,16 +27,16 @@ impl<'a> Row<'a> {
 
     fn append_to(self, out: &mut Vec<u8>) {
         out.extend_from_slice(bytemuck::bytes_of(&[self.spot.0 as u64, self.spot.1]));
-        out.push(self.state.is_some().into());
+        out.push(u8::from(self.state.is_some()) + u8::from(self.continues));
         field::append_bytes(self.key, out);
         field::append_bytes(self.state.unwrap_or_default(), out);
     }
 
     #[inline(always)]
     fn take(rows: &mut &'a [u8]) -> Result<Self> {
-        let (group, hash, has_state) = field::read::<(Time, u64, u8)>(rows)?;
+        let (group, hash, kind) = field::read::<(Time, u64, u8)>(rows)?;
         let (key, state) = (field::take::<Bytes>(rows)?, field::take::<Bytes>(rows)?);
-        Ok(Self { spot: (group, hash), key, state: (has_state == 1).then_some(state) })
+        Ok(Self { spot: (group, hash), key, state: (kind > 0).then_some(state), continues: kind == 2 })
     }
 }
 

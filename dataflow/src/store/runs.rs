@@ -1,6 +1,7 @@
 //! All that a store has spilled: a few runs, of which a newer one overrules the older.
 
 use std::cell::RefCell;
+use std::ops::ControlFlow::{Break, Continue};
 
 use super::Time;
 use super::run::{Density, Row, Run, RunWriter, Spot};
@@ -43,14 +44,25 @@ impl Runs {
 
     /// What `read` makes of a key's state, if it has one.
     pub(super) fn find<R>(&self, key: (Spot, &[u8]), read: impl Fn(&[u8]) -> Result<R>) -> Result<Option<R>> {
+        let mut later = Vec::<Vec<u8>>::new();
         for run in self.runs.iter().rev() {
-            if let Some(found) =
-                run.find(key, &mut self.page.borrow_mut(), |row| row.state.map(&read).transpose())?
-            {
-                return Ok(found);
+            let take = |row: Row<'_>| match row.state {
+                Some(state) if !row.continues && later.is_empty() => {
+                    read(state).map(|state| Break(Some(state)))
+                }
+                state => {
+                    later.extend(state.map(<[u8]>::to_vec));
+                    Ok(if row.continues { Continue(()) } else { Break(None) })
+                }
+            };
+            match run.find(key, &mut self.page.borrow_mut(), take)? {
+                Some(Break(None)) => break,
+                Some(Break(found)) => return Ok(found),
+                _ => {}
             }
         }
-        Ok(None)
+        later.reverse();
+        (!later.is_empty()).then(|| read(&later.concat())).transpose()
     }
 
     /// Adds the run that `write` fills with about so many rows and bytes. The indexes of all runs keep
@@ -134,7 +146,7 @@ fn size_of_all(runs: &[Run]) -> [usize; 2] {
     runs.iter().fold([0; 2], |[rows, bytes], run| [rows + run.rows, bytes + run.bytes])
 }
 
-/// Gives `read` the newest row of the first key, and drops all rows of that key.
+/// Gives `read` the newest row of the first key, after those that it continues, and drops all rows of that key.
 #[inline]
 fn pop<R>(runs: &mut Vec<Run>, last: Time, read: impl FnOnce(Row<'_>) -> Result<R>) -> Result<Option<R>> {
     let Some(spot) = runs.iter().filter_map(|run| run.next).min().filter(|spot| spot.0 <= last) else {
@@ -151,13 +163,24 @@ fn pop<R>(runs: &mut Vec<Run>, last: Time, read: impl FnOnce(Row<'_>) -> Result<
         }
     }
     let (older, [newest, ..]) = runs.split_at_mut(newest.unwrap_or_default()) else { return Ok(None) };
-    let row = newest.first()?;
+    let (row, mut list, mut has_start) = (newest.first()?, Vec::new(), false);
     for run in older.iter_mut().filter(|run| run.next == Some(spot)) {
-        if run.first()?.key == row.key {
+        let old = run.first()?;
+        if old.key == row.key {
+            if row.continues {
+                list.truncate(if old.continues { list.len() } else { 0 });
+                list.extend_from_slice(old.state.unwrap_or_default());
+                has_start |= !old.continues;
+            }
             run.drop_first()?;
         }
     }
-    let value = read(row)?;
+    let value = if list.is_empty() && !has_start {
+        read(row)?
+    } else {
+        list.extend_from_slice(row.state.unwrap_or_default());
+        read(Row { state: Some(&list), continues: !has_start, ..row })?
+    };
     newest.drop_first()?;
     runs.retain(|run| run.next.is_some());
     Ok(Some(value))

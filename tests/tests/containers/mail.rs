@@ -4,7 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rankflow::containers::{Array, Map, Service};
+use rankflow::containers::{Array, Map, Service, Set};
+use rankflow::pipeline::Pipeline;
 use rankflow::sim::Simulation;
 use rankflow::{Batch, Mailbox, Network, Partition, Rank, Settings, combine};
 use rankflow_tests::{on_every_transport, on_threads, seeds};
@@ -172,6 +173,31 @@ fn a_cycle_through_a_mailbox_and_an_operation_does_not_deadlock() {
                 results.finish().map(drop)
             })?;
             assert_eq!(net.allreduce(seen.get(), combine::sum)?, 2 * 9 * 5000);
+            Ok(())
+        });
+    });
+}
+
+#[test]
+fn a_visitor_follows_a_chain_and_adds_no_key() {
+    on_threads(|lab| {
+        lab.run(3, |net| {
+            let (next, ends) = (Map::<String, String>::new(net)?, Set::<String>::new(net)?);
+            let found = ends.clone();
+            let walk = next.visitor::<()>(net, move |word, next, (), again| match next {
+                Some(next) => again.update(next, &()),
+                None => found.insert(word),
+            })?;
+            [("a", "b"), ("b", "c"), ("x", "y")]
+                .into_iter()
+                .try_for_each(|(from, to)| next.insert(from, to))?;
+            net.quiet()?;
+            Pipeline::new(net).iter(["a", "q"]).map(|word| (word.to_owned(), ())).insert_into(&walk).run()?;
+            assert_eq!(
+                (ends.get_all(["b", "c", "q", "y"])?, next.len()?),
+                (vec![false, true, true, false], 3)
+            );
+            assert!(ends.contains("c")? && ends.owner("c")? == next.owner("c")?);
             Ok(())
         });
     });

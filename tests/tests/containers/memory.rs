@@ -117,3 +117,29 @@ fn many_containers_keep_to_one_budget() {
         });
     });
 }
+
+#[test]
+fn lists_that_have_spilled_are_added_to_without_being_read() {
+    on_threads(|lab| {
+        lab.run_with(smallest().buffer_size(2048), 1, |net| {
+            let (lists, mut plain) = (MultiMap::<u64, u64>::new(net)?, vec![Vec::new(); 200]);
+            let mut random = fastrand::Rng::with_seed(1);
+            for value in 0..300_000 {
+                let key = random.usize(..200);
+                match random.u32(..3000) {
+                    0 => lists.erase(&(key as u64)).map(|()| plain[key].clear())?,
+                    1 => assert_eq!(lists.get(&(key as u64))?, plain[key]),
+                    _ => lists.insert(&(key as u64), &value).map(|()| plain[key].push(value))?,
+                }
+            }
+            assert_eq!(lists.len()?, plain.concat().len() as u64);
+            lists.for_each(|&key, list| {
+                assert_eq!(list, std::mem::take(&mut plain[key as usize]));
+                Ok(())
+            })?;
+            assert!(plain.concat().is_empty());
+            assert!((1..10 * 8 * 300_000).contains(&net.budget().spilled()), "{}", net.budget().spilled());
+            Ok(())
+        });
+    });
+}

@@ -42,7 +42,7 @@ fn ranks_that_differ_are_told_how() {
 fn calls_in_the_wrong_place_are_refused() {
     let array = |net: &Network| Array::new(net, 4, |_| 0_u8);
     fails("there is no rank 2", |net| Mailbox::<u8>::open(net, |_, _| Ok(()))?.post(Rank::new(2), &1));
-    fails("cannot wait", |net| {
+    fails("cannot wait for an answer of the array", |net| {
         let array = array(net)?;
         Mailbox::<usize>::open(net, move |index, _| array.get(index).map(drop))?.post(Rank::ROOT, &1)
     });
