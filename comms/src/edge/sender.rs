@@ -138,7 +138,7 @@ impl<T: Record> EdgeSender<T> {
     #[track_caller]
     pub fn send_any(&self, source: TaskId, message: impl Message<T>) -> Result<()> {
         let size = self.measure(&message)?;
-        if self.cursors.in_turn(|cursor| cursor.write_record(source, size, &message))? {
+        if self.cursors.in_turn(|cursor| cursor.write_record::<T, true>(source, size, &message))? {
             return Ok(());
         }
         let Shared { engine, open, .. } = &*self.shared;
@@ -219,7 +219,7 @@ impl<T: Record> EdgeSender<T> {
     #[inline(always)]
     fn write(&self, source: TaskId, lane: usize, size: usize, message: &impl Message<T>) -> Result<bool> {
         let Some(cursor) = self.cursors.get(lane) else { return Ok(false) };
-        cursor.write_record(source, size, message)
+        cursor.write_record::<T, true>(source, size, message)
     }
 
     // The slow path never sees a small record and is no loop, so the caller's values can stay in

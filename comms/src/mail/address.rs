@@ -104,6 +104,6 @@ impl Address {
     #[inline(always)]
     fn write<T: Record>(&self, lane: usize, size: usize, message: &impl Message<T>) -> Result<bool> {
         let Some(cursor) = self.cursors.get(lane) else { return Ok(false) };
-        cursor.write_record(self.writer, size, message)
+        cursor.write_record::<T, false>(self.writer, size, message)
     }
 }

@@ -77,9 +77,9 @@ impl Cursor {
         size < TOO_LARGE && self.next.get().addr() + size <= self.end.get() && self.source.get() == source
     }
 
-    /// Has `encode` fill the next `size` bytes, if that [`fits`](Self::fits).
+    /// Has `encode` fill the next `size` bytes, if that [`fits`](Self::fits). A buffer that `IS_COLD` is fetched ahead.
     #[inline(always)]
-    fn write(
+    fn write<const IS_COLD: bool>(
         &self,
         source: TaskId,
         size: usize,
@@ -90,7 +90,9 @@ impl Cursor {
             return Ok(false);
         }
         let next = self.next.replace(ptr::without_provenance_mut(WRITING));
-        branches::prefetch_write_data::<u8, 0>(next.wrapping_add(AHEAD));
+        if IS_COLD {
+            branches::prefetch_write_data::<u8, 0>(next.wrapping_add(AHEAD));
+        }
         let mut resume = Resume { cursor: self, at: next };
         // SAFETY: the range ends by `end`, so it lies in the attached buffer. Until `next` is set
         // again, `WRITING` turns away every other use of that buffer.
@@ -105,13 +107,13 @@ impl Cursor {
 
     /// Encodes a record of `size` bytes as a field, if that [`fits`](Self::fits).
     #[inline(always)]
-    pub(crate) fn write_record<T: Record>(
+    pub(crate) fn write_record<T: Record, const IS_COLD: bool>(
         &self,
         source: TaskId,
         size: usize,
         message: &impl Message<T>,
     ) -> Result<bool> {
-        self.write(
+        self.write::<IS_COLD>(
             source,
             field::framed_size::<T>(size),
             field::stride::<T>().is_none(),
@@ -128,7 +130,8 @@ impl Cursor {
             out.copy_from_slice(copied);
             Ok(())
         };
-        let has_moved = count > 0 && matches!(self.write(source, copied.len(), false, copy), Ok(true));
+        let has_moved =
+            count > 0 && matches!(self.write::<true>(source, copied.len(), false, copy), Ok(true));
         if has_moved {
             *records = rest;
         }

@@ -10,6 +10,8 @@ use crate::{Rank, Record, Reservation, Result};
 
 /// How many questions are a window: at first, and at most.
 const WINDOWS: (usize, usize) = (16, 1 << 15);
+/// Between hosts a large message takes several pumps on each side, so a program has this many windows on their way.
+const WINDOWS_AHEAD: usize = 4;
 /// A window of them and their answers may take this part of the budget.
 const SHARE: usize = 128;
 
@@ -147,29 +149,6 @@ impl<L: Lookup, C> Unanswered<L, C> {
             self.memory.grow(2 * self.window * each);
         }
     }
-
-    /// Sends the newer ones, waits for the older, and gives those to `each`.
-    #[inline(never)]
-    #[track_caller]
-    fn advance(&mut self, each: &mut impl FnMut(C, L::Answer) -> Result<()>) -> Result<()> {
-        // After an error, contexts and answers would no longer match.
-        self.try_advance(each).map_err(|error| self.asker.address().stream().net().fail(error))
-    }
-
-    #[inline(always)]
-    #[track_caller]
-    fn try_advance(&mut self, each: &mut impl FnMut(C, L::Answer) -> Result<()>) -> Result<()> {
-        let mut older = Vec::from(std::mem::replace(&mut self.older, std::mem::take(&mut self.newer).into()));
-        let (count, asker) = (older.len(), &mut self.asker);
-        asker.send()?;
-        for (rank, context) in older.drain(..) {
-            each(context, decode(asker.take::<L::Answer>(rank)?)?)?;
-        }
-        self.newer = older;
-        self.answered += count;
-        self.fit_window();
-        Ok(())
-    }
 }
 
 /// Asks for one entry after another, and gives each answer to a function, in the same order. A container's `lookups` makes it.
@@ -178,12 +157,14 @@ impl<L: Lookup, C> Unanswered<L, C> {
 #[must_use = "the last answers come only in `finish`"]
 pub struct Lookups<L: Lookup, C, F> {
     unanswered: Unanswered<L, C>,
+    /// The windows that are on their way.
+    sent: VecDeque<Vec<(Rank, C)>>,
     each: F,
 }
 
 impl<L: Lookup, C, F: FnMut(C, L::Answer) -> Result<()>> Lookups<L, C, F> {
     pub(super) fn new(source: &L, each: F) -> Self {
-        Self { unanswered: Unanswered::new(source, 1), each }
+        Self { unanswered: Unanswered::new(source, 1), sent: VecDeque::new(), each }
     }
 
     /// Asks for `key`. `context` stays on this rank, and goes to the function with the answer.
@@ -193,7 +174,7 @@ impl<L: Lookup, C, F: FnMut(C, L::Answer) -> Result<()>> Lookups<L, C, F> {
         let rank = self.unanswered.ask(key)?;
         self.unanswered.note(rank, context);
         if self.unanswered.is_full() {
-            return self.unanswered.advance(&mut self.each);
+            return self.advance(WINDOWS_AHEAD);
         }
         Ok(())
     }
@@ -201,16 +182,42 @@ impl<L: Lookup, C, F: FnMut(C, L::Answer) -> Result<()>> Lookups<L, C, F> {
     /// Waits for the last answers. To drop it before that fails the job.
     #[track_caller]
     pub fn finish(mut self) -> Result<()> {
-        while !self.unanswered.is_empty() {
-            self.unanswered.advance(&mut self.each)?;
+        self.advance(0)
+    }
+
+    /// Sends the last questions, and hands over the answers to all but so many windows.
+    #[inline(never)]
+    #[track_caller]
+    fn advance(&mut self, spared: usize) -> Result<()> {
+        // After an error, contexts and answers would no longer match.
+        self.try_advance(spared).map_err(|error| self.unanswered.asker.address().stream().net().fail(error))
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn try_advance(&mut self, spared: usize) -> Result<()> {
+        let Self { unanswered, sent, each } = self;
+        sent.push_back(std::mem::take(&mut unanswered.newer));
+        unanswered.asker.send()?;
+        // A smaller window is held back by its memory, or has yet to learn the size of the answers.
+        let spared = if unanswered.window < WINDOWS.1 { spared.min(1) } else { spared };
+        while sent.len() > spared
+            && let Some(mut window) = sent.pop_front()
+        {
+            unanswered.answered += window.len();
+            for (rank, context) in window.drain(..) {
+                each(context, decode(unanswered.asker.take::<L::Answer>(rank)?)?)?;
+            }
+            unanswered.newer = window;
         }
-        Ok(())
+        unanswered.fit_window();
+        if spared > 1 { unanswered.asker.send() } else { Ok(()) }
     }
 }
 
 impl<L: Lookup, C, F> Drop for Lookups<L, C, F> {
     fn drop(&mut self) {
-        if !self.unanswered.is_empty() {
+        if !self.unanswered.is_empty() || !self.sent.is_empty() {
             self.unanswered.asker.abandon("look-ups were dropped before their answers; call `finish`");
         }
     }
@@ -235,7 +242,7 @@ pub(super) fn get_each<L: Lookup>(
     let mut lookups = Lookups::new(source, move |(), answer| each(answer));
     for key in keys {
         if let Err(error) = lookups.ask(L::Placement::lend(key.as_key()), ()) {
-            (lookups.unanswered.older, lookups.unanswered.newer) = Default::default();
+            (lookups.sent, lookups.unanswered.newer) = Default::default();
             return Err(error);
         }
     }
