@@ -10,7 +10,7 @@ OPEN_MPI = (
     "mpirun.openmpi --allow-run-as-root --mca oob_tcp_if_include lo --mca pml ob1 --mca btl self,vader -n 2"
 )
 MPICH = "UCX_TLS=self,sm mpirun.mpich -hosts 127.0.0.1 -bind-to core -n 2"
-TEXT, LINES = FOLDER / "text", FOLDER / "lines"
+TEXT, ASCII, LINES = FOLDER / "text", FOLDER / "ascii", FOLDER / "lines"
 # The ranks write to the file themselves, and not through the launcher.
 WORDCOUNT = Side(OPEN_MPI, f"sh -c 'exec {FOLDER}/wordcount {{input}} >> {OUTPUT}'", TEXT)
 SORT = Side(f"RANKFLOW_MEMORY=128MiB {OPEN_MPI}", f"{FOLDER}/sort {{input}} --output {OUTPUT}", LINES)
@@ -40,10 +40,11 @@ PEERS = "against other tools"
 
 def write_inputs() -> None:
     text = gzip.decompress(Path("/usr/share/dictd/gcide.dict.dz").read_bytes())
-    for path, copies in (EMPTY, 0), (TEXT, 10), (LINES, 25):
-        if not path.exists() or path.stat().st_size != copies * len(text):
+    ascii_text = text.decode("ascii", "ignore").encode()
+    for path, content, copies in (EMPTY, text, 0), (TEXT, text, 10), (ASCII, ascii_text, 10), (LINES, text, 25):
+        if not path.exists() or path.stat().st_size != copies * len(content):
             with path.open("wb") as file:
-                file.writelines([text] * copies)
+                file.writelines([content] * copies)
 
 
 def bench(arguments: str, setting: str = "", work: int = 1) -> Side:
@@ -115,6 +116,13 @@ def whole_jobs() -> list[Case]:
             1.6,
             Side("", f"{FOLDER}/wordcount-peer {{input}} > {OUTPUT}", TEXT),
             WORDCOUNT,
+        ),
+        Case(
+            PEERS,
+            "the README's word count, one thread",
+            1.6,
+            Side("", f"{FOLDER}/wordcount-peer --top {{input}} > {OUTPUT}", ASCII),
+            Side(OPEN_MPI, f"sh -c 'exec {FOLDER}/top_words {{input}} >> {OUTPUT}'", ASCII),
         ),
         Case(
             PEERS,

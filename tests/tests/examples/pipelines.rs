@@ -187,3 +187,15 @@ fn windowed_count_prints_a_window_while_stdin_is_still_open() {
     assert_eq!(windows.next().unwrap().unwrap(), "120\t180\ta\t1");
     assert!(program.wait().unwrap().success());
 }
+
+#[test]
+fn top_words_is_the_readmes_program_and_counts_words() {
+    let (_, program) = include_str!("../../../examples/top_words.rs").split_once("\n\n").unwrap();
+    assert!(include_str!("../../../README.md").contains(&format!("```rust,no_run\n{program}```")));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "b a\nc b\u{a0}b a\n").unwrap();
+    assert_eq!(
+        crate::output(Launch::Threads(2), "top_words", &[file.path().to_str().unwrap()]),
+        "b\t3\na\t2\nc\t1\n"
+    );
+}

@@ -1,4 +1,5 @@
-//! `wordcount-peer FILE...` prints what the `wordcount` example does, on one thread.
+//! `wordcount-peer FILE...` prints what the `wordcount` example does, on one thread. With `--top` first, it
+//! prints only the first ten lines, as `top_words` does.
 //!
 //! It reads blocks that stay in the cache, finds words 64 bytes at a time, and keeps a word of up
 //! to 15 bytes inside its table entry, so that a look-up follows no pointer.
@@ -64,7 +65,7 @@ impl Counts {
         }
     }
 
-    fn print(&self) -> io::Result<()> {
+    fn print(&self, is_top: bool) -> io::Result<()> {
         let unpack = |(&(low, high), &count): (&(u64, u64), &u64)| {
             ((u128::from(high) << 64 | u128::from(low)).to_le_bytes(), count)
         };
@@ -72,6 +73,10 @@ impl Counts {
         let words = short.iter().map(|(key, count)| (&key[..usize::from(key[15])], *count));
         let words = words.chain(self.long.iter().map(|(word, count)| (&word[..], *count)));
         let mut ranked: Vec<_> = words.map(|(word, count)| (Reverse(count), prefix(word), word)).collect();
+        if is_top && ranked.len() > 10 {
+            ranked.select_nth_unstable(10);
+            ranked.truncate(10);
+        }
         ranked.sort_unstable();
         let mut out = BufWriter::with_capacity(BLOCK, io::stdout().lock());
         for (Reverse(count), _, word) in ranked {
@@ -102,8 +107,10 @@ fn prefix(word: &[u8]) -> u64 {
 
 fn main() -> io::Result<()> {
     let mut counts = Counts::default();
-    for path in std::env::args_os().skip(1) {
+    let mut args = std::env::args_os().skip(1).peekable();
+    let is_top = args.next_if_eq("--top").is_some();
+    for path in args {
         counts.add_file(File::open(path)?)?;
     }
-    counts.print()
+    counts.print(is_top)
 }
