@@ -14,6 +14,11 @@ use crate::{Network, Rank, Result};
 /// ranks make different calls, the job fails with a report of both.
 #[allow(clippy::missing_errors_doc, reason = "the block's doc lists them")]
 impl Network {
+    /// An allreduce that reports call `quiet`.
+    pub(crate) fn wave<T: Record>(&self, value: T, combine: impl FnMut(T, T) -> T) -> Result<T> {
+        self.call::<T>(Verb::Quiet, None, 0)?.run(async |call| call.allreduce(value, combine).await)
+    }
+
     /// Waits until every rank has called it.
     #[inline]
     #[track_caller]

@@ -86,7 +86,7 @@ impl Office {
             let calls = vec![(call.to_owned(), engine.here.0)];
             engine.flush()?;
             let own = (self.sent.get(), self.taken.get(), unused, calls);
-            let (sent, taken, unused, calls) = net.allreduce(own, both)?;
+            let (sent, taken, unused, calls) = net.wave(own, both)?;
             if let [(first, one), (second, other)] = &calls[..] {
                 return Err(engine.fail_later(error!(
                     Usage,

@@ -29,9 +29,11 @@ pub(crate) enum Verb {
     ExclusiveScan,
     ReduceScatter,
     AllToAll,
+    /// A wave of the search for the end of all mail.
+    Quiet,
 }
 
-const VERBS: [&str; 12] = [
+const VERBS: [&str; 13] = [
     "channel",
     "barrier",
     "broadcast",
@@ -44,6 +46,7 @@ const VERBS: [&str; 12] = [
     "exclusive_scan",
     "reduce_scatter",
     "all_to_all",
+    "quiet",
 ];
 
 impl Verb {
@@ -120,9 +123,9 @@ impl Sites {
         Ok(())
     }
 
-    /// A barrier has no value to go astray, so that is only a hint for when one is left unmatched.
+    /// A barrier has no value to go astray, so that is only a hint for when one is left unmatched. A wave makes its own check.
     fn object(&mut self, site: Site, problem: String) -> Result<()> {
-        if site.0 >> 28 == Verb::Barrier as u32 {
+        if [Verb::Barrier, Verb::Quiet].map(|verb| verb as u32).contains(&(site.0 >> 28)) {
             self.doubt.get_or_insert(problem);
             return Ok(());
         }

@@ -8,7 +8,7 @@ use rankflow_tests::on_threads;
 fn fails(words: &str, program: impl Fn(&Network) -> Result<()> + Sync) {
     on_threads(|lab| {
         lab.fails_with(rankflow_tests::smallest(), 2, program, |error| {
-            assert!(error.to_string().contains(words), "{words}")
+            assert!(error.first().message.contains(words), "{words}")
         })
     });
 }
