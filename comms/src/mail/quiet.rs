@@ -32,20 +32,22 @@ impl Network {
         Office::of(self)?.wait_for_quiet("`quiet`", Location::caller())
     }
 
-    /// The containers of the group that this rank can still change: for each its number, how often this rank has changed it, and its label.
+    /// Waits for quiet if the group has mail, and lists the containers that this rank can still change: for each its number, how often this rank has changed it, and its label.
     #[doc(hidden)]
-    pub fn containers(&self) -> Vec<(u32, u64, String)> {
-        let Some(office) = Office::if_open(self) else { return Vec::new() };
+    #[track_caller]
+    pub fn containers(&self) -> Result<Vec<(u32, u64, String)>> {
+        let Some(office) = Office::if_open(self) else { return Ok(Vec::new()) };
+        self.quiet()?;
         let describe = |it: &Registered| {
             it.stream.changes().map(|(number, changes)| (number, changes, it.stream.label().to_string()))
         };
-        office
+        Ok(office
             .handlers
             .borrow()
             .values()
             .filter(|it| it.handle.strong_count() > 0)
             .filter_map(describe)
-            .collect()
+            .collect())
     }
 }
 

@@ -146,7 +146,8 @@ impl<L: Lookup, C> Unanswered<L, C> {
                 self.asker.take_bytes() / std::mem::take(&mut self.answered).max(1) + size_of::<(Rank, C)>();
             self.window = (self.most_bytes / each).clamp(1, WINDOWS.1.min(8 * self.window));
             self.memory.shrink(usize::MAX);
-            self.memory.grow(2 * self.window * each);
+            self.memory
+                .grow(if self.window < WINDOWS.1 { 2 } else { WINDOWS_AHEAD + 1 } * self.window * each);
         }
     }
 }
@@ -279,10 +280,18 @@ macro_rules! lookups {
             keys: impl IntoIterator<Item: super::AsKey<$key>>,
             answers: &mut [$answer],
         ) -> Result<()> {
+            let mut keys = keys.into_iter();
             let (len, mut places) = (answers.len(), answers.iter_mut());
-            let misfit = |how| crate::Error::new(crate::ErrorKind::Usage, format!("`get_into` has {how} keys than its {len} places"));
-            super::lookups::get_each(self, keys, |answer| places.next().map(|place| *place = answer).ok_or_else(|| misfit("more")))?;
-            places.next().map_or(Ok(()), |_| Err(misfit("fewer")))
+            super::lookups::get_each(self, keys.by_ref().take(len), |answer| {
+                *places.next().expect("there are no more keys than places") = answer;
+                Ok(())
+            })?;
+            let how = match (places.len(), keys.next()) {
+                (0, None) => return Ok(()),
+                (0, Some(_)) => "more",
+                _ => "fewer",
+            };
+            Err(crate::Error::new(crate::ErrorKind::Usage, format!("`get_into` has {how} keys than its {len} places")))
         }
 
         /// A way to ask for one key at a time, as fast as for many. `each` gets the context that a key was asked with, and its answer.

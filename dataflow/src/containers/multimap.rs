@@ -10,7 +10,7 @@ use crate::{Network, Record, Result};
 
 /// A list of values for each key. The lists are spread over the ranks by the hashes of their keys, and spill at the budget.
 ///
-/// An entry is a key with one value. A list is in memory while it is read, but not to add to it.
+/// An entry is a key with one value. Each list must fit in memory.
 pub struct MultiMap<K, V> {
     entries: ByKey<K, Vec<V>>,
     insert: Address,

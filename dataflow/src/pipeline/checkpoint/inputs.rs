@@ -15,8 +15,9 @@ pub(super) struct Inputs {
 
 impl Inputs {
     pub(super) fn add(&mut self, paths: &[PathBuf]) -> Result<()> {
-        let paths: Vec<_> = paths.iter().map(path::absolute).collect::<Result<_, _>>()?;
-        if !paths.iter().any(|path| self.is_written(path)) {
+        let mut paths: Vec<_> = paths.iter().map(path::absolute).collect::<Result<_, _>>()?;
+        paths.retain(|path| !self.is_written(path));
+        if !paths.is_empty() {
             let version = self.version_of(&paths)?;
             self.versions.insert(paths, version);
         }
@@ -42,7 +43,9 @@ impl Inputs {
         };
         // One that has changed meanwhile keeps its version, so that a restart is refused.
         let is_stale = |(paths, version): &(&Vec<PathBuf>, &u64)| {
-            paths.iter().any(is_near) && self.version_of(paths).is_ok_and(|now| now == **version)
+            let is_replaced = |path: &PathBuf| outputs.iter().any(|output| path.starts_with(output));
+            paths.iter().all(is_replaced)
+                || paths.iter().any(is_near) && self.version_of(paths).is_ok_and(|now| now == **version)
         };
         let stale = Vec::from_iter(self.versions.iter().filter(is_stale).map(|(paths, _)| paths.clone()));
         self.outputs.extend(outputs);

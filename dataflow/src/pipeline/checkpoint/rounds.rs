@@ -27,7 +27,7 @@ pub struct Rounds {
     saved: Option<(Values, Entries)>,
     /// The names of those that the program has yet to ask for.
     unread: RefCell<BTreeSet<String>>,
-    /// How often each container had been changed at the first end of a round that it lived through.
+    /// How often each container had been changed when the loop began.
     containers: BTreeMap<u32, u64>,
 }
 
@@ -64,6 +64,9 @@ impl Pipeline {
             return Err(checkpoints
                 .refusal(format_args!("it is of a program that had a job at {}", Location::caller())));
         }
+        rounds
+            .containers
+            .extend(self.net.containers()?.into_iter().map(|(number, changes, _)| (number, changes)));
         let entries;
         rounds.checkpoint = checkpoints.taker.borrow().number;
         (rounds.chapter, entries) =
@@ -127,7 +130,7 @@ impl Rounds {
     /// while no operation has records in flight.
     ///
     /// # Errors
-    /// If the program has not asked for all that was saved, leaves out a container that it changes, or the checkpoint cannot be written. Or of the kind [`Suspended`](crate::ErrorKind::Suspended), once it
+    /// If the program has not asked for all that was saved, leaves out a container that it has made or changed, or the checkpoint cannot be written. Or of the kind [`Suspended`](crate::ErrorKind::Suspended), once it
     /// has been, if a signal has told the program to stop.
     pub fn end(&mut self, save: impl FnOnce(&mut RoundState) -> Result<()>) -> Result<()> {
         if let Some(name) = self.unread.get_mut().first() {
@@ -138,7 +141,6 @@ impl Rounds {
         let Some(checkpoints) = self.pipeline.checkpoints.as_ref().filter(|it| !it.is_replaying()) else {
             return Ok(());
         };
-        let changed = changed_containers(&self.pipeline, &mut self.containers);
         let now = self.pipeline.net.now();
         let is_slow = now - std::mem::replace(&mut self.last_end, now) > checkpoints.every / SLOW_ROUNDS;
         let vote = checkpoints.confer(Vote::of_round(is_slow), None)?;
@@ -155,10 +157,12 @@ impl Rounds {
             held: Vec::new(),
             containers: Vec::new(),
         };
+        let mut changed = self.pipeline.net.containers()?;
+        changed.retain(|(number, changes, _)| self.containers.get(number) != Some(changes));
         save(&mut state)?;
-        if let Some((_, label)) = changed.iter().find(|(number, _)| !state.containers.contains(number)) {
+        if let Some((.., label)) = changed.iter().find(|(number, ..)| !state.containers.contains(number)) {
             return Err(usage(format!(
-                "this loop changes {label}, and a restart would lose that; call `save_container` for it, or make a new one in each round"
+                "this loop has made or changed {label}, and a restart would lose that; call `save_container` for it, drop it before `end`, or finish it before `rounds`"
             )));
         }
         if !checkpoints.journal.borrow_mut().save_round(self.chapter, &state.entries)? {
@@ -179,20 +183,6 @@ impl Rounds {
             (false, _) => Ok(()),
         }
     }
-}
-
-/// The numbers and labels of those that have been changed since they were first `seen`.
-fn changed_containers(pipeline: &Pipeline, seen: &mut BTreeMap<u32, u64>) -> Vec<(u32, String)> {
-    let alive = pipeline.net.containers();
-    *seen = alive
-        .iter()
-        .map(|&(number, changes, _)| (number, seen.get(&number).copied().unwrap_or(changes)))
-        .collect();
-    alive
-        .into_iter()
-        .filter(|(number, changes, _)| seen[number] != *changes)
-        .map(|(number, _, label)| (number, label))
-        .collect()
 }
 
 /// What a round saves, by name.

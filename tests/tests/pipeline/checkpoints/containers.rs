@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rankflow::containers::{Array, Counter, DisjointSet, MultiMap};
-use rankflow::{Settings, sim};
+use rankflow::{Result, Settings, sim};
 use rankflow_tests::{SMALLEST_MEMORY, seeds};
 
 use super::{Site, budgets, slowly};
@@ -72,20 +72,21 @@ fn a_step_that_posts_is_refused() {
 
 #[test]
 fn a_loop_that_leaves_out_a_container_which_it_changes_is_refused() {
-    let run = |is_changed: bool| {
+    let run = |body: fn(&Counter<u64>, Counter<u64>) -> Result<Option<Counter<u64>>>| {
         let site = Site::new();
         site.run(Settings::new().ranks(2), |net| {
-            let (counts, mut rounds) = (Counter::<u64>::new(net)?, site.pipeline(net, 2)?.rounds()?);
-            counts.insert(&0)?;
-            for round in 0..9 {
-                let scratch = Counter::<u64>::new(net)?;
-                if is_changed { &counts } else { &scratch }.insert(&counts.get(&round)?)?;
-                sim::work(Duration::from_millis(1));
-                rounds.end(|_| Ok(()))?;
-            }
-            Ok(())
+            let old = Counter::new(net)?;
+            old.insert(&0)?;
+            let mut rounds = site.pipeline(net, 2)?.rounds()?;
+            let _kept = body(&old, Counter::new(net)?)?;
+            sim::work(Duration::from_millis(1));
+            rounds.end(|_| Ok(()))
         })
     };
-    run(false).unwrap();
-    assert!(run(true).unwrap_err().to_string().contains("this loop changes the counter opened at"));
+    run(|old, new| new.insert(&old.get(&0)?).map(|()| None)).unwrap();
+    for refused in [run(|old, _| old.insert(&1).map(|()| None)), run(|_, new| Ok(Some(new)))] {
+        assert!(
+            refused.unwrap_err().to_string().contains("this loop has made or changed the counter opened at")
+        );
+    }
 }
