@@ -125,10 +125,12 @@ fn lists_that_have_spilled_are_added_to_without_being_read() {
             let (lists, mut plain) = (MultiMap::<u64, u64>::new(net)?, vec![Vec::new(); 200]);
             let mut random = fastrand::Rng::with_seed(1);
             for value in 0..300_000 {
-                let key = random.usize(..200);
-                match random.u32(..3000) {
-                    0 => lists.erase(&(key as u64)).map(|()| plain[key].clear())?,
-                    1 => assert_eq!(lists.get(&(key as u64))?, plain[key]),
+                // Keys take turns, so that some are erased in one run and added to in a later one.
+                let (key, any) =
+                    ((value as usize / 4000 * 50 + random.usize(..50)) % 200, random.usize(..200));
+                match random.u32(..1000) {
+                    0 => lists.erase(&(any as u64)).map(|()| plain[any].clear())?,
+                    1 => assert_eq!(lists.get(&(any as u64))?, plain[any]),
                     _ => lists.insert(&(key as u64), &value).map(|()| plain[key].push(value))?,
                 }
             }

@@ -72,7 +72,8 @@ fn a_step_that_posts_is_refused() {
 
 #[test]
 fn a_loop_that_leaves_out_a_container_which_it_changes_is_refused() {
-    let run = |body: fn(&Counter<u64>, Counter<u64>) -> Result<Option<Counter<u64>>>| {
+    type Counts = Counter<u64>;
+    let run = |body: fn(&Counts, Counts) -> Result<Option<Counts>>| {
         let site = Site::new();
         site.run(Settings::new().ranks(2), |net| {
             let old = Counter::new(net)?;
