@@ -35,7 +35,8 @@ fn main() -> ExitCode {
     })
 }
 
-/// Each vertex's neighbours that have more edges than it has, in order. So a triangle is found once, and lists are short.
+/// Each vertex's neighbours that have more edges than it has, in order. So a triangle is found once, and
+/// lists are short.
 fn busier_neighbours(net: &Network, file: &Path) -> Result<MultiMap<u64, u64>> {
     let (degrees, all) = (Counter::<u64>::new(net)?, MultiMap::<u64, u64>::new(net)?);
     rankflow_examples::edge_list(file).open(net, net.plan(net.ranks())?)?.for_each(

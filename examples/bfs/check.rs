@@ -5,7 +5,8 @@ use rankflow::{Error, Result};
 
 use crate::Visit;
 
-/// Fails unless `tree` is that of a breadth-first search from `root`. `lists` are the neighbours of this rank's vertices.
+/// Fails unless `tree` is that of a breadth-first search from `root`. `lists` are the neighbours of this
+/// rank's vertices.
 pub(crate) fn check(tree: &Array<Visit>, lists: &[Vec<u32>], root: u32) -> Result<()> {
     let demand = |holds: bool, vertex: usize, rule: &str| {
         holds

@@ -9,7 +9,8 @@ use crate::{Rank, Result, Scope};
 /// A handler on each rank of a group, to which the program, a step or any handler may post records.
 ///
 /// What one rank's program posts to another rank arrives in order, and so does what its handlers post.
-/// [`Network::quiet`](crate::Network::quiet) waits until all has been handled. Clones are handles to the same mailbox.
+/// [`Network::quiet`](crate::Network::quiet) waits until all has been handled. Clones are handles to the same
+/// mailbox.
 pub struct Mailbox<T> {
     address: Address,
     records: PhantomData<fn(T)>,
@@ -24,10 +25,12 @@ impl<T> Clone for Mailbox<T> {
 impl<T: Record> Mailbox<T> {
     /// Opens it on every rank of the group. `net` is a `&Network`, or a [`Scope`] if `handler` borrows.
     ///
-    /// `handler` gets each record, and the mailbox itself. It runs inside rankflow's calls, and may post but not wait.
+    /// `handler` gets each record, and the mailbox itself. It runs inside rankflow's calls, and may post but
+    /// not wait.
     ///
     /// # Errors
-    /// If another rank opens something else, or the call comes from inside a handler. An error in `handler` fails the job.
+    /// If another rank opens something else, or the call comes from inside a handler. An error in `handler`
+    /// fails the job.
     #[track_caller]
     pub fn open<'r>(
         net: impl Into<Scope<'r>>,

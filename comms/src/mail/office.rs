@@ -150,7 +150,8 @@ impl Office {
         self.net.engine.wake_chores();
     }
 
-    /// Sends the blocks that have been begun, and says whether there were any. Only the pump calls it, so it never waits.
+    /// Sends the blocks that have been begun, and says whether there were any. Only the pump calls it, so it
+    /// never waits.
     pub(super) fn send_unsent(&self, poster: usize) -> Result<bool> {
         let streams = self.unsent[poster].take();
         for lanes in streams.iter().map(|stream| stream.lanes()) {

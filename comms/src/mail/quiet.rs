@@ -1,7 +1,7 @@
 //! Waiting until no mail is left in a group.
 //!
-//! The ranks add up the blocks that they have sent and taken, in one wave after another. When a wave finds no more sent
-//! than the wave before found taken, none is on its way (Mattern's four counters).
+//! The ranks add up the blocks that they have sent and taken, in one wave after another. When a wave finds no
+//! more sent than the wave before found taken, none is on its way (Mattern's four counters).
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -19,11 +19,12 @@ use crate::{Network, Result};
 type Wave = (u64, u64, Vec<u32>, Vec<(String, u32)>);
 
 impl Network {
-    /// Waits until all that any rank has posted to the group's mailboxes and containers has been handled, and all that
-    /// their handlers have posted. Every rank calls it.
+    /// Waits until all that any rank has posted to the group's mailboxes and containers has been handled, and
+    /// all that their handlers have posted. Every rank calls it.
     ///
-    /// Your handlers then get nothing until this rank posts, asks, pumps or calls it again. So their states stay as
-    /// they are while the rank makes collective calls. Only another rank's question is answered at once, after the updates before it.
+    /// Your handlers then get nothing until this rank posts, asks, pumps or calls it again. So their states
+    /// stay as they are while the rank makes collective calls. Only another rank's question is answered at
+    /// once, after the updates before it.
     ///
     /// # Errors
     /// If the job fails, or the call comes from inside a handler.
@@ -32,7 +33,8 @@ impl Network {
         Office::of(self)?.wait_for_quiet("`quiet`", Location::caller())
     }
 
-    /// Waits for quiet if the group has mail, and lists the containers that this rank can still change: for each its number, how often this rank has changed it, and its label.
+    /// Waits for quiet if the group has mail, and lists the containers that this rank can still change: for
+    /// each its number, how often this rank has changed it, and its label.
     #[doc(hidden)]
     #[track_caller]
     pub fn containers(&self) -> Result<Vec<(u32, u64, String)>> {
@@ -41,13 +43,8 @@ impl Network {
         let describe = |it: &Registered| {
             it.stream.changes().map(|(number, changes)| (number, changes, it.stream.label().to_string()))
         };
-        Ok(office
-            .handlers
-            .borrow()
-            .values()
-            .filter(|it| it.handle.strong_count() > 0)
-            .filter_map(describe)
-            .collect())
+        let handlers = office.handlers.borrow();
+        Ok(handlers.values().filter(|it| it.handle.strong_count() > 0).filter_map(describe).collect())
     }
 }
 

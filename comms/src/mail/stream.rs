@@ -44,8 +44,8 @@ pub(super) struct Shared {
 }
 
 impl MailStream {
-    /// A stream with no handlers yet, for a `kind` of thing whose type is `T`. Every rank of the group opens it, gives
-    /// it the same addresses, and then [waits](Self::quiet).
+    /// A stream with no handlers yet, for a `kind` of thing whose type is `T`. Every rank of the group opens
+    /// it, gives it the same addresses, and then [waits](Self::quiet).
     ///
     /// # Errors
     /// If the job has failed, or the call comes from inside a handler.
@@ -120,8 +120,8 @@ impl MailStream {
         Err(error!(Usage, "`{call}` cannot be called on {} while that is being visited", self.0.label))
     }
 
-    /// Runs `body` on every rank, while the group is otherwise quiet and this stream's handlers change nothing. What is
-    /// posted to them meanwhile is handled after it, before this returns.
+    /// Runs `body` on every rank, while the group is otherwise quiet and this stream's handlers change
+    /// nothing. What is posted to them meanwhile is handled after it, before this returns.
     ///
     /// # Errors
     /// As [`quiet`](Self::quiet), if `body` fails, or if it is inside another visit of the same stream.
@@ -140,7 +140,8 @@ impl MailStream {
 }
 
 impl Shared {
-    /// Lets a lane's cursor write `size` bytes of `run`. False if that is too much for a block; the lane is then empty.
+    /// Lets a lane's cursor write `size` bytes of `run`. False if that is too much for a block; the lane is
+    /// then empty.
     #[cold]
     #[inline(never)]
     #[track_caller]

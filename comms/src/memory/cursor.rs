@@ -77,7 +77,8 @@ impl Cursor {
         size < TOO_LARGE && self.next.get().addr() + size <= self.end.get() && self.source.get() == source
     }
 
-    /// Has `encode` fill the next `size` bytes, if that [`fits`](Self::fits). A buffer that `IS_COLD` is fetched ahead.
+    /// Has `encode` fill the next `size` bytes, if that [`fits`](Self::fits). A buffer that `IS_COLD` is
+    /// fetched ahead.
     #[inline(always)]
     fn write<const IS_COLD: bool>(
         &self,

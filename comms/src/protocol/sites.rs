@@ -123,7 +123,8 @@ impl Sites {
         Ok(())
     }
 
-    /// A barrier has no value to go astray, so that is only a hint for when one is left unmatched. A wave makes its own check.
+    /// A barrier has no value to go astray, so that is only a hint for when one is left unmatched. A wave
+    /// makes its own check.
     fn object(&mut self, site: Site, problem: String) -> Result<()> {
         if [Verb::Barrier, Verb::Quiet].map(|verb| verb as u32).contains(&(site.0 >> 28)) {
             self.doubt.get_or_insert(problem);

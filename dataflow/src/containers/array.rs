@@ -84,7 +84,8 @@ fn other_length() -> Error {
 }
 
 impl<T: Record> Array<T> {
-    /// An array of `len` elements in one block for each rank of `net`. Each rank calls `start` with its indexes. It is collective.
+    /// An array of `len` elements in one block for each rank of `net`. Each rank calls `start` with its
+    /// indexes. It is collective.
     ///
     /// # Errors
     /// If a rank's part does not fit in its budget, or has more than 2^32 elements.

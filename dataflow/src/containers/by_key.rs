@@ -112,7 +112,8 @@ impl<K: Record, S: Record> ByKey<K, S> {
         Ok(Self { placement: ByHash::among(net.ranks()), stream, shard, has_lists })
     }
 
-    /// Adds a handler that changes the entries, which `make` makes from its own address. It gets a key and an encoded `A`.
+    /// Adds a handler that changes the entries, which `make` makes from its own address. It gets a key and an
+    /// encoded `A`.
     pub(super) fn changing<'r, A: Record, H: FnMut(&mut Local<K, S>, Key<'_>, &[u8]) -> Result<()> + 'r>(
         &self,
         scope: impl Into<Scope<'r>>,
@@ -193,8 +194,8 @@ impl<K: Record, S: Record> ByKey<K, S> {
     }
 }
 
-/// Makes a [`Lookup`](super::Lookup) and a [`Container`](super::Container) of a type with the fields `entries` and `get`.
-/// The closure gives `each` the entries of one key.
+/// Makes a [`Lookup`](super::Lookup) and a [`Container`](super::Container) of a type with the fields
+/// `entries` and `get`. The closure gives `each` the entries of one key.
 macro_rules! keyed {
     ($name:ident<$($parameter:ident),+> => $answer:ty, $entry:ty, |$key:ident, $state:pat_param, $each:ident| $entries:expr $(, $more:item)*) => {
         impl<$($parameter: Record),+> $name<$($parameter),+> {

@@ -74,7 +74,8 @@ impl<K: Record> Counter<K> {
         &Item<K>, K => u64
     }
 
-    /// Calls `each` with the keys of this rank and their counts, as [`Map::for_each`](super::Map::for_each) does. It is collective.
+    /// Calls `each` with the keys of this rank and their counts, as [`Map::for_each`](super::Map::for_each)
+    /// does. It is collective.
     #[track_caller]
     pub fn for_each(&self, mut each: impl FnMut(&K, u64) -> Result<()>) -> Result<()> {
         self.entries.for_each("for_each", |key, &count| each(key, count))

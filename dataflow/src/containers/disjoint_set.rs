@@ -16,7 +16,8 @@ use crate::{Network, Record, Result};
 /// Members in sets that can be joined, also called union-find. The members are spread over the ranks by their hashes,
 /// and spill at the budget.
 ///
-/// One member of each set is its *root*. Which one does not depend on the ranks, or on the order of the unions. An entry is a member with its root.
+/// One member of each set is its *root*. Which one does not depend on the ranks, or on the order of the
+/// unions. An entry is a member with its root.
 pub struct DisjointSet<K> {
     parents: Map<K, K>,
     union: Address,
@@ -78,7 +79,8 @@ impl<K: Record + Clone + Ord> DisjointSet<K> {
         self.parents.entries.post::<K>(&self.union, one, other)
     }
 
-    /// The root of `member`, if that is one. It waits for a few round trips; for many members, ask [`roots`](Self::roots).
+    /// The root of `member`, if that is one. It waits for a few round trips; for many members, ask
+    /// [`roots`](Self::roots).
     #[track_caller]
     pub fn find(&self, member: &Item<K>) -> Result<Option<K>> {
         let (mut known, mut parent) = (None, self.parents.get(member)?);
@@ -129,7 +131,8 @@ impl<K: Record + Clone + Ord> DisjointSet<K> {
         self.for_each(|member, root| roots.insert(item(member), item(root))).map(|()| roots)
     }
 
-    /// A new counter of the members of each root. Its `len` is the number of sets, and its `top` are the largest. It is collective.
+    /// A new counter of the members of each root. Its `len` is the number of sets, and its `top` are the
+    /// largest. It is collective.
     #[track_caller]
     pub fn sizes(&self) -> Result<Counter<K>> {
         let sizes = Counter::new(self.mail().net())?;

@@ -152,9 +152,11 @@ impl<L: Lookup, C> Unanswered<L, C> {
     }
 }
 
-/// Asks for one entry after another, and gives each answer to a function, in the same order. A container's `lookups` makes it.
+/// Asks for one entry after another, and gives each answer to a function, in the same order. A container's
+/// `lookups` makes it.
 ///
-/// The function runs inside [`ask`](Self::ask) and [`finish`](Self::finish), as the program's own code. So it may borrow, post and wait. An error in it fails the job.
+/// The function runs inside [`ask`](Self::ask) and [`finish`](Self::finish), as the program's own code. So it
+/// may borrow, post and wait. An error in it fails the job.
 #[must_use = "the last answers come only in `finish`"]
 pub struct Lookups<L: Lookup, C, F> {
     unanswered: Unanswered<L, C>,
@@ -255,7 +257,8 @@ macro_rules! lookups {
     ($(#[$get:meta])* $lent:ty, $key:ty => $answer:ty) => {
         $(#[$get])*
         ///
-        /// It waits for a round trip. For many, [`get_all`](Self::get_all) or [`lookups`](Self::lookups) is a hundred times as fast.
+        /// It waits for a round trip. For many, [`get_all`](Self::get_all) or [`lookups`](Self::lookups) is a
+        /// hundred times as fast.
         #[track_caller]
         pub fn get(&self, key: $lent) -> Result<$answer> {
             super::lookups::get(self, key)
@@ -294,7 +297,8 @@ macro_rules! lookups {
             Err(crate::Error::new(crate::ErrorKind::Usage, format!("`get_into` has {how} keys than its {len} places")))
         }
 
-        /// A way to ask for one key at a time, as fast as for many. `each` gets the context that a key was asked with, and its answer.
+        /// A way to ask for one key at a time, as fast as for many. `each` gets the context that a key was
+        /// asked with, and its answer.
         pub fn lookups<C, F: FnMut(C, $answer) -> Result<()>>(&self, each: F) -> super::Lookups<Self, C, F> {
             super::Lookups::new(self, each)
         }

@@ -73,7 +73,8 @@ impl<K: Record, V: Record> Map<K, V> {
         self.entries.for_each("for_each", each)
     }
 
-    /// Like [`for_each`](Self::for_each), but `keep` may change a value, and says whether its entry stays. It cannot read this map.
+    /// Like [`for_each`](Self::for_each), but `keep` may change a value, and says whether its entry stays. It
+    /// cannot read this map.
     #[track_caller]
     pub fn retain(&self, mut keep: impl FnMut(&K, &mut V) -> Result<bool>) -> Result<()> {
         self.entries.retain(|key, value| Ok(keep(key, value)?.then_some(0)))
@@ -114,7 +115,8 @@ impl<K: Record, V: Record> Map<K, V> {
 }
 
 impl<K: Record, V: Record + Default> Map<K, V> {
-    /// A way to change a value where it lies, with an argument that is posted to it. A key that has no value first gets the default.
+    /// A way to change a value where it lies, with an argument that is posted to it. A key that has no value
+    /// first gets the default.
     ///
     /// It is collective. `net` is a `&Network`, or a [`Scope`] if `change` borrows.
     #[track_caller]

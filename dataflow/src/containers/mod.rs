@@ -13,14 +13,15 @@
 //! }
 //! ```
 //!
-//! A call that changes an entry posts a record to the rank that has it, and returns. One that reads an entry sees all
-//! that its own rank has posted to that container before. A call that is marked *collective* is made by every rank, and sees what all have posted.
+//! A call that changes an entry posts a record to the rank that has it, and returns. One that reads an entry
+//! sees all that its own rank has posted to that container before. A call that is marked *collective* is made
+//! by every rank, and sees what all have posted.
 //!
 //! Clones are handles to the same container.
 //!
 //! # Errors
-//! Each call fails if the job has, or if a record cannot be encoded or spilled. A handler may change entries, but cannot read
-//! them or make a collective call.
+//! Each call fails if the job has, or if a record cannot be encoded or spilled. A handler may change entries,
+//! but cannot read them or make a collective call.
 #![allow(clippy::missing_errors_doc, reason = "the module lists them")]
 
 #[macro_use]

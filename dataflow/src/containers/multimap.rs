@@ -8,7 +8,8 @@ use crate::codec::{Item, Keyed, decode, item, split_key};
 use crate::store::Keep;
 use crate::{Network, Record, Result};
 
-/// A list of values for each key. The lists are spread over the ranks by the hashes of their keys, and spill at the budget.
+/// A list of values for each key. The lists are spread over the ranks by the hashes of their keys, and spill
+/// at the budget.
 ///
 /// An entry is a key with one value. Each list must fit in memory.
 pub struct MultiMap<K, V> {
@@ -74,13 +75,15 @@ impl<K: Record, V: Record> MultiMap<K, V> {
         &Item<K>, K => Vec<V>
     }
 
-    /// Calls `each` with the keys of this rank and their lists, as [`Map::for_each`](super::Map::for_each) does. It is collective.
+    /// Calls `each` with the keys of this rank and their lists, as [`Map::for_each`](super::Map::for_each)
+    /// does. It is collective.
     #[track_caller]
     pub fn for_each(&self, mut each: impl FnMut(&K, &[V]) -> Result<()>) -> Result<()> {
         self.entries.for_each("for_each", |key, list| each(key, list))
     }
 
-    /// Lets `change` sort, filter or extend each list of this rank. A key whose list is then empty is removed. It is collective.
+    /// Lets `change` sort, filter or extend each list of this rank. A key whose list is then empty is
+    /// removed. It is collective.
     #[track_caller]
     pub fn for_each_mut(&self, mut change: impl FnMut(&K, &mut Vec<V>) -> Result<()>) -> Result<()> {
         self.entries

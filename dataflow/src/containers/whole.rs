@@ -13,7 +13,8 @@ pub trait Posted: Clone + 'static {
     fn mail(&self) -> &MailStream;
 }
 
-/// A container, as a [pipeline](crate::pipeline::Pipeline::entries) and a [checkpoint](crate::pipeline::RoundState::save_container) see it.
+/// A container, as a [pipeline](crate::pipeline::Pipeline::entries) and a
+/// [checkpoint](crate::pipeline::RoundState::save_container) see it.
 pub trait Container: Posted {
     /// What it holds: a key with its value, an index with its element, or a member.
     type Entry: Record;
@@ -79,8 +80,8 @@ pub(super) fn top_by<C: Container>(
 /// A method of every container.
 macro_rules! top_by {
     () => {
-        /// The first `count` entries in the order of `compare`, on every rank. Which of equal ones those are does not depend on the ranks.
-        /// It is collective.
+        /// The first `count` entries in the order of `compare`, on every rank. Which of equal ones those are
+        /// does not depend on the ranks. It is collective.
         #[track_caller]
         pub fn top_by(
             &self,

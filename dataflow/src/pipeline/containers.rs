@@ -18,8 +18,9 @@ use crate::snapshot::damaged;
 use crate::{Bytes, Mailbox, Record, Result};
 
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
-    /// Inserts each record into a container: pairs into a map or a multimap, keys into a set or a counter, indexes with
-    /// their elements into an array, and so on. An [`Updater`](crate::containers::Updater) takes keys with arguments. All are there when the job has ended.
+    /// Inserts each record into a container: pairs into a map or a multimap, keys into a set or a counter,
+    /// indexes with their elements into an array, and so on. An [`Updater`](crate::containers::Updater) takes
+    /// keys with arguments. All are there when the job has ended.
     #[track_caller]
     pub fn insert_into<C: Insert<T::Owned>>(self, container: &C) -> Job<'r, ()> {
         let (own, container) = (container.clone(), container.clone());
@@ -47,8 +48,8 @@ fn insert_all<T: Record>(records: &CachedRecords, container: &impl Insert<T>) ->
 }
 
 impl Pipeline {
-    /// The entries that a container has now, as a stream. Each rank's are dealt to its tasks. It is collective, and makes a copy,
-    /// so the job may change the container.
+    /// The entries that a container has now, as a stream. Each rank's are dealt to its tasks. It is
+    /// collective, and makes a copy, so the job may change the container.
     ///
     /// # Errors
     /// If the container is of another group, or the job fails.
@@ -112,8 +113,8 @@ fn kind_of<C: Container>(container: &C) -> String {
 }
 
 impl Rounds {
-    /// Gives `container` the entries that the last saved round had under `name`, in place of its own, and says whether
-    /// there was such a round. It is collective.
+    /// Gives `container` the entries that the last saved round had under `name`, in place of its own, and
+    /// says whether there was such a round. It is collective.
     ///
     /// # Errors
     /// As [`saved`](Self::saved).

@@ -54,7 +54,8 @@ impl Cut<str, str> for Words {
     }
 }
 
-/// Gives `each` the runs of bytes between ASCII's white space. It looks at 64 at a time, so that no branch depends on the length of a word.
+/// Gives `each` the runs of bytes between ASCII's white space. It looks at 64 at a time, so that no branch
+/// depends on the length of a word.
 #[inline(always)]
 fn find_words(text: &[u8], mut each: impl FnMut(Range<usize>) -> Result<()>) -> Result<()> {
     let (chunks, rest) = text.as_chunks();

@@ -1,4 +1,5 @@
-//! A store of one group that outlives jobs, as a container's does: it is read in place, and shares its memory with others.
+//! A store of one group that outlives jobs, as a container's does: it is read in place, and shares its memory
+//! with others.
 
 use super::run::Row;
 use super::{Keep, Key, Keys, Store, Time, is_among};
@@ -10,10 +11,13 @@ use crate::{Budget, Record, Result};
 const LEAST_SHARE: usize = 16;
 
 impl<K: Record, S: Record> Store<K, S> {
-    /// If it `is_appending`, an [`update`](Self::update) may get only the end of a key's list, and may only add to it or remove it.
+    /// If it `is_appending`, an [`update`](Self::update) may get only the end of a key's list, and may only
+    /// add to it or remove it.
     pub(crate) fn lasting(budget: &Budget, keys: Keys<K>, is_appending: bool) -> Self {
         let share = Share::of(budget, budget.reserve_to_keep());
-        Self { share, is_appending, neighbours: Some(budget.clone()), ..Self::new(budget, keys) }
+        let mut store = Self { share, neighbours: Some(budget.clone()), ..Self::new(budget, keys) };
+        store.runs.is_appending = is_appending;
+        store
     }
 
     /// Like [`cover`](Self::cover), after stores that are much larger have made room.
@@ -47,7 +51,7 @@ impl<K: Record, S: Record> Store<K, S> {
             None if !self.runs.is_empty() => {
                 read(self.read_from_disk(0, key)?.0.map(|found| found.0).as_ref())
             }
-            Some(end) if self.is_appending && end.is_on_disk => {
+            Some(end) if self.runs.is_appending && end.is_on_disk => {
                 read(Some(&self.whole_list(key, &end.state)?))
             }
             entry => read(entry.map(|entry| &entry.state)),

@@ -67,8 +67,6 @@ pub(crate) struct Store<K, S> {
     keys: Keys<K>,
     /// Where it finds the stores that must make room for it, if it outlives jobs.
     neighbours: Option<Budget>,
-    /// Whether states are lists, and one that is on disk stays there while a new one continues it.
-    is_appending: bool,
 }
 
 impl<K: Record, S: Record> Store<K, S> {
@@ -91,7 +89,6 @@ impl<K: Record, S: Record> Store<K, S> {
             share: Share::new(budget),
             keys,
             neighbours: None,
-            is_appending: false,
         }
     }
 
@@ -216,7 +213,7 @@ impl<K: Record, S: Record> Store<K, S> {
         if !was_looked_for && self.tables.get_mut(table).is_some_and(|table| table.get(key).is_some()) {
             return Ok(self.tables[table].get(key).map(|entry| (entry, &mut self.memory)));
         }
-        let (found, is_on_disk) = if self.runs.is_empty() || self.is_appending {
+        let (found, is_on_disk) = if self.runs.is_empty() || self.runs.is_appending {
             (None, !self.runs.is_empty())
         } else {
             self.reload(group, key)?
@@ -339,9 +336,9 @@ impl<K: Record, S: Record> Store<K, S> {
             + entries().map(Entry::weight).sum::<usize>()
             + removed.values().flatten().map(|key| Self::memory_of_removed(key)).sum::<usize>();
         let rows = entries().count() + removed.len();
-        self.runs.add([rows, freed / 2], self.share.limit(), |run| {
-            Self::write(run, (&self.keys, self.is_appending), tables, &removed)
-        })?;
+        let keys = (&self.keys, self.runs.is_appending);
+        self.runs
+            .add([rows, freed / 2], self.share.limit(), |run| Self::write(run, keys, tables, &removed))?;
         self.memory -= freed;
         self.cover(0);
         Ok(())

@@ -18,11 +18,14 @@ pub(super) struct Runs {
     runs: Vec<Run>,
     page: RefCell<Vec<u8>>,
     budget: Budget,
+    /// Whether states are lists, and a new row continues the older ones. Then many rows do not mean that any
+    /// is outdated.
+    pub(super) is_appending: bool,
 }
 
 impl Runs {
     pub(super) fn new(budget: &Budget) -> Self {
-        Self { runs: Vec::new(), page: RefCell::default(), budget: budget.clone() }
+        Self { runs: Vec::new(), page: RefCell::default(), budget: budget.clone(), is_appending: false }
     }
 
     #[inline(always)]
@@ -115,7 +118,7 @@ impl Runs {
     /// Merging then keeps the runs few, and what is outdated within a multiple of what is not.
     fn is_outweighed(&self, at: usize) -> bool {
         let (run, [rows, bytes]) = (&self.runs[at], size_of_all(&self.runs[at + 1..]));
-        rows >= 2 * run.rows || bytes >= 2 * run.bytes
+        rows >= 2 * run.rows && !self.is_appending || bytes >= 2 * run.bytes
     }
 
     fn writer(&self, [rows, bytes]: [usize; 2], memory: usize) -> RunWriter {

@@ -67,7 +67,8 @@ impl Spread {
         })
     }
 
-    /// A call whose order matters, on a key that no other rank touches meanwhile. `own` is whether this rank makes it.
+    /// A call whose order matters, on a key that no other rank touches meanwhile. `own` is whether this rank
+    /// makes it.
     fn ordered(&self, plain: &mut Plain, random: &mut Rng, key: usize, own: bool) -> Result<()> {
         let (text, number) = (name(key), random.u8(..));
         let make = |call: &dyn Fn() -> Result<()>| if own { call() } else { Ok(()) };

@@ -140,7 +140,7 @@ fn lists_that_have_spilled_are_added_to_without_being_read() {
                 Ok(())
             })?;
             assert!(plain.concat().is_empty());
-            assert!((1..10 * 8 * 300_000).contains(&net.budget().spilled()), "{}", net.budget().spilled());
+            assert!((1..6 * 8 * 300_000).contains(&net.budget().spilled()), "{}", net.budget().spilled());
             Ok(())
         });
     });

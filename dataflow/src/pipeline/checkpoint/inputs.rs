@@ -32,7 +32,8 @@ impl Inputs {
         version_of(paths, |path| !self.is_written(path))
     }
 
-    /// A job with these `outputs` has ended, and is about to publish them. What the program writes, it may replace or remove.
+    /// A job with these `outputs` has ended, and is about to publish them. What the program writes, it may
+    /// replace or remove.
     pub(super) fn end_job(&mut self, mut outputs: Vec<PathBuf>) {
         outputs.retain(|output| !self.is_written(output));
         let is_near = |path: &PathBuf| {

@@ -125,7 +125,8 @@ impl Checkpoints {
         restored.or_else(alive).unwrap_or_else(|| CachedRecords::new(self.net.budget(), 0))
     }
 
-    /// Keeps a set alive that a restart inserts into a container, until a round has been saved that makes it skip that.
+    /// Keeps a set alive that a restart inserts into a container, until a round has been saved that makes it
+    /// skip that.
     pub(super) fn hold_for_the_round(&self, records: Rc<CachedRecords>) {
         self.held.borrow_mut().push((self.journal.borrow().chapter, records));
     }

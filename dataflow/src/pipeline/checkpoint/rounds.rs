@@ -130,8 +130,10 @@ impl Rounds {
     /// while no operation has records in flight.
     ///
     /// # Errors
-    /// If the program has not asked for all that was saved, leaves out a container that it has made or changed, or the checkpoint cannot be written. Or of the kind [`Suspended`](crate::ErrorKind::Suspended), once it
-    /// has been, if a signal has told the program to stop.
+    /// If the program has not asked for all that was saved, leaves out a container that it has made or
+    /// changed, or the checkpoint cannot be written. Or of the kind
+    /// [`Suspended`](crate::ErrorKind::Suspended), once it has been, if a signal has told the program to
+    /// stop.
     pub fn end(&mut self, save: impl FnOnce(&mut RoundState) -> Result<()>) -> Result<()> {
         if let Some(name) = self.unread.get_mut().first() {
             return Err(usage(format!(
