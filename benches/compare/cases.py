@@ -41,7 +41,12 @@ PEERS = "against other tools"
 def write_inputs() -> None:
     text = gzip.decompress(Path("/usr/share/dictd/gcide.dict.dz").read_bytes())
     ascii_text = text.decode("ascii", "ignore").encode()
-    for path, content, copies in (EMPTY, text, 0), (TEXT, text, 10), (ASCII, ascii_text, 10), (LINES, text, 25):
+    for path, content, copies in (
+        (EMPTY, text, 0),
+        (TEXT, text, 10),
+        (ASCII, ascii_text, 10),
+        (LINES, text, 25),
+    ):
         if not path.exists() or path.stat().st_size != copies * len(content):
             with path.open("wb") as file:
                 file.writelines([content] * copies)
