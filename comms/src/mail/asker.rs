@@ -121,6 +121,8 @@ impl Asker {
     fn take_from<A: Record>((answers, read): &mut (Vec<u8>, usize)) -> Result<&[u8]> {
         if let Some(stride) = field::stride::<A>() {
             let start = std::mem::replace(read, *read + stride);
+            // They have left the cache while later windows were asked.
+            branches::prefetch_read_data::<u8, 0>(answers.as_ptr().wrapping_add(start + 512));
             return answers.get(start..*read).ok_or_else(field::cut_off);
         }
         let mut rest = &answers[*read..];
