@@ -8,12 +8,14 @@ use super::Placement;
 use crate::codec::{Item, decode, item};
 use crate::{Rank, Record, Reservation, Result};
 
-/// How many questions are a window: at first, and at most.
-const WINDOWS: (usize, usize) = (16, 1 << 15);
-/// Between hosts a large message takes several pumps on each side, so a program has this many windows on their way.
-const WINDOWS_AHEAD: usize = 4;
-/// A window of them and their answers may take this part of the budget.
+/// How many questions are a window, until their answers have shown their size.
+const FIRST_WINDOW: usize = 16;
+/// A window with its answers takes this part of the budget, and at most so many bytes. Smaller ones are slower
+/// between hosts, where a message takes several pumps on each side.
 const SHARE: usize = 128;
+const MOST_BYTES: usize = 3 << 19;
+/// How many windows a program has on their way while it asks the next.
+const WINDOWS_AHEAD: usize = 2;
 
 /// What answers questions by key: a container, or a [`Service`](super::Service).
 pub trait Lookup: Clone + 'static {
@@ -87,7 +89,7 @@ impl<L: Lookup, C> Unanswered<L, C> {
         let (placement, address) = source.questions();
         let (placement, asker) = (placement.clone(), Asker::new(address));
         let budget = address.stream().budget();
-        let (most_bytes, memory) = (budget.total() / SHARE / among, budget.charge(0));
+        let (most_bytes, memory) = ((budget.total() / SHARE / among).min(MOST_BYTES), budget.charge(0));
         Self {
             most_bytes,
             memory,
@@ -95,7 +97,7 @@ impl<L: Lookup, C> Unanswered<L, C> {
             asker,
             older: VecDeque::new(),
             newer: Vec::new(),
-            window: WINDOWS.0,
+            window: FIRST_WINDOW,
             answered: 0,
         }
     }
@@ -144,10 +146,9 @@ impl<L: Lookup, C> Unanswered<L, C> {
         if self.answered >= self.window / 4 {
             let each =
                 self.asker.take_bytes() / std::mem::take(&mut self.answered).max(1) + size_of::<(Rank, C)>();
-            self.window = (self.most_bytes / each).clamp(1, WINDOWS.1.min(8 * self.window));
+            self.window = (self.most_bytes / each).clamp(1, 8 * self.window);
             self.memory.shrink(usize::MAX);
-            self.memory
-                .grow(if self.window < WINDOWS.1 { 2 } else { WINDOWS_AHEAD + 1 } * self.window * each);
+            self.memory.grow((WINDOWS_AHEAD + 1) * self.window * each);
         }
     }
 }
@@ -202,8 +203,6 @@ impl<L: Lookup, C, F: FnMut(C, L::Answer) -> Result<()>> Lookups<L, C, F> {
         let Self { unanswered, sent, each } = self;
         sent.push_back(std::mem::take(&mut unanswered.newer));
         unanswered.asker.send()?;
-        // A smaller window is held back by its memory, or has yet to learn the size of the answers.
-        let spared = if unanswered.window < WINDOWS.1 { spared.min(1) } else { spared };
         while sent.len() > spared
             && let Some(mut window) = sent.pop_front()
         {
@@ -214,7 +213,7 @@ impl<L: Lookup, C, F: FnMut(C, L::Answer) -> Result<()>> Lookups<L, C, F> {
             unanswered.newer = window;
         }
         unanswered.fit_window();
-        if spared > 1 { unanswered.asker.send() } else { Ok(()) }
+        if spared > 0 { unanswered.asker.send() } else { Ok(()) }
     }
 }
 
