@@ -19,7 +19,7 @@ use crate::error::error;
 use crate::flow::{Label, Step};
 use crate::protocol::segment::HEADER;
 use crate::statistics::Activity;
-use crate::{Network, Rank, Result, SpillQueue, TaskId};
+use crate::{MpiBuffer, Network, Rank, Result, SpillQueue, TaskId};
 
 /// The size of a block: large enough to make its cost small, and small enough to stay in the first-level cache.
 const BLOCKS: (usize, usize) = (128, 16 << 10);
@@ -156,12 +156,17 @@ impl Office {
         let streams = self.unsent[poster].take();
         for lanes in streams.iter().map(|stream| stream.lanes()) {
             while let Some(lane) = lanes.next_begun(poster) {
-                let Some(mut block) = lanes.close(lane) else { continue };
-                let size = block.size();
-                self.send(lane, &mut block.space()[..size]).map(|()| lanes.recycle(block))?;
+                lanes.close(lane).map_or(Ok(()), |block| self.send_from(lanes, lane, block))?;
             }
         }
         Ok(!streams.is_empty())
+    }
+
+    /// Sends a block that one of `lanes` has closed, and gives it back to them.
+    #[track_caller]
+    pub(super) fn send_from(&self, lanes: &Lanes, lane: usize, mut block: MpiBuffer) -> Result<()> {
+        let size = block.size();
+        self.send(lane, &mut block.space()[..size]).map(|()| lanes.recycle(block))
     }
 
     /// Sends a block, which starts with room for its header.

@@ -149,10 +149,9 @@ impl Shared {
         self.check_post(lane, run.heading)?;
         loop {
             match self.lanes.close(lane) {
-                Some(mut block) if !self.lanes.fits(block.size(), size) => {
-                    let used = block.size();
-                    // That may pump, and so begin another block.
-                    self.office.send(lane, &mut block.space()[..used]).map(|()| self.lanes.recycle(block))?;
+                // That may pump, and so begin another block.
+                Some(block) if !self.lanes.fits(block.size(), size) => {
+                    self.office.send_from(&self.lanes, lane, block)?
                 }
                 None if !self.lanes.fits(0, size) => return Ok(false),
                 block => {
@@ -249,7 +248,8 @@ impl Stream for Shared {
         self.kept.borrow_mut().push(size_of::<u32>() + RUN_HEADER + run.records.len(), |block| {
             field::append::<u32>(&from.0, block)?;
             let start = block.len();
-            block.extend([0; RUN_HEADER].iter().chain(run.records));
+            block.resize(start + RUN_HEADER, 0);
+            block.extend_from_slice(run.records);
             Run::seal(&mut block[start..], run.heading);
             Ok(())
         })?;

@@ -38,27 +38,17 @@ impl Evictable for Shard {
 
     fn evict(&self) -> Result<()> {
         let local = &mut *self.0.borrow_mut();
-        let mut on_disk = SpillQueue::within(&local.budget, None, block_size(&local.budget));
-        for block in local.queue.blocks() {
-            let block = block?;
-            on_disk.push(block.len(), |copy| {
-                copy.extend_from_slice(&block);
-                Ok(())
-            })?;
-        }
+        let mut on_disk = SpillQueue::within(&local.budget, None, SpillQueue::usual_block(&local.budget));
+        local.queue.blocks().try_for_each(|block| on_disk.push_bytes(&block?))?;
         local.queue = on_disk;
         Ok(())
     }
 }
 
-fn block_size(budget: &Budget) -> usize {
-    (budget.total() / 512).clamp(1 << 10, 64 << 10)
-}
-
 impl Local {
     fn new(budget: &Budget) -> Self {
         let memory = Rc::new(RefCell::new(budget.reserve_to_keep()));
-        let queue = SpillQueue::within(budget, Some(memory.clone()), block_size(budget));
+        let queue = SpillQueue::within(budget, Some(memory.clone()), SpillQueue::usual_block(budget));
         Self { queue, len: 0, memory, budget: budget.clone() }
     }
 

@@ -55,5 +55,5 @@ pub(crate) use placement::Placement;
 pub use service::Service;
 pub use set::Set;
 pub use updater::Updater;
-pub(crate) use whole::Posted;
 pub use whole::{Container, Insert};
+pub(crate) use whole::{Posted, clear};

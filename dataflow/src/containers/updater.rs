@@ -32,7 +32,8 @@ impl<C: Lookup, A> Updater<C, A> {
     pub(super) fn announced(self) -> Result<Self> {
         let (stream, argument) = (self.address.stream(), std::any::type_name::<A>());
         stream.watch();
-        stream.quiet(&format!("updater<{}>", crate::codec::without_modules(argument))).map(|()| self.clone())
+        stream.quiet(&format!("updater<{}>", crate::codec::without_modules(argument)))?;
+        Ok(self)
     }
 }
 

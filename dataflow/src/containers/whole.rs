@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use rankflow_comms::mail::MailStream;
+use rankflow_comms::mail::{Access, MailStream};
 
 use crate::codec::{Item, Message, decode, encode, item};
 use crate::keyed::Best;
@@ -56,6 +56,15 @@ pub(super) fn encoding<T>(
         bytes.resize(entry.size()?, 0);
         entry.encode(&mut bytes).and_then(|()| each(&bytes))
     }
+}
+
+/// Drops all entries, as a part of the collective call `call`.
+#[track_caller]
+pub(crate) fn clear(container: &impl Container, call: &str) -> Result<()> {
+    container.mail().visit(call, Access::Write, || {
+        container.clear_local();
+        Ok(())
+    })
 }
 
 #[track_caller]
@@ -116,10 +125,7 @@ macro_rules! growing {
         /// Drops all entries, and frees their memory. It is collective.
         #[track_caller]
         pub fn clear(&self) -> Result<()> {
-            self.mail().visit("clear", rankflow_comms::mail::Access::Write, || {
-                self.clear_local();
-                Ok(())
-            })
+            super::clear(self, "clear")
         }
     };
 }

@@ -46,7 +46,7 @@ pub use output_format::{OutputFormat, OutputName, Section};
 pub use places::{BadRow, Place, WithBadRows, WithPlaces};
 #[doc(hidden)]
 pub use read::Block;
-pub(crate) use read::{BlockParser, Change, Follower, Listed, Shards, has_files_in, version_of};
+pub(crate) use read::{BlockParser, Change, Follower, Listed, Shards, has_files_in, root_of, version_of};
 pub use read::{Extent, FileRange, Input, InputPath, Lend, Listing, Reader, RecordOf, Source, Splits};
 pub(crate) use write::{HIDDEN, Keeping, Progress};
 pub use write::{Output, Partitioned, Sink, Staged, Writer};

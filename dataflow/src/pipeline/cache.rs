@@ -8,13 +8,15 @@ use super::checkpoint::{Checkpoints, OutputId, Registry, RoundState, Rounds};
 use super::contents::{Contents, Kept};
 use super::downstream::{Downstream, push_encoded};
 use super::form::peek;
+use super::job::{Conclusion, Run};
 use super::outputs::Folding;
+use super::plan::Node;
 use super::sources::Source;
 use super::stream::About;
 use super::{Flow, Job, Pipeline, Sendable, Stream, usage};
 use crate::codec::{Shape, field};
 use crate::snapshot::{Snapshot, damaged};
-use crate::{Bookmark, Result, Step, TaskId};
+use crate::{Bookmark, Budget, Result, Step, TaskId};
 
 /// The records of a stream, each on its task and in its order. [`Stream::cache`] makes it.
 ///
@@ -37,25 +39,11 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
         let (is_by_key, budget) = (self.about.is_by_key, self.about.budget("cache"));
         let About { pipeline, node, .. } = self.about.then("cache");
         node.describe_type::<T::Owned>();
-        Job::new(pipeline.clone(), node, move |run| {
-            let id = run.saved.as_mut().map(Registry::next_output);
-            let saved = pipeline.checkpoints.clone().zip(id);
-            if let Some((checkpoints, id)) = saved.as_ref().filter(|_| run.is_replay()) {
-                let records = if may_use_memory {
-                    checkpoints.claim_cache(*id)?
-                } else {
-                    checkpoints.claim_cache_on_disk(*id)
-                };
-                let cached = Cached::new(&pipeline, is_by_key, Some(*id), records);
-                return Ok(Box::new(|_| Ok(cached)));
-            }
-            let make = if may_use_memory { CachedRecords::new } else { CachedRecords::on_disk };
-            let records = make(&budget, pipeline.tasks.local().count());
+        Cached::job(pipeline, node, (budget, may_use_memory), is_by_key, move |run, records| {
             let by_task = run.fold(self.flow, |_| records.part(), Keep)?;
             Ok(Box::new(move |_| {
                 records.by_task.borrow_mut().extend(by_task());
-                saved.iter().for_each(|(checkpoints, id)| checkpoints.keep_cache(*id, &records));
-                Ok(Cached::new(&pipeline, is_by_key, id, records))
+                Ok(records)
             }))
         })
     }
@@ -79,12 +67,33 @@ impl<T: Sendable + ?Sized> Folding<Records, T> for Keep {
 }
 
 impl<T: Sendable + ?Sized> Cached<T> {
-    pub(super) fn new(
-        pipeline: &Pipeline,
+    /// The job that has `fill` make one. After a restart, it takes the one of the checkpoint instead.
+    pub(super) fn job<'r>(
+        pipeline: Pipeline,
+        node: Rc<Node>,
+        (budget, may_use_memory): (Budget, bool),
         is_by_key: bool,
-        id: Option<OutputId>,
-        records: Rc<CachedRecords>,
-    ) -> Self {
+        fill: impl FnOnce(&mut Run<'r>, Rc<CachedRecords>) -> Result<Conclusion<'r, Rc<CachedRecords>>> + 'r,
+    ) -> Job<'r, Self> {
+        Job::new(pipeline.clone(), node, move |run| {
+            let id = run.saved.as_mut().map(Registry::next_output);
+            let saved = pipeline.checkpoints.clone().zip(id);
+            if let Some((checkpoints, id)) = saved.as_ref().filter(|_| run.is_replay()) {
+                let records = checkpoints.claim_cache(*id, may_use_memory)?;
+                let cached = Self::new(&pipeline, is_by_key, Some(*id), records);
+                return Ok(Box::new(|_| Ok(cached)));
+            }
+            let make = if may_use_memory { CachedRecords::new } else { CachedRecords::on_disk };
+            let filled = fill(run, make(&budget, pipeline.tasks.local().count()))?;
+            Ok(Box::new(move |ended| {
+                let records = filled(ended)?;
+                saved.iter().for_each(|(checkpoints, id)| checkpoints.keep_cache(*id, &records));
+                Ok(Self::new(&pipeline, is_by_key, id, records))
+            }))
+        })
+    }
+
+    fn new(pipeline: &Pipeline, is_by_key: bool, id: Option<OutputId>, records: Rc<CachedRecords>) -> Self {
         let contents = Contents { pipeline: pipeline.clone(), is_by_key, id, records, kept: Kept::default() };
         Self { contents: Rc::new(contents), records: PhantomData }
     }
@@ -180,7 +189,7 @@ impl Rounds {
     pub fn saved_set<T: Sendable + ?Sized>(&self, name: &str) -> Result<Option<Cached<T>>> {
         let found = self.find::<(OutputId, bool)>(None, name, &set_type::<T>())?;
         let set = |(checkpoints, (id, is_by_key)): (&Checkpoints, _)| {
-            Ok(Cached::new(&self.pipeline, is_by_key, Some(id), checkpoints.claim_cache(id)?))
+            Ok(Cached::new(&self.pipeline, is_by_key, Some(id), checkpoints.claim_cache(id, true)?))
         };
         self.pipeline.checkpoints.as_deref().zip(found).map(set).transpose()
     }

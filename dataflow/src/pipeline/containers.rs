@@ -8,12 +8,12 @@ use std::rc::Rc;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cached_records::CachedRecords;
-use super::checkpoint::{OutputId, Registry, RoundState, Rounds};
+use super::checkpoint::{OutputId, RoundState, Rounds};
 use super::form::peek;
 use super::stream::About;
 use super::{Cached, Flow, Job, Pipeline, Sendable, Stream};
 use crate::codec::{Encoded, Shape, decode, item};
-use crate::containers::{Container, Insert};
+use crate::containers::{Container, Insert, clear};
 use crate::snapshot::damaged;
 use crate::{Bytes, Mailbox, Record, Result};
 
@@ -61,20 +61,10 @@ impl Pipeline {
         let (About { node, .. }, pipeline, container) =
             (self.about("entries", false), self.clone(), container.clone());
         node.describe(|| kind_of(&container));
-        let copy = Job::new(self.clone(), node, move |run| {
-            let id = run.saved.as_mut().map(Registry::next_output);
-            let saved = pipeline.checkpoints.clone().zip(id);
-            let records = match &saved {
-                Some((checkpoints, id)) if run.is_replay() => checkpoints.claim_cache(*id)?,
-                _ => pipeline.copy_of(
-                    &container,
-                    CachedRecords::new(pipeline.net.budget(), pipeline.tasks.local().count()),
-                )?,
-            };
-            Ok(Box::new(move |_| {
-                saved.iter().for_each(|(checkpoints, id)| checkpoints.keep_cache(*id, &records));
-                Ok(Cached::<C::Entry>::new(&pipeline, false, id, records))
-            }))
+        let memory = (self.net.budget().clone(), true);
+        let copy = Cached::<C::Entry>::job(self.clone(), node, memory, false, move |_, records| {
+            let records = pipeline.copy_of(&container, records)?;
+            Ok(Box::new(|_| Ok(records)))
         });
         Ok(copy.ending_together().run()?.stream())
     }
@@ -128,15 +118,12 @@ impl Rounds {
         let Some((checkpoints, id)) = self.pipeline.checkpoints.as_deref().zip(found) else {
             return Ok(false);
         };
-        let records = checkpoints.claim_cache_on_disk(id);
+        let records = checkpoints.claim_cache(id, false)?;
         if !self.pipeline.tasks.local().all(|task| records.has(task)) {
             return Err(damaged(format_args!("the checkpoint lacks the entries of {name:?}")));
         }
         checkpoints.hold_for_the_round(records.clone());
-        container.mail().visit("restore", rankflow_comms::mail::Access::Write, || {
-            container.clear_local();
-            Ok(())
-        })?;
+        clear(container, "restore")?;
         insert_all(&records, container).map(|()| true)
     }
 }

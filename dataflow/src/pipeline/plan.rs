@@ -161,22 +161,17 @@ impl Node {
 
 /// Whether any step that leads to `outputs` is a streaming one.
 pub(super) fn is_streaming(outputs: &[Rc<Node>]) -> bool {
-    let mut all = Vec::new();
-    outputs.iter().for_each(|output| visit(output, &mut all));
-    all.iter().any(|node| node.is_streaming.get())
+    steps(outputs).iter().any(|node| node.is_streaming.get())
 }
 
 /// Waits until the groups are quiet that the steps before `outputs` ask.
 pub(super) fn await_mail(outputs: &[Rc<Node>]) -> Result<()> {
-    let mut all = Vec::new();
-    outputs.iter().for_each(|output| visit(output, &mut all));
-    all.iter().filter_map(|node| node.asks.get()).try_for_each(Network::quiet)
+    steps(outputs).iter().filter_map(|node| node.asks.get()).try_for_each(Network::quiet)
 }
 
 /// A line for each step that leads to `outputs`, with all that its saved state depends on. Or why one cannot be saved.
 pub(super) fn in_full(outputs: &[Rc<Node>]) -> Result<String, String> {
-    let mut order = Vec::new();
-    outputs.iter().for_each(|output| visit(output, &mut order));
+    let order = steps(outputs);
     let line = |node: &&Rc<Node>| {
         let refusal = |reason| format!("the {} cannot be part of a checkpoint: {reason}", node.label());
         let details = node.saved_as.borrow().clone().transpose().map_err(refusal)?.unwrap_or_default();
@@ -188,8 +183,7 @@ pub(super) fn in_full(outputs: &[Rc<Node>]) -> Result<String, String> {
 
 /// A line for each run of fused steps that lead to `outputs`.
 pub(super) fn render(outputs: &[Rc<Node>]) -> String {
-    let mut order = Vec::new();
-    outputs.iter().for_each(|output| visit(output, &mut order));
+    let order = steps(outputs);
     let readers =
         |node| order.iter().flat_map(|reader| &reader.inputs).filter(move |&input| Rc::ptr_eq(input, node));
     let mut lines: Vec<(String, &Rc<Node>)> = Vec::new();
@@ -214,7 +208,13 @@ pub(super) fn render(outputs: &[Rc<Node>]) -> String {
     })
 }
 
-/// Lists each node once, after its inputs.
+/// Each step that leads to `outputs`, once and after its inputs.
+fn steps(outputs: &[Rc<Node>]) -> Vec<&Rc<Node>> {
+    let mut order = Vec::new();
+    outputs.iter().for_each(|output| visit(output, &mut order));
+    order
+}
+
 fn visit<'a>(node: &'a Rc<Node>, order: &mut Vec<&'a Rc<Node>>) {
     if !order.iter().any(|seen| Rc::ptr_eq(seen, node)) {
         node.inputs.iter().for_each(|input| visit(input, order));

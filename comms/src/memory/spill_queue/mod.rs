@@ -67,10 +67,14 @@ impl SpillQueue {
     /// An empty queue, all of whose memory is counted. A rank may have thousands.
     pub fn new(budget: &Budget) -> Self {
         let allowance = Rc::new(RefCell::new(budget.open(Account::Queues)));
-        let mut queue =
-            Self::within(budget, Some(allowance), (budget.total() / 512).clamp(1 << 10, 64 << 10));
+        let mut queue = Self::within(budget, Some(allowance), Self::usual_block(budget));
         queue.ends = Some(budget.open(Account::Queues));
         queue
+    }
+
+    /// The size of the blocks of a [`new`](Self::new) one.
+    pub fn usual_block(budget: &Budget) -> usize {
+        (budget.total() / 512).clamp(1 << 10, 64 << 10)
     }
 
     /// An empty queue that keeps blocks in memory as far as `allowance` grows, or with none keeps
@@ -140,7 +144,11 @@ impl SpillQueue {
         })
     }
 
-    pub(crate) fn push_bytes(&mut self, entry: &[u8]) -> Result<()> {
+    /// Adds a copy of one entry.
+    ///
+    /// # Errors
+    /// If it has to spill and cannot.
+    pub fn push_bytes(&mut self, entry: &[u8]) -> Result<()> {
         self.push(entry.len(), |block| {
             block.extend_from_slice(entry);
             Ok(())
@@ -357,10 +365,6 @@ mod tests {
     use super::*;
     use crate::{ErrorKind, Settings};
 
-    fn push(queue: &mut SpillQueue, entry: &[u8]) -> Result<()> {
-        queue.push(entry.len(), |block| Ok(std::io::Write::write_all(block, entry)?))
-    }
-
     #[test]
     fn interleaved_queues_agree_with_plain_deques_within_the_budget() {
         let budget = Budget::new(&Settings::new().memory(16_000));
@@ -371,7 +375,7 @@ mod tests {
             if random.u32(..10) < if step % 10_000 < 4000 { 8 } else { 2 } {
                 let largest = [20, 300, 3000][random.usize(..3)];
                 plain.push_back(vec![random.u8(..); random.usize(1..largest)]);
-                push(queue, plain.back().unwrap()).unwrap();
+                queue.push_bytes(plain.back().unwrap()).unwrap();
             } else if let Some(entry) = plain.pop_front() {
                 assert!(queue.front().unwrap().starts_with(&entry));
                 queue.consume(entry.len()).unwrap();
@@ -386,7 +390,7 @@ mod tests {
     #[test]
     fn small_entries_reach_the_disk_in_whole_blocks() {
         let mut queue = SpillQueue::new(&Budget::new(&Settings::new().memory(1 << 20)));
-        (0..200_000).for_each(|_| push(&mut queue, &[7; 16]).unwrap());
+        (0..200_000).for_each(|_| queue.push_bytes(&[7; 16]).unwrap());
         assert!(queue.on_disk.is_some_and(|chain| chain.blocks <= 200_000 * 16 / queue.block_size));
         assert_eq!(queue.blocks().map(|block| block.unwrap().len()).sum::<usize>(), 200_000 * 16);
     }
@@ -394,7 +398,7 @@ mod tests {
     #[test]
     fn a_folder_that_cannot_be_written_is_named() {
         let budget = Budget::new(&Settings::new().spill_dir("/no/such/folder"));
-        let error = push(&mut SpillQueue::within(&budget, None, 4), b"block").unwrap_err();
+        let error = SpillQueue::within(&budget, None, 4).push_bytes(b"block").unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Spill);
         assert!(error.to_string().contains("/no/such/folder"));
         assert!(error.to_string().contains("RANKFLOW_SPILL_DIR"));

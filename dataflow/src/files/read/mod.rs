@@ -26,6 +26,7 @@ pub(crate) use reader::BlockParser;
 pub use reader::Reader;
 pub(crate) use shards::{Change, Listed, Shards};
 pub use splits::{Block, Extent, FileRange, Listing, RecordOf, Splits};
+pub(crate) use walk::root_of;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 

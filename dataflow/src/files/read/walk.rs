@@ -34,9 +34,17 @@ pub(super) fn is_glob(path: &Path) -> bool {
     literal_components(path).is_some()
 }
 
+fn is_pattern(name: &OsStr) -> bool {
+    name.as_bytes().iter().any(|byte| b"*?[".contains(byte))
+}
+
+/// The file or the folder that has all that `path` stands for.
+pub(crate) fn root_of(path: &Path) -> PathBuf {
+    path.iter().take(literal_components(path).unwrap_or(usize::MAX)).collect()
+}
+
 /// How many components of a glob come before its first pattern.
 fn literal_components(path: &Path) -> Option<usize> {
-    let is_pattern = |name: &OsStr| name.as_bytes().iter().any(|byte| b"*?[".contains(byte));
     path.iter().position(is_pattern).filter(|_| fs::symlink_metadata(path).is_err())
 }
 
@@ -112,7 +120,7 @@ impl Walk {
             return if folder.exists() { self.add(folder.to_owned(), false) } else { Ok(()) };
         };
         let text = first.to_string_lossy();
-        if !text.contains(['*', '?', '[']) || (first != "**" && path.join(first).exists()) {
+        if !is_pattern(first) || (first != "**" && path.join(first).exists()) {
             return self.add_matches(path.join(first), rest);
         } else if !folder.is_dir() {
             return Ok(());

@@ -1,9 +1,9 @@
 //! The files that a program has read, so that it is not resumed on others. Only the first rank knows them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{self, Component, Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
-use crate::files::version_of;
+use crate::files::{root_of, version_of};
 use crate::{Record, Result};
 
 #[derive(Clone, Default, Record)]
@@ -37,9 +37,7 @@ impl Inputs {
     pub(super) fn end_job(&mut self, mut outputs: Vec<PathBuf>) {
         outputs.retain(|output| !self.is_written(output));
         let is_near = |path: &PathBuf| {
-            let is_plain =
-                |part: &Component<'_>| !part.as_os_str().to_string_lossy().contains(['*', '?', '[', '{']);
-            let folder = PathBuf::from_iter(path.components().take_while(is_plain));
+            let folder = root_of(path);
             outputs.iter().any(|output| output.starts_with(&folder) || path.starts_with(output))
         };
         // One that has changed meanwhile keeps its version, so that a restart is refused.

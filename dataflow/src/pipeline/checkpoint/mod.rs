@@ -113,16 +113,11 @@ impl Checkpoints {
     }
 
     /// It has no records if the program had dropped it. Then only jobs that have ended read it.
-    pub(super) fn claim_cache(&self, id: OutputId) -> Result<Rc<CachedRecords>> {
-        self.restored_caches.borrow().get(&id).iter().try_for_each(|records| records.fetch())?;
-        Ok(self.claim_cache_on_disk(id))
-    }
-
-    /// The same, without reading it into memory.
-    pub(super) fn claim_cache_on_disk(&self, id: OutputId) -> Rc<CachedRecords> {
+    pub(super) fn claim_cache(&self, id: OutputId, may_use_memory: bool) -> Result<Rc<CachedRecords>> {
         let restored = self.restored_caches.borrow_mut().remove(&id);
+        restored.iter().filter(|_| may_use_memory).try_for_each(|records| records.fetch())?;
         let alive = || self.caches.borrow().get(&id).and_then(Weak::upgrade);
-        restored.or_else(alive).unwrap_or_else(|| CachedRecords::new(self.net.budget(), 0))
+        Ok(restored.or_else(alive).unwrap_or_else(|| CachedRecords::new(self.net.budget(), 0)))
     }
 
     /// Keeps a set alive that a restart inserts into a container, until a round has been saved that makes it
