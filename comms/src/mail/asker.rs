@@ -84,8 +84,17 @@ impl Asker {
         Ok(true)
     }
 
+    /// It is called when less than one answer of `rank` is left to read.
+    #[cold]
+    #[inline(never)]
     #[track_caller]
     fn wait_for(&mut self, rank: Rank) -> Result<()> {
+        let (answers, read) = &self.reading[rank.index()];
+        if *read < answers.len() {
+            return Err(field::cut_off());
+        } else if self.refill(rank)? {
+            return Ok(());
+        }
         let stream = self.address.stream().clone();
         let (net, label) = (stream.net(), &stream.0.label);
         let what = || format!("an answer from rank {} of {label}", net.world_rank(rank));
@@ -99,26 +108,13 @@ impl Asker {
     #[inline(always)]
     #[track_caller]
     pub fn take<A: Record>(&mut self, rank: Rank) -> Result<&[u8]> {
-        let (answers, read) = &self.reading[rank.index()];
-        let end = read + field::stride::<A>().unwrap_or(1);
-        if end > answers.len() {
-            return self.wait_and_take::<A>(rank);
-        }
-        Self::take_from::<A>(&mut self.reading[rank.index()])
-    }
-
-    #[cold]
-    #[inline(never)]
-    #[track_caller]
-    fn wait_and_take<A: Record>(&mut self, rank: Rank) -> Result<&[u8]> {
-        if !self.has_answer(rank)? {
+        let (answers, read) = loop {
+            let (answers, read) = &self.reading[rank.index()];
+            if branches::likely(answers.len().saturating_sub(*read) >= field::stride::<A>().unwrap_or(1)) {
+                break &mut self.reading[rank.index()];
+            }
             self.wait_for(rank)?;
-        }
-        Self::take_from::<A>(&mut self.reading[rank.index()])
-    }
-
-    #[inline(always)]
-    fn take_from<A: Record>((answers, read): &mut (Vec<u8>, usize)) -> Result<&[u8]> {
+        };
         if let Some(stride) = field::stride::<A>() {
             let start = std::mem::replace(read, *read + stride);
             // They have left the cache while later windows were asked.

@@ -16,8 +16,8 @@ use crate::codec::{Codec, Item, Keyed, View, decode, field, heap, item, refill, 
 use crate::keyed::local::prefetch;
 use crate::{Error, ErrorKind, Network, Rank, Record, Result, Scope};
 
-/// How many records ahead an element is fetched.
-const AHEAD: usize = 64;
+/// How many records ahead an element is fetched. A record takes about 1 ns, and a miss over 100.
+const AHEAD: usize = 512;
 
 /// An element for each index from 0 to its length. It counts toward the budget, and does not spill.
 pub struct Array<T> {
@@ -31,6 +31,8 @@ handle!(Array<T> { layout, local, set, get });
 
 struct Local<T> {
     elements: Vec<T>,
+    /// See [`Layout::offset`].
+    offset: u32,
     /// Of the elements, and what they point to.
     memory: Pinned,
 }
@@ -50,19 +52,23 @@ impl<T: Record> Local<T> {
         mut records: &[u8],
         mut change: impl FnMut(usize, &mut T, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (elements, mut bytes) = (&mut self.elements[..], self.memory.bytes());
+        let (elements, offset, mut bytes) = (&mut self.elements[..], self.offset, self.memory.bytes());
         let mut apply = |elements: &mut [T], record: &[u8]| {
             let (place, argument) = split_key::<u32>(record)?;
-            let place = decode::<u32>(place)? as usize;
+            let place = decode::<u32>(place)?.wrapping_sub(offset) as usize;
             let element = elements.get_mut(place).ok_or_else(other_length)?;
             bytes = bytes.saturating_sub(heap(element));
             change(place, element, argument).map(|()| bytes += heap(element))
         };
         if let Some(size) = size_of_record::<(u32, A)>() {
+            records
+                .chunks_exact(size)
+                .take(AHEAD)
+                .for_each(|near| fetch(elements, offset, near.first_chunk()));
             let (far, rest) = (records.get(AHEAD * size..).unwrap_or_default().chunks_exact(size), records);
             records = &records[far.len() * size..];
             for (record, far) in rest.chunks_exact(size).zip(far) {
-                fetch(elements, far.first_chunk());
+                fetch(elements, offset, far.first_chunk());
                 apply(elements, record)?;
             }
         }
@@ -74,8 +80,13 @@ impl<T: Record> Local<T> {
 }
 
 #[inline(always)]
-fn fetch<T>(elements: &[T], place: Option<&[u8; 4]>) {
-    place.into_iter().for_each(|&place| prefetch(elements, u32::from_le_bytes(place) as usize));
+fn fetch<T>(elements: &[T], offset: u32, place: Option<&[u8; 4]>) {
+    place.into_iter().for_each(|place| prefetch(elements, read_place(place, offset)));
+}
+
+#[inline(always)]
+fn read_place(place: &[u8; 4], offset: u32) -> usize {
+    u32::from_le_bytes(*place).wrapping_sub(offset) as usize
 }
 
 #[cold]
@@ -107,7 +118,8 @@ impl<T: Record> Array<T> {
         stream.quiet(&format!("{}({})", if layout.is_cyclic { "cyclic" } else { "new" }, layout.len))?;
         let (indexes, mut memory) = (layout.indexes(net.rank()), Pinned::new(stream.budget()));
         memory.resize(indexes.len().saturating_mul(size_of::<T>()), NAME).map_err(|error| net.fail(error))?;
-        let mut local = Local { elements: with_huge_pages(indexes.len()), memory };
+        let offset = layout.offset(net.rank());
+        let mut local = Local { elements: with_huge_pages(indexes.len()), offset, memory };
         local.elements.extend(indexes.map(start));
         local.measure().map_err(|error| net.fail(error))?;
 
@@ -122,12 +134,10 @@ impl<T: Record> Array<T> {
             move |places, answers| {
                 let elements = &read.borrow().elements[..];
                 let places = places.as_chunks().0;
+                places.iter().take(AHEAD).for_each(|near| fetch(elements, offset, Some(near)));
                 answers.push_each::<T>(places.len(), |number| {
-                    fetch(elements, places.get(number + AHEAD));
-                    elements
-                        .get(u32::from_le_bytes(places[number]) as usize)
-                        .map(item)
-                        .ok_or_else(other_length)
+                    fetch(elements, offset, places.get(number + AHEAD));
+                    elements.get(read_place(&places[number], offset)).map(item).ok_or_else(other_length)
                 })
             }
         })?;

@@ -34,18 +34,17 @@ impl Layout {
         Ok(Self { len, is_cyclic, divisor, reciprocal, exact_below })
     }
 
-    /// The rank of an index, and its place there.
+    /// The rank of an index, and its place there plus that rank's [`offset`](Self::offset).
     #[inline(always)]
     #[track_caller]
     pub(super) fn locate(&self, index: usize) -> Result<(Rank, u32)> {
         // The reciprocal is a little too small, and one more makes up for that.
         let quotient =
             ((u128::from(index.wrapping_add(1) as u64) * u128::from(self.reciprocal)) >> 64) as usize;
-        let rest = index.wrapping_sub(quotient.wrapping_mul(self.divisor));
         let (rank, place) = if branches::likely(index < self.exact_below[0]) {
-            (quotient, rest)
+            (quotient, index)
         } else if index < self.exact_below[1] {
-            (rest, quotient)
+            (index - quotient * self.divisor, quotient)
         } else {
             self.divide(index)?
         };
@@ -61,7 +60,12 @@ impl Layout {
             return Err(Error::new(ErrorKind::Usage, problem));
         }
         let (quotient, rest) = (index / self.divisor, index % self.divisor);
-        Ok(if self.is_cyclic { (rest, quotient) } else { (quotient, rest) })
+        Ok(if self.is_cyclic { (rest, quotient) } else { (quotient, index) })
+    }
+
+    /// What a rank takes from the places that it is sent, modulo 2^32. That saves the sender a product.
+    pub(super) fn offset(&self, rank: Rank) -> u32 {
+        if self.is_cyclic { 0 } else { self.first_and_step(rank).0 as u32 }
     }
 
     /// The first index of a rank, and the step to its next.
@@ -102,8 +106,11 @@ mod tests {
                 let block = len.div_ceil(ranks);
                 let borders = (0..ranks.min(50)).flat_map(|rank| [rank * block, (rank + 1) * block - 1]);
                 for index in borders.chain(len.saturating_sub(50)..len).filter(|&index| index < len) {
-                    let locate =
-                        |is_cyclic| Layout::new(len, ranks, is_cyclic).unwrap().locate(index).unwrap();
+                    let locate = |is_cyclic| {
+                        let layout = Layout::new(len, ranks, is_cyclic).unwrap();
+                        let (rank, place) = layout.locate(index).unwrap();
+                        (rank, place.wrapping_sub(layout.offset(rank)))
+                    };
                     assert_eq!(locate(false), (Rank::new(index / block), (index % block) as u32));
                     assert_eq!(locate(true), (Rank::new(index % ranks), (index / ranks) as u32));
                 }

@@ -5,17 +5,9 @@ use std::collections::VecDeque;
 use rankflow_comms::mail::{Address, Asker};
 
 use super::Placement;
+use super::questions::{Questions, WINDOWS};
 use crate::codec::{Item, decode, item};
-use crate::{Rank, Record, Reservation, Result};
-
-/// How many questions are a window, until their answers have shown their size.
-const FIRST_WINDOW: usize = 16;
-/// A window with its answers takes this part of the budget, and at most so many bytes. Smaller ones are slower
-/// between hosts, where a message takes several pumps on each side.
-const SHARE: usize = 128;
-const MOST_BYTES: usize = 3 << 19;
-/// How many windows a program has on their way while it asks the next.
-const WINDOWS_AHEAD: usize = 2;
+use crate::{Error, Rank, Record, Result};
 
 /// What answers questions by key: a container, or a [`Service`](super::Service).
 pub trait Lookup: Clone + 'static {
@@ -68,91 +60,6 @@ impl AsKey<String> for &&str {
 /// A key as the program gives it: an index, or a borrowed key.
 pub(super) type KeyOf<'a, L> = <<L as Lookup>::Placement as Placement>::Of<'a>;
 
-/// Questions that have been asked, each with what its asker needs for the answer.
-pub(crate) struct Unanswered<L: Lookup, C> {
-    placement: L::Placement,
-    asker: Asker,
-    /// Those whose answers are handed over next, and those asked since. Each has at most a window.
-    older: VecDeque<(Rank, C)>,
-    newer: Vec<(Rank, C)>,
-    window: usize,
-    /// How many have been answered since the window was set.
-    answered: usize,
-    /// The bytes that a window should have at most.
-    pub(crate) most_bytes: usize,
-    memory: Reservation,
-}
-
-impl<L: Lookup, C> Unanswered<L, C> {
-    /// As one of so many that share their memory.
-    pub(crate) fn new(source: &L, among: usize) -> Self {
-        let (placement, address) = source.questions();
-        let (placement, asker) = (placement.clone(), Asker::new(address));
-        let budget = address.stream().budget();
-        let (most_bytes, memory) = ((budget.total() / SHARE / among).min(MOST_BYTES), budget.charge(0));
-        Self {
-            most_bytes,
-            memory,
-            placement,
-            asker,
-            older: VecDeque::new(),
-            newer: Vec::new(),
-            window: FIRST_WINDOW,
-            answered: 0,
-        }
-    }
-
-    #[inline(always)]
-    #[track_caller]
-    pub(crate) fn ask(&mut self, key: KeyOf<'_, L>) -> Result<Rank> {
-        self.placement.post::<()>(self.asker.address(), key, &())
-    }
-
-    /// Follows each [`ask`](Self::ask).
-    #[inline(always)]
-    pub(crate) fn note(&mut self, rank: Rank, context: C) {
-        self.newer.push((rank, context));
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.older.is_empty() && self.newer.is_empty()
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_full(&self) -> bool {
-        self.newer.len() >= self.window
-    }
-
-    /// Whether the first has been answered.
-    #[inline(always)]
-    pub(crate) fn has_next(&mut self) -> Result<bool> {
-        if self.older.is_empty() {
-            self.older = std::mem::replace(&mut self.newer, std::mem::take(&mut self.older).into()).into();
-        }
-        self.older.front().map_or(Ok(false), |first| self.asker.has_answer(first.0))
-    }
-
-    /// That one, which must have been.
-    #[inline(always)]
-    pub(crate) fn next(&mut self) -> Result<(C, L::Answer)> {
-        let (rank, context) = self.older.pop_front().expect("it has been answered");
-        self.answered += 1;
-        Ok((context, decode(self.asker.take::<L::Answer>(rank)?)?))
-    }
-
-    /// Fits the window to the size that answers have had.
-    pub(crate) fn fit_window(&mut self) {
-        if self.answered >= self.window / 4 {
-            let each =
-                self.asker.take_bytes() / std::mem::take(&mut self.answered).max(1) + size_of::<(Rank, C)>();
-            self.window = (self.most_bytes / each).clamp(1, 8 * self.window);
-            self.memory.shrink(usize::MAX);
-            self.memory.grow((WINDOWS_AHEAD + 1) * self.window * each);
-        }
-    }
-}
-
 /// Asks for one entry after another, and gives each answer to a function, in the same order. A container's
 /// `lookups` makes it.
 ///
@@ -160,67 +67,101 @@ impl<L: Lookup, C> Unanswered<L, C> {
 /// may borrow, post and wait. An error in it fails the job.
 #[must_use = "the last answers come only in `finish`"]
 pub struct Lookups<L: Lookup, C, F> {
-    unanswered: Unanswered<L, C>,
-    /// The windows that are on their way.
+    questions: Questions<L>,
+    /// Up to `next`, the newest questions. From there on the oldest, whose places the next ones take. So each
+    /// question hands over one answer, and the two wait for memory together.
+    window: Vec<(Rank, C)>,
+    next: usize,
+    /// How many the window had when it became this one.
+    due: usize,
+    /// The windows in between, which are on their way.
     sent: VecDeque<Vec<(Rank, C)>>,
     each: F,
 }
 
 impl<L: Lookup, C, F: FnMut(C, L::Answer) -> Result<()>> Lookups<L, C, F> {
     pub(super) fn new(source: &L, each: F) -> Self {
-        Self { unanswered: Unanswered::new(source, 1), sent: VecDeque::new(), each }
+        Self {
+            questions: Questions::new(source, 1),
+            window: Vec::new(),
+            next: 0,
+            due: 0,
+            sent: VecDeque::new(),
+            each,
+        }
     }
 
     /// Asks for `key`. `context` stays on this rank, and goes to the function with the answer.
     #[inline(always)]
     #[track_caller]
     pub fn ask(&mut self, key: KeyOf<'_, L>, context: C) -> Result<()> {
-        let rank = self.unanswered.ask(key)?;
-        self.unanswered.note(rank, context);
-        if self.unanswered.is_full() {
-            return self.advance(WINDOWS_AHEAD);
+        let asked = (self.questions.ask(key)?, context);
+        loop {
+            if let Some(oldest) = self.window.get_mut(self.next) {
+                self.next += 1;
+                let oldest = std::mem::replace(oldest, asked);
+                return self.hand_over(oldest);
+            } else if self.next < self.questions.window {
+                self.next += 1;
+                self.window.push(asked);
+                return Ok(());
+            }
+            self.begin_window()?;
         }
-        Ok(())
     }
 
     /// Waits for the last answers. To drop it before that fails the job.
     #[track_caller]
     pub fn finish(mut self) -> Result<()> {
-        self.advance(0)
-    }
-
-    /// Sends the last questions, and hands over the answers to all but so many windows.
-    #[inline(never)]
-    #[track_caller]
-    fn advance(&mut self, spared: usize) -> Result<()> {
-        // After an error, contexts and answers would no longer match.
-        self.try_advance(spared).map_err(|error| self.unanswered.asker.address().stream().net().fail(error))
+        let oldest = self.window.split_off(self.next);
+        self.send()?;
+        self.sent.push_front(oldest);
+        std::mem::take(&mut self.sent).into_iter().flatten().try_for_each(|asked| self.hand_over(asked))
     }
 
     #[inline(always)]
     #[track_caller]
-    fn try_advance(&mut self, spared: usize) -> Result<()> {
-        let Self { unanswered, sent, each } = self;
-        sent.push_back(std::mem::take(&mut unanswered.newer));
-        unanswered.asker.send()?;
-        while sent.len() > spared
-            && let Some(mut window) = sent.pop_front()
-        {
-            unanswered.answered += window.len();
-            for (rank, context) in window.drain(..) {
-                each(context, decode(unanswered.asker.take::<L::Answer>(rank)?)?)?;
-            }
-            unanswered.newer = window;
+    fn hand_over(&mut self, (rank, context): (Rank, C)) -> Result<()> {
+        match self.questions.answer(rank) {
+            Ok(answer) => (self.each)(context, answer),
+            Err(error) => Err(error),
         }
-        unanswered.fit_window();
-        if spared > 0 { unanswered.asker.send() } else { Ok(()) }
+        .map_err(|error| self.fail(error))
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn begin_window(&mut self) -> Result<()> {
+        self.send()?;
+        self.questions.fit_window::<(Rank, C)>(self.due);
+        if self.sent.len() >= WINDOWS
+            && let Some(mut oldest) = self.sent.pop_front()
+        {
+            self.due = oldest.len();
+            let excess = oldest.len().saturating_sub(self.questions.window);
+            oldest.drain(..excess).try_for_each(|asked| self.hand_over(asked))?;
+            self.window = oldest;
+        }
+        Ok(())
+    }
+
+    fn send(&mut self) -> Result<()> {
+        self.sent.push_back(std::mem::take(&mut self.window));
+        self.next = 0;
+        self.questions.asker.send().map_err(|error| self.fail(error))
+    }
+
+    /// After an error, contexts and answers would no longer match.
+    #[cold]
+    fn fail(&self, error: Error) -> Error {
+        self.questions.asker.address().stream().net().fail(error)
     }
 }
 
 impl<L: Lookup, C, F> Drop for Lookups<L, C, F> {
     fn drop(&mut self) {
-        if !self.unanswered.is_empty() || !self.sent.is_empty() {
-            self.unanswered.asker.abandon("look-ups were dropped before their answers; call `finish`");
+        if !self.window.is_empty() || !self.sent.is_empty() {
+            self.questions.asker.abandon("look-ups were dropped before their answers; call `finish`");
         }
     }
 }
@@ -244,7 +185,7 @@ pub(super) fn get_each<L: Lookup>(
     let mut lookups = Lookups::new(source, move |(), answer| each(answer));
     for key in keys {
         if let Err(error) = lookups.ask(L::Placement::lend(key.as_key()), ()) {
-            (lookups.sent, lookups.unanswered.newer) = Default::default();
+            (lookups.sent, lookups.window) = Default::default();
             return Err(error);
         }
     }

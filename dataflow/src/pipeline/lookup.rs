@@ -6,8 +6,8 @@ use super::downstream::{Downstream, RECORDS_PER_TURN, Transform};
 use super::signal::{Signal, Stamp};
 use super::{Flow, Stream};
 use crate::codec::{heap, item};
-use crate::containers::{Lookup, Placement, Unanswered};
-use crate::{Record, Result};
+use crate::containers::{Lookup, Placement, Questions, WINDOWS};
+use crate::{Rank, Record, Result};
 
 /// A pair with what has been looked up for its key.
 type Found<K, V, L> = (K, (V, <L as Lookup>::Answer));
@@ -28,8 +28,12 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
     }
 }
 
+/// A pair whose answer is to come from that rank.
+type Asked<K, V> = (Rank, K, V, Stamp);
+
 struct Asking<L: Lookup, V> {
-    unanswered: Unanswered<L, (L::Key, V, Stamp)>,
+    questions: Questions<L>,
+    unanswered: VecDeque<Asked<L::Key, V>>,
     /// What those point to.
     bytes: usize,
     asked: u64,
@@ -44,7 +48,8 @@ struct Asking<L: Lookup, V> {
 impl<L: Lookup, V> Asking<L, V> {
     fn new(source: &L, tasks: usize) -> Self {
         Self {
-            unanswered: Unanswered::new(source, tasks),
+            questions: Questions::new(source, tasks),
+            unanswered: VecDeque::new(),
             bytes: 0,
             asked: 0,
             answered: 0,
@@ -67,9 +72,9 @@ impl<L: Lookup, V: Record> Transform<(L::Key, V), Found<L::Key, V, L>> for Askin
         stamp: Stamp,
         _: &mut impl Downstream<Found<L::Key, V, L>>,
     ) -> Result<()> {
-        let rank = self.unanswered.ask(L::Placement::lend(item(&key)))?;
+        let rank = self.questions.ask(L::Placement::lend(item(&key)))?;
         (self.bytes, self.asked) = (self.bytes + heap(&key) + heap(&value), self.asked + 1);
-        self.unanswered.note(rank, (key, value, stamp));
+        self.unanswered.push_back((rank, key, value, stamp));
         Ok(())
     }
 
@@ -83,8 +88,8 @@ impl<L: Lookup, V: Record> Transform<(L::Key, V), Found<L::Key, V, L>> for Askin
 
     #[inline(always)]
     fn is_behind(&self) -> bool {
-        self.unanswered.is_full()
-            || self.bytes > self.unanswered.most_bytes
+        self.unanswered.len() >= (WINDOWS - 1) * self.questions.window
+            || self.bytes > self.questions.most_bytes
             || self.has_ended && self.has_any()
             || self.signals.len() > RECORDS_PER_TURN
     }
@@ -100,11 +105,15 @@ impl<L: Lookup, V: Record> Transform<(L::Key, V), Found<L::Key, V, L>> for Askin
 
     fn turn(&mut self, next: &mut impl Downstream<Found<L::Key, V, L>>) -> Result<()> {
         self.is_waiting = false;
+        let answered = self.answered;
         while !next.is_behind() {
             if let Some((_, signal)) = self.signals.pop_front_if(|signal| signal.0 == self.answered) {
                 next.signal(signal)?;
-            } else if self.unanswered.has_next()? {
-                let ((key, value, stamp), answer) = self.unanswered.next()?;
+            } else if let Some(&(rank, ..)) = self.unanswered.front()
+                && self.questions.asker.has_answer(rank)?
+                && let Some((_, key, value, stamp)) = self.unanswered.pop_front()
+            {
+                let answer = self.questions.answer(rank)?;
                 (self.bytes, self.answered) = (self.bytes - heap(&key) - heap(&value), self.answered + 1);
                 next.push((key, (value, answer)), stamp)?;
             } else {
@@ -112,7 +121,7 @@ impl<L: Lookup, V: Record> Transform<(L::Key, V), Found<L::Key, V, L>> for Askin
                 break;
             }
         }
-        self.unanswered.fit_window();
+        self.questions.fit_window::<Asked<L::Key, V>>((self.answered - answered) as usize);
         Ok(())
     }
 

@@ -147,6 +147,29 @@ fn a_service_on_a_group_answers_in_the_order_asked() {
 }
 
 #[test]
+fn answers_keep_their_order_while_their_size_changes_and_wherever_the_questions_end() {
+    let answer = |number: usize| vec![number as u8; if number % 3000 < 2500 { 1 } else { 2000 }];
+    on_threads(|lab| {
+        lab.run(2, |net| {
+            let owner = |number: usize| Rank::new(number / 3 % 2);
+            let service = Service::<usize, Vec<u8>>::open(net, owner, move |number| Ok(answer(number)))?;
+            for count in (0..200).chain((200..7000).step_by(487)) {
+                let mut handed_over = 0;
+                let mut lookups = service.lookups(|number, got| {
+                    assert_eq!((number, got), (handed_over, answer(handed_over)));
+                    handed_over += 1;
+                    Ok(())
+                });
+                (0..count).try_for_each(|number| lookups.ask(&number, number))?;
+                lookups.finish()?;
+                assert_eq!(handed_over, count);
+            }
+            Ok(())
+        });
+    });
+}
+
+#[test]
 fn a_cycle_through_a_mailbox_and_an_operation_does_not_deadlock() {
     on_every_transport(|lab| {
         lab.run(2, |net| {
