@@ -56,7 +56,7 @@ impl Engine {
         self.mail.offices.borrow_mut().insert(group.id, office);
     }
 
-    fn offices(&self) -> Vec<Rc<dyn PostOffice>> {
+    pub(crate) fn offices(&self) -> Vec<Rc<dyn PostOffice>> {
         self.mail.offices.borrow().values().cloned().collect()
     }
 

@@ -17,4 +17,4 @@ pub use address::Address;
 pub use answers::Answers;
 pub use asker::Asker;
 pub use mailbox::Mailbox;
-pub use stream::{Access, MailStream};
+pub use stream::{Access, MailStream, StreamId};

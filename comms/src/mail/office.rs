@@ -10,6 +10,7 @@ use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
 
+use super::StreamId;
 use super::block::{ANSWERS, BLOCK_HEADER, Heading, Run};
 use super::lanes::{BY_HANDLER, BY_PROGRAM, Lanes};
 use crate::codec::{Encoded, Raw, field};
@@ -35,8 +36,8 @@ pub(super) trait Stream {
 
     fn lanes(&self) -> &Lanes;
 
-    /// Its number, and how often it has been changed, if it is a container.
-    fn changes(&self) -> Option<(u32, u64)>;
+    /// Its id, and how often it has been changed, if it is a container.
+    fn changes(&self) -> Option<(StreamId, u64)>;
 
     /// Keeps the run for later, if its handler may not have it now.
     fn set_aside(&self, from: Rank, run: Run<'_>) -> Result<bool>;

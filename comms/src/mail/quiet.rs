@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::panic::Location;
 use std::rc::Rc;
 
+use super::StreamId;
 use super::lanes::{BY_HANDLER, BY_PROGRAM};
 use super::office::{Office, Registered};
 use crate::edge::EdgeSender;
@@ -33,24 +34,34 @@ impl Network {
         Office::of(self)?.wait_for_quiet("`quiet`", Location::caller())
     }
 
-    /// Waits for quiet if the group has mail, and lists the containers that this rank can still change: for
-    /// each its number, how often this rank has changed it, and its label.
+    /// Waits for quiet if the group has mail, and lists the containers of any group that this rank can still
+    /// change: for each its id, how often this rank has changed it, and its label.
     #[doc(hidden)]
     #[track_caller]
-    pub fn containers(&self) -> Result<Vec<(u32, u64, String)>> {
-        let Some(office) = Office::if_open(self) else { return Ok(Vec::new()) };
-        self.quiet()?;
+    pub fn containers(&self) -> Result<Vec<(StreamId, u64, String)>> {
+        if Office::if_open(self).is_some() {
+            self.quiet()?;
+        }
         let describe = |it: &Registered| {
-            it.stream.changes().map(|(number, changes)| (number, changes, it.stream.label().to_string()))
+            it.stream.changes().map(|(id, changes)| (id, changes, it.stream.label().to_string()))
         };
-        let handlers = office.handlers.borrow();
-        Ok(handlers.values().filter(|it| it.handle.strong_count() > 0).filter_map(describe).collect())
+        let mut containers = Vec::new();
+        for office in self.engine.offices().into_iter().filter_map(Office::behind) {
+            let handlers = office.handlers.borrow();
+            containers
+                .extend(handlers.values().filter(|it| it.handle.strong_count() > 0).filter_map(describe));
+        }
+        Ok(containers)
     }
 }
 
 impl Office {
     fn if_open(net: &Network) -> Option<Rc<Self>> {
-        (net.engine.office(&net.group)? as Rc<dyn Any>).downcast().ok()
+        net.engine.office(&net.group).and_then(Self::behind)
+    }
+
+    fn behind(office: Rc<dyn PostOffice>) -> Option<Rc<Self>> {
+        (office as Rc<dyn Any>).downcast().ok()
     }
 
     /// Every rank of the group opens it together.

@@ -17,9 +17,15 @@ use crate::{Budget, Network, Rank, Result, SpillQueue};
 pub enum Access {
     /// Questions are answered meanwhile.
     Read,
+    /// The same, and what it posts to the stream changes only how the entries are kept.
+    Tidy,
     /// Nothing may be asked meanwhile.
     Write,
 }
+
+/// The id of a stream's group, and its number there.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StreamId(u64, u32);
 
 /// A handle to one.
 #[derive(Clone)]
@@ -36,7 +42,7 @@ pub(super) struct Shared {
     visit: Cell<Option<Access>>,
     /// Whether the program can tell when its handlers run.
     pub(super) is_watched: Cell<bool>,
-    number: u32,
+    id: StreamId,
     /// For a container, a count that grows when this rank changes it.
     changes: Cell<Option<u64>>,
     /// Runs that have come too soon, each after its sender.
@@ -63,7 +69,7 @@ impl MailStream {
             kept: RefCell::new(SpillQueue::new(&budget)),
             visit: Cell::new(None),
             changes: Cell::new(None),
-            number,
+            id: StreamId(net.group.id, number),
             is_watched: Cell::new(false),
             office,
             label,
@@ -81,9 +87,9 @@ impl MailStream {
         Self::open::<T>(net, kind).inspect(|stream| stream.0.changes.set(Some(0)))
     }
 
-    /// What tells it from the group's others.
-    pub fn number(&self) -> u32 {
-        self.0.number
+    /// What tells it from the rank's others.
+    pub fn id(&self) -> StreamId {
+        self.0.id
     }
 
     /// The group that it is on.
@@ -174,7 +180,8 @@ impl Shared {
                 "a handler of another group has posted to {} after the program's end; {advice}", self.label
             ));
         }
-        self.changes.update(|changes| changes.map(|changes| changes + u64::from(!is_question)));
+        let is_change = !is_question && self.visit.get() != Some(Access::Tidy);
+        self.changes.update(|changes| changes.map(|changes| changes + u64::from(is_change)));
         if is_question && self.visit.get() == Some(Access::Write) {
             return Err(error!(Usage, "{} cannot be read while it is being changed in place", self.label));
         }
@@ -232,8 +239,8 @@ impl Stream for Shared {
         &self.lanes
     }
 
-    fn changes(&self) -> Option<(u32, u64)> {
-        self.changes.get().map(|changes| (self.number, changes))
+    fn changes(&self) -> Option<(StreamId, u64)> {
+        self.changes.get().map(|changes| (self.id, changes))
     }
 
     fn set_aside(&self, from: Rank, run: Run<'_>) -> Result<bool> {

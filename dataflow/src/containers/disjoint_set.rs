@@ -97,7 +97,7 @@ impl<K: Record + Clone + Ord> DisjointSet<K> {
         let (mail, parents) = (self.mail(), &self.parents);
         mail.quiet("flatten")?;
         while !mail.net().allreduce(self.is_flat.get(), |one, other| one & other)? {
-            mail.visit("flatten", Access::Read, || {
+            mail.visit("flatten", Access::Tidy, || {
                 self.is_flat.set(true);
                 let mut lookups = parents.lookups(|(member, parent): (K, K), above: Option<K>| {
                     let Some(above) = above.filter(|above| *above != parent) else { return Ok(()) };

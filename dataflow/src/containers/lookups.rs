@@ -1,6 +1,7 @@
 //! Reading many entries. The questions travel in batches, and the answers are handed over in the order asked.
 
 use std::collections::VecDeque;
+use std::mem::needs_drop;
 
 use rankflow_comms::mail::{Address, Asker};
 
@@ -8,6 +9,9 @@ use super::Placement;
 use super::questions::{Questions, WINDOWS};
 use crate::codec::{Item, decode, item};
 use crate::{Error, Rank, Record, Result};
+
+/// The largest window of contexts that may own memory, since that cannot be measured.
+const MOST_OWNERS: usize = 512;
 
 /// What answers questions by key: a container, or a [`Service`](super::Service).
 pub trait Lookup: Clone + 'static {
@@ -82,7 +86,7 @@ pub struct Lookups<L: Lookup, C, F> {
 impl<L: Lookup, C, F: FnMut(C, L::Answer) -> Result<()>> Lookups<L, C, F> {
     pub(super) fn new(source: &L, each: F) -> Self {
         Self {
-            questions: Questions::new(source, 1),
+            questions: Questions::new(source, 1, if needs_drop::<C>() { MOST_OWNERS } else { usize::MAX }),
             window: Vec::new(),
             next: 0,
             due: 0,

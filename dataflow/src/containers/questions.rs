@@ -23,19 +23,20 @@ pub(crate) struct Questions<L: Lookup> {
     pub(crate) window: usize,
     /// How many have been answered since the window was set.
     answered: usize,
+    most: usize,
     /// The bytes that a window should have at most.
     pub(crate) most_bytes: usize,
     memory: Reservation,
 }
 
 impl<L: Lookup> Questions<L> {
-    /// As one of so many that share their memory.
-    pub(crate) fn new(source: &L, among: usize) -> Self {
+    /// As one of so many that share their memory, with windows of up to `most` questions.
+    pub(crate) fn new(source: &L, among: usize, most: usize) -> Self {
         let (placement, address) = source.questions();
         let (placement, asker) = (placement.clone(), Asker::new(address));
         let budget = address.stream().budget();
         let (most_bytes, memory) = ((budget.total() / SHARE / among).min(MOST_BYTES), budget.charge(0));
-        Self { placement, asker, window: FIRST_WINDOW, answered: 0, most_bytes, memory }
+        Self { placement, asker, window: FIRST_WINDOW, answered: 0, most, most_bytes, memory }
     }
 
     #[inline(always)]
@@ -54,10 +55,9 @@ impl<L: Lookup> Questions<L> {
     /// Fits the window to the size of the answers, of which so many more have been taken. Each had a `Note`.
     pub(crate) fn fit_window<Note>(&mut self, answered: usize) {
         self.answered += answered;
-        if self.answered >= self.window / 4 {
-            let each =
-                self.asker.take_bytes() / std::mem::take(&mut self.answered).max(1) + size_of::<Note>();
-            self.window = (self.most_bytes / each).clamp(1, 8 * self.window);
+        if self.answered > self.window / 4 {
+            let each = self.asker.take_bytes() / std::mem::take(&mut self.answered) + size_of::<Note>();
+            self.window = (self.most_bytes / each).clamp(1, self.most.min(8 * self.window));
             self.memory.shrink(usize::MAX);
             self.memory.grow(WINDOWS * self.window * each);
         }

@@ -3,6 +3,7 @@
 //! A checkpoint has a container's entries as a cached set, which any ranks can insert again.
 
 use std::cell::{Cell, RefCell};
+use std::panic::Location;
 use std::rc::Rc;
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -15,7 +16,7 @@ use super::{Cached, Flow, Job, Pipeline, Sendable, Stream};
 use crate::codec::{Encoded, Shape, decode, item};
 use crate::containers::{Container, Insert, clear};
 use crate::snapshot::damaged;
-use crate::{Bytes, Mailbox, Record, Result};
+use crate::{Bytes, Context, Mailbox, Record, Result};
 
 impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     /// Inserts each record into a container: pairs into a map or a multimap, keys into a set or a counter,
@@ -23,14 +24,16 @@ impl<'r, T: Sendable + ?Sized, S: Flow<'r, T>> Stream<'r, T, S> {
     /// keys with arguments. All are there when the job has ended.
     #[track_caller]
     pub fn insert_into<C: Insert<T::Owned>>(self, container: &C) -> Job<'r, ()> {
-        let (own, container) = (container.clone(), container.clone());
+        let (own, container, location) = (container.clone(), container.clone(), Location::caller());
+        let step = move || format!("the `insert_into` at {}:{}", location.file(), location.line());
         let Some(checkpoints) = self.about.pipeline.checkpoints.clone() else {
-            let insert = self.try_for_each(move |record| own.insert_record(peek::<T>(&record).item()));
+            let insert = self
+                .try_for_each(move |record| own.insert_record(peek::<T>(&record).item()).with_context(step));
             return insert.then(move |()| container.mail().quiet("insert_into"));
         };
         self.cache_in(false).then(move |cached| {
             checkpoints.hold_for_the_round(cached.contents.records.clone());
-            insert_all(&cached.contents.records, &container)
+            insert_all(&cached.contents.records, &container).with_context(step)
         })
     }
 }
@@ -138,7 +141,7 @@ impl RoundState {
         let records =
             self.pipeline.copy_of(container, CachedRecords::on_disk(self.pipeline.net.budget(), 0))?;
         let id = self.hold(records);
-        self.containers.push(container.mail().number());
+        self.containers.push(container.mail().id());
         self.put(None, name, kind_of(container), &id)
     }
 }

@@ -1,13 +1,14 @@
 //! Looking up each record's key in a container.
 
 use std::collections::VecDeque;
+use std::panic::Location;
 
 use super::downstream::{Downstream, RECORDS_PER_TURN, Transform};
 use super::signal::{Signal, Stamp};
 use super::{Flow, Stream};
 use crate::codec::{heap, item};
 use crate::containers::{Lookup, Placement, Questions, WINDOWS};
-use crate::{Rank, Record, Result};
+use crate::{Context, Rank, Record, Result};
 
 /// A pair with what has been looked up for its key.
 type Found<K, V, L> = (K, (V, <L as Lookup>::Answer));
@@ -22,7 +23,8 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
     ) -> Stream<'r, Found<K, V, L>, impl Flow<'r, Found<K, V, L>> + use<'r, K, V, S, L>> {
         let (own, is_by_key, tasks) =
             (source.clone(), self.about.is_by_key, self.about.pipeline.tasks.local().count());
-        let found = self.then("lookup", move |_| Asking::new(&own, tasks)).by_key_if(is_by_key);
+        let location = Location::caller();
+        let found = self.then("lookup", move |_| Asking::new(&own, tasks, location)).by_key_if(is_by_key);
         found.about.node.asks.get_or_init(|| source.questions().1.stream().net().clone());
         found
     }
@@ -32,6 +34,7 @@ impl<'r, K: Record, V: Record, S: Flow<'r, (K, V)>> Stream<'r, (K, V), S> {
 type Asked<K, V> = (Rank, K, V, Stamp);
 
 struct Asking<L: Lookup, V> {
+    location: &'static Location<'static>,
     questions: Questions<L>,
     unanswered: VecDeque<Asked<L::Key, V>>,
     /// What those point to.
@@ -46,9 +49,10 @@ struct Asking<L: Lookup, V> {
 }
 
 impl<L: Lookup, V> Asking<L, V> {
-    fn new(source: &L, tasks: usize) -> Self {
+    fn new(source: &L, tasks: usize, location: &'static Location<'static>) -> Self {
         Self {
-            questions: Questions::new(source, tasks),
+            location,
+            questions: Questions::new(source, tasks, usize::MAX),
             unanswered: VecDeque::new(),
             bytes: 0,
             asked: 0,
@@ -72,7 +76,10 @@ impl<L: Lookup, V: Record> Transform<(L::Key, V), Found<L::Key, V, L>> for Askin
         stamp: Stamp,
         _: &mut impl Downstream<Found<L::Key, V, L>>,
     ) -> Result<()> {
-        let rank = self.questions.ask(L::Placement::lend(item(&key)))?;
+        let rank = self
+            .questions
+            .ask(L::Placement::lend(item(&key)))
+            .with_context(|| format!("the `lookup` at {}:{}", self.location.file(), self.location.line()))?;
         (self.bytes, self.asked) = (self.bytes + heap(&key) + heap(&value), self.asked + 1);
         self.unanswered.push_back((rank, key, value, stamp));
         Ok(())

@@ -151,7 +151,7 @@ fn answers_keep_their_order_while_their_size_changes_and_wherever_the_questions_
     let answer = |number: usize| vec![number as u8; if number % 3000 < 2500 { 1 } else { 2000 }];
     on_threads(|lab| {
         lab.run(2, |net| {
-            let owner = |number: usize| Rank::new(number / 3 % 2);
+            let owner = |number: &usize| Rank::new(number / 3 % 2);
             let service = Service::<usize, Vec<u8>>::open(net, owner, move |number| Ok(answer(number)))?;
             for count in (0..200).chain((200..7000).step_by(487)) {
                 let mut handed_over = 0;
@@ -222,6 +222,21 @@ fn a_visitor_follows_a_chain_and_adds_no_key() {
             );
             assert!(ends.contains("c")? && ends.owner("c")? == next.owner("c")?);
             Ok(())
+        });
+    });
+}
+
+#[test]
+fn few_contexts_that_own_memory_wait_for_their_answers() {
+    on_threads(|lab| {
+        lab.run_with(Settings::new(), 2, |net| {
+            let (array, owned) = (Array::new(net, 2, |_| 0_u8)?, Rc::new(()));
+            let mut lookups = array.lookups(|_: Rc<()>, _| Ok(()));
+            for number in 0..20_000 {
+                lookups.ask(number % 2, owned.clone())?;
+                assert!(Rc::strong_count(&owned) <= 1 + 1536);
+            }
+            lookups.finish()
         });
     });
 }

@@ -1,6 +1,7 @@
 //! Each mistake is an error that names its cause.
 
 use rankflow::containers::{Array, Bag, Counter, Map};
+use rankflow::pipeline::Pipeline;
 use rankflow::{Error, Mailbox, Network, Rank, Result, Settings};
 use rankflow_tests::on_threads;
 
@@ -23,6 +24,10 @@ fn an_index_out_of_range_names_the_callers_line() {
     fails(&here(line!()), |net| array(net)?.get_into(10..11, &mut [0]));
     fails(&here(line!()), |net| array(net)?.lookups(|(), _| Ok(())).ask(10, ()));
     fails(&here(line!()), |net| array(net)?.updater::<()>(net, |_, ()| ())?.update(10, &()));
+    let in_step = |step: &str, line: u32| format!("`{step}` at {}:{line}: index 10 is out of range", file!());
+    let tens = |net: &Network| Pipeline::new(net).iter([(10_usize, 1_u8)]);
+    fails(&in_step("insert_into", line!()), |net| tens(net).insert_into(&array(net)?).run());
+    fails(&in_step("lookup", line!()), |net| tens(net).lookup(&array(net)?).count().run().map(drop));
     fails("index 18446744073709551615 is", |net| array(net)?.set(usize::MAX, &1));
 }
 

@@ -7,4 +7,5 @@ mod files;
 mod findings;
 mod folder;
 mod progress;
+mod released;
 mod shuffle;

@@ -6,6 +6,8 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
+use rankflow_comms::mail::StreamId;
+
 use super::OutputId;
 use super::journal::Entries;
 use super::taking::Vote;
@@ -28,7 +30,7 @@ pub struct Rounds {
     /// The names of those that the program has yet to ask for.
     unread: RefCell<BTreeSet<String>>,
     /// How often each container had been changed when the loop began.
-    containers: BTreeMap<u32, u64>,
+    containers: BTreeMap<StreamId, u64>,
 }
 
 /// By their names, each after its type.
@@ -64,9 +66,7 @@ impl Pipeline {
             return Err(checkpoints
                 .refusal(format_args!("it is of a program that had a job at {}", Location::caller())));
         }
-        rounds
-            .containers
-            .extend(self.net.containers()?.into_iter().map(|(number, changes, _)| (number, changes)));
+        rounds.containers.extend(self.net.containers()?.into_iter().map(|(id, changes, _)| (id, changes)));
         let entries;
         rounds.checkpoint = checkpoints.taker.borrow().number;
         (rounds.chapter, entries) =
@@ -160,11 +160,11 @@ impl Rounds {
             containers: Vec::new(),
         };
         let mut changed = self.pipeline.net.containers()?;
-        changed.retain(|(number, changes, _)| self.containers.get(number) != Some(changes));
+        changed.retain(|(id, changes, _)| self.containers.get(id) != Some(changes));
         save(&mut state)?;
-        if let Some((.., label)) = changed.iter().find(|(number, ..)| !state.containers.contains(number)) {
+        if let Some((.., label)) = changed.iter().find(|(id, ..)| !state.containers.contains(id)) {
             return Err(usage(format!(
-                "this loop has made or changed {label}, and a restart would lose that; call `save_container` for it, drop it before `end`, or finish it before `rounds`"
+                "this loop has made or changed {label}, and a restart would lose that; open it on the pipeline's group and call `save_container` for it, drop it before `end`, or finish it before `rounds`"
             )));
         }
         if !checkpoints.journal.borrow_mut().save_round(self.chapter, &state.entries)? {
@@ -193,7 +193,7 @@ pub struct RoundState {
     entries: Entries,
     chapter: usize,
     held: Vec<(OutputId, Rc<CachedRecords>)>,
-    pub(in crate::pipeline) containers: Vec<u32>,
+    pub(in crate::pipeline) containers: Vec<StreamId>,
 }
 
 #[allow(clippy::missing_errors_doc, reason = "each fails if its value cannot be encoded")]

@@ -91,3 +91,30 @@ fn a_loop_that_leaves_out_a_container_which_it_changes_is_refused() {
         );
     }
 }
+
+#[test]
+fn a_loop_that_changes_a_container_of_another_group_is_refused() {
+    let site = Site::new();
+    let refused = site.run(Settings::new().ranks(2), |net| {
+        let counts = Counter::<u64>::new(&net.split(|rank| rank.index())?)?;
+        let mut rounds = site.pipeline(net, 2)?.rounds()?;
+        counts.insert(&1)?;
+        sim::work(Duration::from_millis(1));
+        rounds.end(|_| Ok(()))
+    });
+    assert!(refused.unwrap_err().to_string().contains("open it on the pipeline's group"));
+}
+
+#[test]
+fn a_loop_that_only_reads_a_disjoint_set_need_not_save_it() {
+    let site = Site::new();
+    let ran = site.run(Settings::new().ranks(2), |net| {
+        let sets = DisjointSet::<u64>::new(net)?;
+        (0..500).try_for_each(|member| sets.union(&member, &(member + 1)))?;
+        let mut rounds = site.pipeline(net, 2)?.rounds()?;
+        assert_eq!(sets.sizes()?.len()?, 1);
+        sim::work(Duration::from_millis(1));
+        rounds.end(|_| Ok(()))
+    });
+    ran.unwrap();
+}
