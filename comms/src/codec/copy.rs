@@ -1,5 +1,7 @@
 //! Copying the bytes of a message.
 
+use std::hint::select_unpredictable;
+
 /// From a little over this size, the C library copies with `rep movsb`. On AMD's processors that is
 /// ten times as slow at some distances between the two sides, such as that between two `Vec`s.
 const STEP: usize = 2048;
@@ -31,20 +33,23 @@ pub(crate) fn append<T: Copy>(to: &mut Vec<T>, from: &[T]) {
     }
 }
 
-/// As `copy_from_slice`, with no call for the lengths that words and names have.
+/// As `copy_from_slice`, with no branch on the lengths that words and names have. A wrong guess of one takes
+/// longer than all these copies, which overlap.
 #[inline(always)]
 pub(super) fn copy_short(to: &mut [u8], from: &[u8]) {
-    /// The first `N` bytes and the last, which may overlap.
-    #[inline(always)]
-    fn ends<const N: usize>(to: &mut [u8], from: &[u8]) {
-        let last = from.len() - N;
-        to[..N].copy_from_slice(&from[..N]);
-        to[last..][..N].copy_from_slice(&from[last..]);
+    let len = from.len();
+    if !(1..=16).contains(&len) || to.len() != len {
+        return to.copy_from_slice(from);
     }
-    match from.len() {
-        4..8 => ends::<4>(to, from),
-        8..=16 => ends::<8>(to, from),
-        _ => to.copy_from_slice(from),
+    for at in [0, len / 2, len - 1] {
+        to[at] = from[at];
+    }
+    let mut unused = [0; 4];
+    let to = select_unpredictable(len >= 4, to, &mut unused[..]);
+    let from = select_unpredictable(len >= 4, from, &[0; 4][..]);
+    let last = len.saturating_sub(4);
+    for at in [0, last.min(4), last.saturating_sub(4), last] {
+        to[at..at + 4].copy_from_slice(&from[at..at + 4]);
     }
 }
 
@@ -57,4 +62,18 @@ pub(super) fn append_short(to: &mut Vec<u8>, from: &[u8]) {
     to.extend_from_slice(first);
     to.truncate(to.len() - 16 + last);
     to.extend_from_slice(&from[last..][..16]);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_copy_of_any_length_is_whole() {
+        for len in 0..40 {
+            let (from, mut to) = (Vec::from_iter(1..=len), vec![0; len.into()]);
+            copy_short(&mut to, &from);
+            assert_eq!(to, from);
+        }
+    }
 }

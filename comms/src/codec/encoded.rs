@@ -33,6 +33,14 @@ impl<'a, T: Record> Encoded<'a, T> {
         Self::at_most(usize::MAX, bytes)
     }
 
+    /// The same for one who has written them, and knows their `count`.
+    #[doc(hidden)]
+    #[inline]
+    pub fn counted(count: usize, bytes: &'a [u8]) -> Self {
+        debug_assert_eq!(Self::new(bytes).ok().map(|all| all.count), Some(count));
+        Self { bytes, count, bare: false, record: PhantomData }
+    }
+
     /// One record, as [`encode`](super::encode) writes it.
     #[inline]
     pub fn one(bytes: &'a [u8]) -> Self {

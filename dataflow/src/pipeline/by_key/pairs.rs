@@ -20,6 +20,7 @@ const BATCH: usize = 8 << 10;
 pub(super) struct PairBatch {
     bytes: Vec<u8>,
     used: usize,
+    count: usize,
 }
 
 impl PairBatch {
@@ -31,7 +32,7 @@ impl PairBatch {
             self.grow(end);
         }
         field::write_message(pair, &mut &mut self.bytes[self.used..end])?;
-        self.used = end;
+        (self.count, self.used) = (self.count + 1, end);
         Ok(end >= BATCH)
     }
 
@@ -44,13 +45,13 @@ impl PairBatch {
         &'a self,
         copy: &'a mut Vec<u8>,
     ) -> Result<Encoded<'a, (K, V)>> {
-        with_canonical_keys(Encoded::new(&self.bytes[..self.used])?, copy)
+        with_canonical_keys(Encoded::counted(self.count, &self.bytes[..self.used]), copy)
     }
 
-    /// Drops all but its last `bytes`.
-    pub(super) fn keep_last(&mut self, bytes: usize) {
+    /// Drops all but its last `count` pairs, which have so many `bytes`.
+    pub(super) fn keep_last(&mut self, count: usize, bytes: usize) {
         self.bytes.copy_within(self.used - bytes..self.used, 0);
-        self.used = bytes;
+        (self.count, self.used) = (count, bytes);
     }
 }
 
@@ -134,7 +135,7 @@ impl<K: Record, V: Record, H: TakePairs<K, V>> Local<K, V, H> {
             return Ok(());
         }
         self.taker.take(0, self.batch.pairs(&mut Vec::new())?)?;
-        self.batch.keep_last(0);
+        self.batch.keep_last(0, 0);
         Ok(())
     }
 

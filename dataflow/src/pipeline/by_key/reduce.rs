@@ -232,8 +232,8 @@ impl<K: Record, V: Record, F: Fn(V, V) -> V> Combining<K, V, F> {
         {
             pairs = pairs.skip(taken);
         }
-        let left = pairs.size();
-        self.batch.keep_last(left);
+        let (left, bytes) = (pairs.len(), pairs.size());
+        self.batch.keep_last(left, bytes);
         self.is_waiting = left > 0;
         self.resting += combiner.take_rest();
         Ok(())

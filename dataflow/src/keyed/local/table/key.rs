@@ -105,7 +105,7 @@ impl<K: Record> Keys<K> {
     }
 
     #[inline(always)]
-    fn is_long(slot: &[u64]) -> bool {
+    pub(super) fn is_long(slot: &[u64]) -> bool {
         Self::WORDS == 2 && slot[1] >= LONG
     }
 

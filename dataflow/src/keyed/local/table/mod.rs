@@ -121,7 +121,8 @@ impl<K: Record, V: Record> Table<K, V> {
                 prefetch(slots, *home + 2 * Self::STRIDE - 1);
             }
             if self.keys.size() > 0 {
-                homes[..group.len()].iter().for_each(|&home| self.keys.prefetch(slots.get(home..)));
+                let long = group.iter().zip(&homes).filter(|(probe, _)| Keys::<K>::is_long(&probe.words));
+                long.for_each(|(_, &home)| self.keys.prefetch(slots.get(home..)));
             }
             let mut done = 0;
             loop {
