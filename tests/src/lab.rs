@@ -9,14 +9,14 @@ use rankflow::sim::Simulation;
 use rankflow::{JobError, MpiWorld, Network, Result, Settings};
 
 use crate::launch::{TIME_LIMIT, mpirun};
-use crate::smallest;
+use crate::{seeds, smallest};
 
 /// Set in the processes that `mpirun` starts, which run the same test again as MPI ranks.
 const INSIDE_MPIRUN: &str = "RANKFLOW_TEST_RANK";
 
 /// Set to leave out threads and the simulator, when the suite runs again on another MPI.
 const ONLY_MPI: &str = "RANKFLOW_TEST_ONLY_MPI";
-/// How many seeds each job runs under in the simulator.
+/// How many seeds each job usually runs under in the simulator.
 const SEEDS: u64 = 3;
 
 thread_local! {
@@ -170,8 +170,12 @@ impl Lab {
         match &self.place {
             Place::Threads => Some(rankflow::try_run(settings, program).map(drop)),
             Place::Sim => {
-                let seed = self.next_seed.replace(self.next_seed.get() + SEEDS);
-                Some(Simulation::new(settings).ranks_per_host(2).check(seed..seed + SEEDS, program))
+                let (seeds, past) = (seeds(SEEDS), self.next_seed.replace(self.next_seed.get() + SEEDS));
+                Some(
+                    Simulation::new(settings)
+                        .ranks_per_host(2)
+                        .check(past + seeds.start..past + seeds.end, program),
+                )
             }
             Place::Mpi { shared_memory } => WORLD.with_borrow(|world| {
                 let settings = settings.shared_memory(*shared_memory);

@@ -205,7 +205,7 @@ pub fn refill<T: Record>(value: &mut T, bytes: &mut &[u8]) -> Result<()> {
 /// # Errors
 /// If the field is cut off.
 #[inline]
-pub fn take_mut<'a, T: Record>(bytes: &mut &'a mut [u8]) -> Result<&'a mut [u8]> {
+pub(crate) fn take_mut<'a, T: Record>(bytes: &mut &'a mut [u8]) -> Result<&'a mut [u8]> {
     let mut rest = &**bytes;
     let (size, end) = (take::<T>(&mut rest)?.len(), bytes.len() - rest.len());
     Ok(&mut bytes.split_off_mut(..end).ok_or_else(cut_off)?[end - size..])

@@ -126,7 +126,7 @@ impl<F: OutputFormat> Sink<F> {
     }
 
     /// Whether it is one file, in which the order of the tasks shows.
-    pub fn is_one_file(&self) -> bool {
+    pub(crate) fn is_one_file(&self) -> bool {
         !self.shape.is_folder()
     }
 

@@ -12,12 +12,13 @@ use self::slots::Slots;
 use self::value::Values;
 use super::Share;
 use super::prefetch::prefetch;
-use crate::codec::{Encoded, decode, field};
+use crate::codec::{Encoded, decode, field, size_of_record};
 use crate::snapshot::Snapshot;
 use crate::{Record, Result};
 
-/// How many look-ups are prepared together.
+/// How many look-ups are prepared together, and how many of records that need no probe kept.
 const GROUP: usize = 128;
+const FLAT_GROUP: usize = 704;
 /// A key that finds no slot within this many finds the table full, so collisions cost little.
 const MOST_PROBES: usize = 256;
 /// How many slots ahead a long key is fetched while they are drained.
@@ -44,13 +45,16 @@ pub(crate) struct Table<K, V> {
 #[derive(Clone, Copy, Default)]
 struct Probe<'a> {
     words: Words,
-    hash: u64,
     key: &'a [u8],
     value: &'a [u8],
 }
 
 impl<K: Record, V: Record> Table<K, V> {
     const STRIDE: usize = Keys::<K>::WORDS + Values::<V>::WORDS;
+
+    /// The size of all records, if their keys are short. To read one again is faster than to keep its probe.
+    const FLAT_SIZE: Option<usize> =
+        if matches!(size_of_record::<K>(), Some(1..16)) { size_of_record::<(K, V)>() } else { None };
 
     /// A table that is filled from another needs another `multiplier`, or keys come in clumps.
     pub(crate) fn new(share: &Share, multiplier: u64) -> Self {
@@ -81,7 +85,7 @@ impl<K: Record, V: Record> Table<K, V> {
     /// The hash of an encoded pair's key, less the bits that all keys of its partition share.
     #[inline(always)]
     pub(super) fn hash_of(&self, pair: &[u8], onwards: &[u8]) -> Result<u64> {
-        self.probe(pair, onwards).map(|probe| probe.hash)
+        Self::probe(pair, onwards).map(|probe| self.keys.hash(probe.words))
     }
 
     /// Whether its share has ample room for so many keys.
@@ -106,43 +110,74 @@ impl<K: Record, V: Record> Table<K, V> {
         combine: &impl Fn(V, V) -> V,
     ) -> Result<usize> {
         let Some(mut bytes) = records.joined() else {
-            let probe = self.probe(records.iter().next().unwrap_or_default(), &[])?;
+            let probe = Self::probe(records.iter().next().unwrap_or_default(), &[])?;
             return self.put(&probe, combine).map(usize::from);
         };
-        let (mut group, mut homes) = ([Probe::default(); GROUP], [0; GROUP]);
-        for first in (0..records.len()).step_by(GROUP) {
-            let group = &mut group[..GROUP.min(records.len() - first)];
-            let slots = &*self.slots;
-            for (probe, home) in group.iter_mut().zip(&mut homes) {
-                let onwards = bytes;
-                *probe = self.probe(field::take::<(K, V)>(&mut bytes)?, onwards)?;
-                *home = self.home(probe.hash) * Self::STRIDE;
-                prefetch(slots, *home);
-                prefetch(slots, *home + 2 * Self::STRIDE - 1);
-            }
-            if self.keys.size() > 0 {
-                let long = group.iter().zip(&homes).filter(|(probe, _)| Keys::<K>::is_long(&probe.words));
-                long.for_each(|(_, &home)| self.keys.prefetch(slots.get(home..)));
-            }
-            let mut done = 0;
-            loop {
-                done += self.combine_at_homes(&group[done..], &homes[done..], combine)?;
-                let Some(probe) = group.get(done) else { break };
-                if !self.put(probe, combine)? {
-                    return Ok(first + done);
+        let (mut group, mut homes) = ([Probe::default(); GROUP], [0; FLAT_GROUP]);
+        let most = if Self::FLAT_SIZE.is_some() { FLAT_GROUP } else { GROUP };
+        for first in (0..records.len()).step_by(most) {
+            let (slots, homes) = (&*self.slots, &mut homes[..most.min(records.len() - first)]);
+            let taken = if let Some(size) = Self::FLAT_SIZE {
+                let own = bytes.split_off(..homes.len() * size).expect("they have been counted");
+                for (record, home) in own.chunks_exact(size).zip(&mut *homes) {
+                    *home = self.fetch_home(slots, Self::probe(record, &[])?.words);
                 }
-                done += 1;
+                let probes =
+                    |from: usize| own[from * size..].chunks_exact(size).map(|it| Self::probe(it, &[]));
+                self.add_group(probes, homes, combine)?
+            } else {
+                for (probe, home) in group.iter_mut().zip(&mut *homes) {
+                    let onwards = bytes;
+                    *probe = Self::probe(field::take::<(K, V)>(&mut bytes)?, onwards)?;
+                    *home = self.fetch_home(slots, probe.words);
+                }
+                if self.keys.size() > 0 {
+                    let long =
+                        group.iter().zip(&*homes).filter(|(probe, _)| Keys::<K>::is_long(&probe.words));
+                    long.for_each(|(_, &home)| self.keys.prefetch(slots.get(home..)));
+                }
+                self.add_group(|from| group[from..homes.len()].iter().copied().map(Ok), homes, combine)?
+            };
+            if taken < homes.len() {
+                return Ok(first + taken);
             }
         }
         Ok(records.len())
     }
 
+    /// Where a key's home starts, which it begins to load with the next slot.
+    #[inline(always)]
+    fn fetch_home(&self, slots: &[u64], words: Words) -> usize {
+        let home = self.home(self.keys.hash(words)) * Self::STRIDE;
+        prefetch(slots, home);
+        prefetch(slots, home + 2 * Self::STRIDE - 1);
+        home
+    }
+
+    /// Combines records until it is full, and returns how many. `probes` gives them from any one on.
+    #[inline(always)]
+    fn add_group<'a, P: Iterator<Item = Result<Probe<'a>>>>(
+        &mut self,
+        probes: impl Fn(usize) -> P,
+        homes: &[usize],
+        combine: &impl Fn(V, V) -> V,
+    ) -> Result<usize> {
+        let mut done = 0;
+        loop {
+            done += self.combine_at_homes(probes(done), &homes[done..], combine)?;
+            match probes(done).next().transpose()? {
+                Some(probe) if self.put(&probe, combine)? => done += 1,
+                _ => return Ok(done),
+            }
+        }
+    }
+
     /// The common case: combines records as long as their keys are short and at home or next to
     /// it, and returns how many. A home from before the table grew only makes it stop.
     #[inline(always)]
-    fn combine_at_homes(
+    fn combine_at_homes<'a>(
         &mut self,
-        probes: &[Probe<'_>],
+        probes: impl Iterator<Item = Result<Probe<'a>>>,
         homes: &[usize],
         combine: &impl Fn(V, V) -> V,
     ) -> Result<usize> {
@@ -150,7 +185,8 @@ impl<K: Record, V: Record> Table<K, V> {
             return Ok(0);
         }
         let slots = &mut *self.slots;
-        for (done, (probe, &home)) in probes.iter().zip(homes).enumerate() {
+        for (done, (probe, &home)) in probes.zip(homes).enumerate() {
+            let probe = probe?;
             let Some(pair) = slots.get_mut(home..home + 2 * Self::STRIDE) else { return Ok(done) };
             let start = usize::from(pair[0] != probe.words[0]) * Self::STRIDE;
             let slot = &mut pair[start..start + Self::STRIDE];
@@ -160,7 +196,7 @@ impl<K: Record, V: Record> Table<K, V> {
             let value = decode(probe.value)?;
             self.values.combine(&mut slot[Keys::<K>::WORDS..], value, probe.value.len(), combine)?;
         }
-        Ok(probes.len())
+        Ok(homes.len())
     }
 
     /// Takes out the next key, and encodes it with its value in `record`. False once it is empty.
@@ -225,10 +261,10 @@ impl<K: Record, V: Record> Table<K, V> {
     }
 
     #[inline(always)]
-    fn probe<'a>(&self, mut record: &'a [u8], onwards: &[u8]) -> Result<Probe<'a>> {
+    fn probe<'a>(mut record: &'a [u8], onwards: &[u8]) -> Result<Probe<'a>> {
         let key = field::take::<K>(&mut record)?;
         let words = Keys::<K>::words(key, onwards);
-        Ok(Probe { words, hash: self.keys.hash(words), key, value: record })
+        Ok(Probe { words, key, value: record })
     }
 
     #[inline(always)]
@@ -240,7 +276,7 @@ impl<K: Record, V: Record> Table<K, V> {
     #[inline(always)]
     fn find(&self, probe: &Probe<'_>) -> Result<usize, Option<usize>> {
         let is_odd_one = Keys::<K>::is_empty(&probe.words);
-        let home = if is_odd_one { 0 } else { self.home(probe.hash) };
+        let home = if is_odd_one { 0 } else { self.home(self.keys.hash(probe.words)) };
         let slots = &*self.slots;
         for index in home..home + MOST_PROBES {
             let Some(key) = slots.get(index * Self::STRIDE..index * Self::STRIDE + Keys::<K>::WORDS) else {
