@@ -9,8 +9,8 @@ use crate::snapshot::{Persist, Snapshot};
 /// The least watermark of the inputs that are active. If none is, it is the greatest of all.
 pub(in crate::pipeline) struct Frontier {
     inputs: Vec<(State, Time)>,
-    /// The greatest that an earlier run has had. An input that had ended does not say it again.
-    greatest_before: Time,
+    /// The greatest that any has had. After a restart, an input that had ended does so again with none.
+    greatest: Time,
     has_news: bool,
     herald: Herald,
 }
@@ -26,7 +26,7 @@ impl Frontier {
     pub(in crate::pipeline) fn new(inputs: usize) -> Self {
         Self {
             inputs: vec![(State::Active, DAWN); inputs],
-            greatest_before: DAWN,
+            greatest: DAWN,
             has_news: false,
             herald: Herald::new(),
         }
@@ -60,11 +60,8 @@ impl Frontier {
         }
     }
 
-    fn greatest(&self) -> Time {
-        self.inputs.iter().map(|input| input.1).fold(self.greatest_before, Time::max)
-    }
-
     fn set(&mut self, input: usize, now: (State, Time)) {
+        self.greatest = self.greatest.max(now.1);
         self.herald.has_woken |= now.0 == State::Active && self.inputs[input].0 == State::Idle;
         self.has_news |= std::mem::replace(&mut self.inputs[input], now) != now;
     }
@@ -77,8 +74,8 @@ impl Frontier {
         if self.has_news && !next.is_behind() {
             let having = |state| self.inputs.iter().filter(move |input| input.0 == state);
             let least = having(State::Active).map(|input| input.1).min();
-            let greatest = self.greatest();
-            self.has_news = !self.herald.tell(least, greatest, having(State::Idle).next().is_some(), next)?;
+            self.has_news =
+                !self.herald.tell(least, self.greatest, having(State::Idle).next().is_some(), next)?;
         }
         Ok(())
     }
@@ -86,7 +83,7 @@ impl Frontier {
 
 impl Persist for Frontier {
     fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
-        state.echo(self.greatest()).map(|greatest| self.greatest_before = greatest)
+        state.value(&mut self.greatest)
     }
 }
 

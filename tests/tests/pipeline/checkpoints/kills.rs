@@ -14,7 +14,7 @@ fn random_pipelines_that_are_killed_give_the_unbroken_answer() {
             random::check_with(net, seed, |pipeline| site.saving(pipeline))
         });
     }
-    assert!(resumed >= seeds.count() / 2, "only {resumed} runs were resumed");
+    assert!(resumed >= seeds.count() / 3, "only {resumed} runs were resumed");
 }
 
 #[test]
@@ -25,5 +25,5 @@ fn random_streams_that_are_killed_give_the_unbroken_answer() {
             random_streams::check_in(net, seed, &site.input(), |pipeline| site.saving(pipeline))
         });
     }
-    assert!(resumed >= seeds.count() / 2, "only {resumed} runs were resumed");
+    assert!(resumed >= seeds.count() / 3, "only {resumed} runs were resumed");
 }

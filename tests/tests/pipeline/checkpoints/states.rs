@@ -221,7 +221,8 @@ fn timers_of_processing_time_go_on_where_the_clock_was() {
 
 #[test]
 fn the_last_watermark_of_a_stream_that_had_ended_still_counts() {
-    for seed in seeds(20) {
+    // In these it is in flight while a checkpoint is taken.
+    for seed in seeds(20).chain([101_245, 101_605, 102_038]) {
         Site::new().survive(seed, &budgets(SMALLEST_MEMORY), |net, site| {
             let (pipeline, ms) = (site.pipeline(net, 2)?, Duration::from_millis);
             let early = pipeline.iter([0, 10_000]).event_time(Duration::ZERO, move |&time| ms(time));
