@@ -227,6 +227,14 @@ impl<T: Sendable + ?Sized, F: FnMut(&T, usize) -> Result<Range<usize>>> Downstre
         self.news != self.told
     }
 
+    // A note that was in flight may say that it is idle, so its first turn says that it is not.
+    fn persist(&mut self, state: &mut Snapshot) -> Result<()> {
+        if state.is_loading() {
+            self.told.0 = IDLE;
+        }
+        Ok(())
+    }
+
     fn finish(&mut self) -> Result<Step> {
         self.tell_all(if self.is_stopped { self.news.0 } else { ENDED }).map(|()| Step::Done)
     }
