@@ -17,4 +17,5 @@ pub use address::Address;
 pub use answers::Answers;
 pub use asker::Asker;
 pub use mailbox::Mailbox;
-pub use stream::{Access, MailStream, StreamId};
+pub use office::StreamId;
+pub use stream::{Access, MailStream};

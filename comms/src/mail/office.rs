@@ -10,7 +10,6 @@ use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
 
-use super::StreamId;
 use super::block::{ANSWERS, BLOCK_HEADER, Heading, Run};
 use super::lanes::{BY_HANDLER, BY_PROGRAM, Lanes};
 use crate::codec::{Encoded, Raw, field};
@@ -29,6 +28,10 @@ pub(super) const FIRST_TICKET: u32 = 1 << 31;
 
 /// The answers that each rank has sent to one asker.
 pub(super) type Inbox = RefCell<BTreeMap<Rank, SpillQueue>>;
+
+/// The id of a stream's group, and its number there.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StreamId(pub(super) u64, pub(super) u32);
 
 /// A mail stream, as the office sees it.
 pub(super) trait Stream {

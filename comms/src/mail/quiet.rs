@@ -8,9 +8,8 @@ use std::cell::RefCell;
 use std::panic::Location;
 use std::rc::Rc;
 
-use super::StreamId;
 use super::lanes::{BY_HANDLER, BY_PROGRAM};
-use super::office::{Office, Registered};
+use super::office::{Office, Registered, StreamId};
 use crate::edge::EdgeSender;
 use crate::engine::PostOffice;
 use crate::error::error;

@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 
 use super::block::{BLOCK_HEADER, Heading, RUN_HEADER, Run};
 use super::lanes::{BY_PROGRAM, Lanes, OpenRun};
-use super::office::{Office, Stream};
+use super::office::{Office, Stream, StreamId};
 use crate::codec::{field, without_modules};
 use crate::error::error;
 use crate::flow::Label;
@@ -22,10 +22,6 @@ pub enum Access {
     /// Nothing may be asked meanwhile.
     Write,
 }
-
-/// The id of a stream's group, and its number there.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct StreamId(u64, u32);
 
 /// A handle to one.
 #[derive(Clone)]

@@ -3,29 +3,15 @@
 use std::collections::VecDeque;
 use std::mem::needs_drop;
 
-use rankflow_comms::mail::{Address, Asker};
+use rankflow_comms::mail::Asker;
 
 use super::Placement;
-use super::questions::{Questions, WINDOWS};
+use super::questions::{KeyOf, Lookup, Questions, WINDOWS};
 use crate::codec::{Item, decode, item};
 use crate::{Error, Rank, Record, Result};
 
 /// The largest window of contexts that may own memory, since that cannot be measured.
 const MOST_OWNERS: usize = 512;
-
-/// What answers questions by key: a container, or a [`Service`](super::Service).
-pub trait Lookup: Clone + 'static {
-    /// What is asked for.
-    type Key: Record;
-    /// What comes back.
-    type Answer: Record;
-
-    #[doc(hidden)]
-    type Placement: Placement<Key = Self::Key>;
-
-    #[doc(hidden)]
-    fn questions(&self) -> (&Self::Placement, &Address);
-}
 
 /// What stands for a key of `K` in a list of keys: the key, a reference to it, or a `&str` for a `String`.
 pub trait AsKey<K: Record> {
@@ -60,9 +46,6 @@ impl AsKey<String> for &&str {
         self
     }
 }
-
-/// A key as the program gives it: an index, or a borrowed key.
-pub(super) type KeyOf<'a, L> = <<L as Lookup>::Placement as Placement>::Of<'a>;
 
 /// Asks for one entry after another, and gives each answer to a function, in the same order. A container's
 /// `lookups` makes it.

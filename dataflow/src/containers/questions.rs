@@ -1,11 +1,10 @@
 //! Questions to one container, and how many of them may be unanswered.
 
-use rankflow_comms::mail::Asker;
+use rankflow_comms::mail::{Address, Asker};
 
-use super::lookups::KeyOf;
-use super::{Lookup, Placement};
+use super::Placement;
 use crate::codec::decode;
-use crate::{Rank, Reservation, Result};
+use crate::{Rank, Record, Reservation, Result};
 
 /// How many questions are a window, until their answers have shown their size.
 const FIRST_WINDOW: usize = 16;
@@ -15,6 +14,23 @@ const SHARE: usize = 128;
 const MOST_BYTES: usize = 3 << 18;
 /// How many windows may be unanswered.
 pub(crate) const WINDOWS: usize = 3;
+
+/// What answers questions by key: a container, or a [`Service`](super::Service).
+pub trait Lookup: Clone + 'static {
+    /// What is asked for.
+    type Key: Record;
+    /// What comes back.
+    type Answer: Record;
+
+    #[doc(hidden)]
+    type Placement: Placement<Key = Self::Key>;
+
+    #[doc(hidden)]
+    fn questions(&self) -> (&Self::Placement, &Address);
+}
+
+/// A key as the program gives it: an index, or a borrowed key.
+pub(super) type KeyOf<'a, L> = <<L as Lookup>::Placement as Placement>::Of<'a>;
 
 /// Its user notes the rank of each question, and takes the answers in that order.
 pub(crate) struct Questions<L: Lookup> {

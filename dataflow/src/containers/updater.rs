@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use rankflow_comms::mail::{Address, MailStream};
 
-use super::lookups::KeyOf;
+use super::questions::KeyOf;
 use super::{Insert, Lookup, Placement, Posted};
 use crate::codec::{Item, item};
 use crate::{Record, Result};
