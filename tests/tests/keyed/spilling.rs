@@ -153,10 +153,13 @@ fn check_resident_memory(budget: usize) {
         for job in JOBS {
             run_on_ten_times(budget, job, net)?;
             let status = std::fs::read_to_string("/proc/self/status")?;
-            let peak: usize =
-                status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1).unwrap().parse()?;
+            let kib = |name| {
+                status.split_whitespace().skip_while(|&word| word != name).nth(1).unwrap().parse::<usize>()
+            };
+            // How much of the program's code is mapped depends on the page cache.
+            let peak = kib("VmHWM:")? - kib("RssFile:")?;
             println!("rank {}: at most {peak} KiB resident", net.rank());
-            assert!(peak << 10 <= budget + (32 << 20));
+            assert!(peak << 10 <= budget + (12 << 20));
         }
         Ok(())
     });
